@@ -81,14 +81,14 @@ module slabwire
     slabwire_wants, slabwire_end_step, slabwire_abort_step, slabwire_close, slabwire_abort
   use slabwire_reading, only: slabwire_reader, slabwire_step, slabwire_variable, slabwire_attribute, &
     slabwire_open, slabwire_variables, slabwire_subscribe, slabwire_unsubscribe, slabwire_next, &
-    slabwire_ack, slabwire_inquire, slabwire_applied, slabwire_received_bytes, slabwire_close, slabwire_abort
+    slabwire_ack, slabwire_inquire, slabwire_applied, slabwire_received_bytes, slabwire_stop, slabwire_close, slabwire_abort
   use slabwire_steering, only: slabwire_parameter, slabwire_declare, slabwire_steer, slabwire_value_of, &
     slabwire_parameters, slabwire_set_parameter, slabwire_pause, slabwire_resume, slabwire_single_step, slabwire_is_paused
   use slabwire_records, only: slabwire_member, slabwire_field, slabwire_record_type, slabwire_put_records, &
     slabwire_append_records, slabwire_read_records
   use slabwire_messages, only: slabwire_group, slabwire_request, slabwire_envelope, slabwire_open, slabwire_ranks_of, &
     slabwire_subgroup, slabwire_close, slabwire_abort, slabwire_isend, slabwire_irecv, slabwire_send, slabwire_recv, &
-    slabwire_probe, slabwire_test, slabwire_wait, slabwire_waitall, slabwire_request_free
+    slabwire_probe, slabwire_test, slabwire_wait, slabwire_waitall, slabwire_request_free, slabwire_stop
   use slabwire_collectives, only: slabwire_barrier, slabwire_broadcast, slabwire_reduce, slabwire_allreduce, &
     slabwire_scan, slabwire_exscan, slabwire_gather, slabwire_allgather, slabwire_scatter, slabwire_alltoall
   use slabwire_logical8

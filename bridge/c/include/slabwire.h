@@ -1,8 +1,9 @@
 /* Slabwire streams arrays and passes messages between running jobs. This header serves C99 and C++.
  *
  * Calls return SLABWIRE_OK or another slabwire_status; slabwire_message() then says what went wrong.
- * Of a stream's calls, only slabwire_steer is collective. One thread at a time may use a handle. Shapes are row-major, and indices count
- * from 0. Timeouts are in seconds. Texts are UTF-8.
+ * Of a stream's calls, only slabwire_steer is collective. One thread at a time may use a handle, but any may stop a
+ * reader or a group. Shapes are row-major, and indices count from 0.
+ * Timeouts are in seconds. Texts are UTF-8.
  */
 #ifndef SLABWIRE_H
 #define SLABWIRE_H
@@ -34,7 +35,8 @@ enum slabwire_status {
     SLABWIRE_NETWORK = 16,
     SLABWIRE_INTERNAL = 17,
     SLABWIRE_SPOOL = 18,           /* it is full, damaged or cannot be written */
-    SLABWIRE_MISMATCH = 19         /* what was sent is too long, or has another type or other fields */
+    SLABWIRE_MISMATCH = 19,        /* what was sent is too long, or has another type or other fields */
+    SLABWIRE_STOPPED = 20          /* another thread has stopped the reader or group */
 };
 
 enum slabwire_type {
@@ -314,6 +316,10 @@ void slabwire_array_free(slabwire_array *array);
 /* The array bytes that this rank has received so far. */
 int slabwire_received_bytes(slabwire_reader *reader, uint64_t *bytes);
 
+/* Any thread may call this. A call that waits returns SLABWIRE_STOPPED within a tenth of a second, and so does each later
+ * slabwire_next. Once that thread is done with the reader, close it as usual. */
+int slabwire_reader_stop(slabwire_reader *reader);
+
 /* Both free the reader and set it to NULL. Closing releases the current step; aborting does not. */
 int slabwire_reader_close(slabwire_reader **reader);
 int slabwire_reader_abort(slabwire_reader **reader);
@@ -369,6 +375,9 @@ int slabwire_group_ranks_of(const slabwire_group *group, const char *job, int *r
 /* The group of these ranks, in this order, or NULL if this rank is not among them. It does not communicate.
  * Members give the same `id` and ranks. */
 int slabwire_subgroup(slabwire_group **subgroup, const slabwire_group *group, int64_t id, const int *ranks, int count);
+/* As slabwire_reader_stop, for the group that slabwire_group_open gave, with its subgroups and requests. */
+int slabwire_group_stop(slabwire_group *group);
+
 /* Waits until this rank's messages have arrived, or their receivers have closed.
  * A job's rank 0 also waits for its other ranks to close.
  * Both free the group and set it to NULL. For a subgroup that is all that they do. */

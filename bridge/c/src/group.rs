@@ -3,12 +3,16 @@
 use std::ffi::c_int;
 use std::fmt::Display;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use slabwire::raw::{Pending, Raw};
 use slabwire::{ElementType, Error, Result, Status};
 
-use crate::arguments::{Buffer, List, Out, Place, Text, create, given, open, options, timeout};
+use crate::arguments::{
+    Buffer, List, Out, Place, Text, create, create_stoppable, given, open, options, timeout,
+};
 use crate::record::element_type;
 use crate::status::call;
 
@@ -79,12 +83,17 @@ extern "C" fn slabwire_group_open(
     settings: Text,
     seconds: f64,
 ) -> c_int {
-    let make = || {
+    let make = |stop: &Arc<AtomicBool>| {
         let jobs = Vec::from_iter(jobs.get("list of jobs")?.split([',', ' ']).filter(|job| !job.is_empty()));
-        Raw::open(file.path()?, &jobs, &options(job, place, settings)?, timeout(seconds)?)
-            .map(|raw| CGroup { raw })
+        Raw::open(
+            file.path()?,
+            &jobs,
+            &options(job, place, settings)?.stopped_by(stop.clone()),
+            timeout(seconds)?,
+        )
+        .map(|raw| CGroup { raw })
     };
-    call(|| create(group, make))
+    call(|| create_stoppable(group, make))
 }
 
 #[unsafe(no_mangle)]

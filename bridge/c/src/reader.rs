@@ -1,11 +1,12 @@
 use std::collections::HashMap;
 use std::ffi::c_int;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use slabwire::raw::Conversion;
 use slabwire::{Array, ElementType, Error, Policy, Reader, Result, Selection, Step};
 
-use crate::arguments::{Buffer, Out, Place, Text, create, given, open, options, timeout};
+use crate::arguments::{Buffer, Out, Place, Text, create_stoppable, given, open, options, timeout};
 use crate::array::CArray;
 use crate::record::element_type;
 use crate::selection::or_all;
@@ -61,7 +62,7 @@ extern "C" fn slabwire_reader_open(
     place: Option<&Place>,
     settings: Text,
 ) -> c_int {
-    let make = || {
+    let make = |stop: &Arc<AtomicBool>| {
         let policy = match policy {
             0 => Policy::Latest,
             1 => Policy::All,
@@ -71,8 +72,8 @@ extern "C" fn slabwire_reader_open(
                 )));
             }
         };
-        let reader =
-            Reader::open(file.path()?, source.get("source")?, policy, options(job, place, settings)?)?;
+        let options = options(job, place, settings)?.stopped_by(stop.clone());
+        let reader = Reader::open(file.path()?, source.get("source")?, policy, options)?;
         Ok(CReader {
             reader,
             step: None,
@@ -81,7 +82,7 @@ extern "C" fn slabwire_reader_open(
             parameters: Parameters::default(),
         })
     };
-    call(|| create(reader, make))
+    call(|| create_stoppable(reader, make))
 }
 
 #[unsafe(no_mangle)]

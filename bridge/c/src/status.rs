@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use slabwire::raw::with_default_floating_point;
 use slabwire::{Error, Result};
 
 use crate::arguments::{Text, c_string};
@@ -14,13 +15,15 @@ thread_local! {
     static MESSAGE: RefCell<CString> = RefCell::default();
 }
 
-/// Runs the body of a call. No panic leaves it.
+/// Runs the body of a call. No panic leaves it, and the host's floating-point traps and flags do not reach it.
 pub fn call(body: impl FnOnce() -> Result<()>) -> c_int {
-    let outcome = catch_unwind(AssertUnwindSafe(body));
-    match outcome.unwrap_or_else(|_| Err(Error::Internal("a call panicked".into()))) {
-        Ok(()) => 0,
-        Err(error) => fail(code(&error), &error.to_string()),
-    }
+    with_default_floating_point(|| {
+        let outcome = catch_unwind(AssertUnwindSafe(body));
+        match outcome.unwrap_or_else(|_| Err(Error::Internal("a call panicked".into()))) {
+            Ok(()) => 0,
+            Err(error) => fail(code(&error), &error.to_string()),
+        }
+    })
 }
 
 pub fn fail(code: c_int, message: &str) -> c_int {
@@ -48,6 +51,7 @@ fn code(error: &Error) -> c_int {
         Error::Network(_) => 16,
         Error::Spool(_) => 18,
         Error::Mismatch(_) => 19,
+        Error::Interrupted => 20,
         _ => 17,
     }
 }

@@ -21,7 +21,7 @@ type Filter = Option<extern "C" fn(c_int, c_int) -> c_int>;
 /// `waitio_test` gives 1 a meaning.
 fn call(body: impl FnOnce() -> Result<()>) -> c_int {
     -status::call(|| {
-        body().inspect_err(|error| drop(writeln!(std::io::stderr(), "WaitIO (Slabwire): {error}")))
+        body().inspect_err(|error| drop(writeln!(slabwire::raw::StandardError, "WaitIO (Slabwire): {error}")))
     })
 }
 

@@ -54,6 +54,8 @@ pub struct Route {
     pub round_trip: Duration,
     /// The bytes that the peer will buffer.
     pub window: usize,
+    /// The number by which both ends know the link that takes this way.
+    pub link_number: u64,
 }
 
 /// A connection whose peer holds the secret and speaks a common version. Dropping it closes it at once.
@@ -87,7 +89,14 @@ impl Connection {
             // The peer needs this side's hello to name both versions.
             let _ = timeout(FLUSH_TIMEOUT, quic.closed()).await;
         }
-        let route = Route { transport: Transport::Quic, address, hubs: 0, round_trip: quic.rtt(), window: 0 };
+        let route = Route {
+            transport: Transport::Quic,
+            address,
+            hubs: 0,
+            round_trip: quic.rtt(),
+            window: 0,
+            link_number: 0,
+        };
         let (incoming, outgoing) = stream.into_inner();
         let (incoming, outgoing, own) = (Box::new(incoming), Box::new(outgoing), own.clone());
         Ok(Self { incoming, outgoing, quic: Some(quic), own, peer: peer?, route })
@@ -101,7 +110,8 @@ impl Connection {
     ) -> Result<Self, LinkError> {
         let (start, address) = (Instant::now(), canonical(address));
         let peer = own.exchange(&mut tls, address).await?;
-        let route = Route { transport, address, hubs: 0, round_trip: start.elapsed(), window: 0 };
+        let route =
+            Route { transport, address, hubs: 0, round_trip: start.elapsed(), window: 0, link_number: 0 };
         let (incoming, outgoing) = match (own.is_lane || peer.is_lane) && own.is_clear && peer.is_clear {
             true => halves(in_the_clear(tls).await?),
             false => halves(tls),

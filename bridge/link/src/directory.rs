@@ -3,10 +3,12 @@
 
 mod folder;
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -19,6 +21,12 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// How often a leader checks that it is still listed, and alone.
 const RECHECK: Duration = Duration::from_secs(1);
+
+/// How often a reader looks at the listing and the note of its source.
+const WATCH: Duration = Duration::from_millis(500);
+
+/// A job that takes over a name has found its holder silent already, so a watcher needs less time to confirm it.
+const SECOND_OPINION: Duration = Duration::from_secs(1);
 
 /// A job's entry in the directory.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +46,12 @@ pub enum News {
     Waiting(String),
     /// A fault that someone has to mend. The directory goes on trying.
     Trouble(LinkError),
+    /// The job that is looked for listed itself at these addresses meanwhile, and did not answer within `peer_timeout`.
+    Unanswered(Vec<SocketAddr>),
+    /// The job that is watched is silent, and another that answers has its name.
+    Replaced,
+    /// What a job of the watched name has left.
+    Note(Vec<u8>),
 }
 
 /// One process's access to its coupling's directory.
@@ -156,16 +170,35 @@ impl Directory {
         names: Vec<String>,
         after_failure: bool,
         tell: impl Fn(News),
-    ) -> Result<Contact, LinkError> {
-        let (mut backoff, mut probes, mut probed) =
-            (Backoff(Duration::from_millis(5)), JoinSet::new(), Vec::new());
+    ) -> Result<Listing, LinkError> {
+        let mut backoff = Backoff(Duration::from_millis(5));
+        let mut probes = JoinSet::new();
+        let mut probed = Vec::new();
+        // The listings that a crash may have left long ago. Any other is of a job that has started during the search.
+        let mut stale: Option<Vec<Listing>> = None;
+        let mut neighbours = JoinSet::new();
+        let mut has_neighbour = false;
         if after_failure {
             sleep(Backoff::LONGEST / 4).await;
         }
         loop {
-            match self.look_up(&names).await {
+            let listed = self.look_up(&names).await;
+            if let Ok(listed) = &listed {
+                stale.get_or_insert_with(|| listed.clone());
+            }
+            let is_new = |listing: &Listing| stale.as_ref().is_some_and(|stale| !stale.contains(listing));
+            match listed {
                 Ok(listed) if listed.is_empty() => {
-                    tell(News::Waiting(self.absence(&names[names.len() - 1]).await))
+                    if let Some(folder) = self.folder.clone().filter(|_| neighbours.is_empty()) {
+                        let name = names[names.len() - 1].clone();
+                        let pause = if has_neighbour { RECHECK } else { Duration::ZERO };
+                        let check = runs_next_door(self.operator.clone(), folder, name);
+                        neighbours.spawn(async move {
+                            sleep(pause).await;
+                            check.await
+                        });
+                    }
+                    tell(News::Waiting(self.absence(has_neighbour)))
                 }
                 Ok(listed) => {
                     let addresses = &listed[0].contact.addresses;
@@ -174,10 +207,16 @@ impl Directory {
                     )));
                     for listing in listed.iter().filter(|listing| listing.name == listed[0].name) {
                         if !probed.contains(listing) {
+                            let peer_timeout = self.operator.endpoint.config.peer_timeout;
+                            let patience = if is_new(listing) {
+                                peer_timeout.max(PROBE_TIMEOUT)
+                            } else {
+                                3 * PROBE_TIMEOUT
+                            };
                             let (operator, listing) = (self.operator.clone(), listing.clone());
                             probed.push(listing.clone());
                             probes.spawn(async move {
-                                (timeout(3 * PROBE_TIMEOUT, operator.probe(&listing)).await, listing)
+                                (timeout(patience, operator.probe(&listing)).await, listing)
                             });
                         }
                     }
@@ -186,19 +225,75 @@ impl Directory {
             }
             tokio::select! {
                 Some(Ok((answer, listing))) = probes.join_next() => {
+                    probed.retain(|other| *other != listing);
                     match answer {
-                        Ok(Ok(_)) => return Ok(listing.contact),
+                        Ok(Ok(_)) => return Ok(listing),
                         Ok(Err(error @ LinkError::Version { .. })) => return Err(error),
                         Ok(Err(error @ LinkError::Local(_))) => tell(News::Trouble(error)),
+                        Err(_) if is_new(&listing) => {
+                            tell(News::Unanswered(listing.contact.addresses.clone()));
+                            stale.get_or_insert_default().push(listing);
+                        }
                         _ => {}
                     }
-                    probed.retain(|other| *other != listing);
                     backoff.pause().await;
                 }
                 () = backoff.pause() => {}
                 Ok(()) = self.operator.listings.changed() => {}
             }
+            if let Some(Ok(is_running)) = neighbours.try_join_next() {
+                has_neighbour = is_running;
+            }
         }
+    }
+
+    /// Tells what becomes of a listed job, until the future is dropped.
+    pub async fn watch(mut self, watched: Listing, tell: impl Fn(News)) {
+        let mut known_note = Vec::new();
+        loop {
+            if let Some(note) = self.note(&watched.name).await.filter(|note| *note != known_note) {
+                known_note.clone_from(&note);
+                tell(News::Note(note));
+            }
+            let listed = self.look_up(std::slice::from_ref(&watched.name)).await.unwrap_or_default();
+            // With no name, a probe asks only whether the process is alive.
+            let process = Listing { name: String::new(), contact: watched.contact.clone() };
+            for rival in listed.iter().filter(|listing| **listing != watched) {
+                let [rival, holder] =
+                    [rival, &process].map(|listing| answers(&self.operator, listing, SECOND_OPINION));
+                if tokio::join!(rival, holder) == (true, false) {
+                    tell(News::Replaced);
+                }
+            }
+            tokio::select! {
+                () = sleep(WATCH) => {}
+                Ok(()) = self.operator.listings.changed() => {}
+            }
+        }
+    }
+
+    /// Leaves the newest of `notes` under `name`, for [`watch`](Self::watch), until their sender is dropped.
+    /// The last one stays after this process has ended. One that cannot be left is only a courtesy less.
+    pub async fn leave_notes(self, name: String, mut notes: watch::Receiver<Vec<u8>>) {
+        notes.mark_changed();
+        while notes.changed().await.is_ok() {
+            let note = notes.borrow_and_update().clone();
+            match &self.folder {
+                Some(folder) => {
+                    drop(folder.write_note(&name, self.operator.endpoint.contact().node, note).await)
+                }
+                None => self.operator.order(Command::LeaveNote(name.clone(), note)),
+            }
+        }
+    }
+
+    async fn note(&self, name: &str) -> Option<Vec<u8>> {
+        if let Some(folder) = &self.folder {
+            return folder.read_note(name).await;
+        }
+        let (answer, answered) = oneshot::channel();
+        self.operator.order(Command::AskNote(name.to_owned(), answer));
+        timeout(PROBE_TIMEOUT, answered).await.ok()?.ok()
     }
 
     /// In the order of the names.
@@ -221,9 +316,13 @@ impl Directory {
         listings.unwrap_or(Err(LinkError::Finished))
     }
 
-    async fn absence(&self, name: &str) -> String {
+    fn absence(&self, runs_next_door: bool) -> String {
         match &self.folder {
-            Some(folder) => folder.absence(name).await,
+            Some(folder) if runs_next_door => format!(
+                "it is not listed in {}. Next to that, a job of its name runs under a different secret; if that one is meant, give both jobs the same coupling file",
+                folder.path().display()
+            ),
+            Some(folder) => format!("it is not listed in {}", folder.path().display()),
             None => format!("it is not listed at the hub {}", self.hub()),
         }
     }
@@ -248,7 +347,28 @@ impl Directory {
 }
 
 async fn is_alive(operator: &Operator, listing: &Listing) -> bool {
-    matches!(timeout(PROBE_TIMEOUT, operator.probe(listing)).await, Ok(Ok(_)))
+    answers(operator, listing, PROBE_TIMEOUT).await
+}
+
+async fn answers(operator: &Operator, listing: &Listing, within: Duration) -> bool {
+    matches!(timeout(within, operator.probe(listing)).await, Ok(Ok(_)))
+}
+
+/// Whether a job of this name runs under another secret, in a coupling whose file lies beside this one's.
+/// A listing alone does not tell, since a crash leaves one behind.
+async fn runs_next_door(operator: Operator, folder: Folder, name: String) -> bool {
+    let endpoint = &operator.endpoint;
+    let mut dials = JoinSet::new();
+    for contact in folder.next_door(&name).await {
+        let endpoint = endpoint.clone();
+        dials.spawn(async move { endpoint.dial(&contact, endpoint.config.transport).await });
+    }
+    while let Some(dialled) = dials.join_next().await {
+        if let Ok(Err(LinkError::WrongSecret(_))) = dialled {
+            return true;
+        }
+    }
+    false
 }
 
 /// Removes the file of a leader that does not answer. One that is alive after all writes it again.

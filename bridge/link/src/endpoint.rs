@@ -126,6 +126,7 @@ impl Endpoint {
                 is_hub: config.is_hub,
                 is_clear: config.is_clear,
                 is_lane: false,
+                knows_notes: true,
                 bundle: 0,
             };
             let throttle = Throttle::new(config.max_rate);

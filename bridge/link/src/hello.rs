@@ -24,6 +24,8 @@ pub(crate) struct Hello {
     pub is_clear: bool,
     /// This is a further lane of an earlier connection.
     pub is_lane: bool,
+    /// It knows the signals that carry notes.
+    pub knows_notes: bool,
     /// Drawn by the side that dials, and the same for all lanes of a connection. 0 from the other side.
     pub bundle: u64,
 }
@@ -31,7 +33,10 @@ pub(crate) struct Hello {
 impl Hello {
     pub fn encode(&self) -> Vec<u8> {
         let versions = [self.versions.start().to_le_bytes(), self.versions.end().to_le_bytes()];
-        let flags = u8::from(self.is_hub) | u8::from(self.is_clear) << 1 | u8::from(self.is_lane) << 2;
+        let flags = u8::from(self.is_hub)
+            | u8::from(self.is_clear) << 1
+            | u8::from(self.is_lane) << 2
+            | u8::from(self.knows_notes) << 3;
         [versions.as_flattened(), &self.node.to_le_bytes(), &[flags], &self.bundle.to_le_bytes()].concat()
     }
 
@@ -59,13 +64,14 @@ impl Hello {
         }
         let node = body.try_get_u64_le().map_err(short)?;
         let flags = body.try_get_u8().map_err(short)?;
-        let [is_hub, is_clear, is_lane] = [1, 2, 4].map(|flag| flags & flag != 0);
+        let [is_hub, is_clear, is_lane, knows_notes] = [1, 2, 4, 8].map(|flag| flags & flag != 0);
         Ok(Self {
             versions: theirs,
             node,
             is_hub,
             is_clear,
             is_lane,
+            knows_notes,
             bundle: body.try_get_u64_le().map_err(short)?,
         })
     }
@@ -79,8 +85,15 @@ mod tests {
 
     #[test]
     fn golden_bytes_from_a_later_release_are_understood() {
-        let hello =
-            Hello { versions: 1..=3, node: 5, is_hub: true, is_clear: false, is_lane: true, bundle: 9 };
+        let hello = Hello {
+            versions: 1..=3,
+            node: 5,
+            is_hub: true,
+            is_clear: false,
+            is_lane: true,
+            knows_notes: false,
+            bundle: 9,
+        };
         let mut bytes = hello.encode();
         assert_eq!(hex::encode(&bytes), "010003000500000000000000050900000000000000");
         bytes.extend(b"later fields");

@@ -1,6 +1,7 @@
-//! The hub: a directory of jobs, and a relay for ranks that cannot reach each other. It keeps nothing that its
-//! members would not tell it again, so it can be killed and restarted.
+//! The hub: a directory of jobs, and a relay for ranks that cannot reach each other. But for the notes of
+//! jobs that have ended, it keeps nothing that its members would not tell it again. So it can be killed and restarted.
 
+mod notes;
 mod routes;
 
 use std::collections::HashMap;
@@ -11,8 +12,10 @@ use tokio::task::JoinSet;
 use tracing::{info, warn};
 
 use crate::connections::{ConnectionId, Connections, Happening};
+use crate::hello::Hello;
 use crate::packet::{Along, MAX_HOPS, Packet, Signal};
 use crate::{Connection, Endpoint, LinkError, Listing};
+use notes::Notes;
 use routes::{Routes, Way};
 
 /// About what an idle connection costs. Half of the memory is for these, and half for queues.
@@ -27,6 +30,7 @@ const REJOIN: Duration = Duration::from_millis(50);
 pub struct Hub {
     connections: Connections,
     routes: Routes,
+    notes: Notes,
     /// Both ends of each circuit, each with the other's connection.
     circuits: HashMap<(ConnectionId, u64), ConnectionId>,
     memory: usize,
@@ -47,6 +51,7 @@ impl Hub {
         Self {
             connections: Connections::new(endpoint, memory / 2),
             routes,
+            notes: Notes::default(),
             circuits,
             memory,
             joins,
@@ -150,6 +155,25 @@ impl Hub {
                 }
                 Signal::Reach { node, hops, listing } => {
                     self.learn(node, id, hops.filter(|hops| *hops < MAX_HOPS).map(|hops| hops + 1), listing);
+                }
+                Signal::Note { name, bytes, hops } => {
+                    if self.notes.keep(&name, &bytes) && hops < MAX_HOPS {
+                        let is_other_hub =
+                            |other, peer: &Hello| other != id && peer.is_hub && peer.knows_notes;
+                        let hubs = self
+                            .connections
+                            .table
+                            .iter()
+                            .filter(|(other, entry)| is_other_hub(**other, &entry.peer));
+                        let note = Signal::Note { name, bytes, hops: hops + 1 };
+                        for hub in Vec::from_iter(hubs.map(|(hub, _)| *hub)) {
+                            self.connections.send(hub, note.clone());
+                        }
+                    }
+                }
+                Signal::AskNote(name) => {
+                    let bytes = self.notes.find(&name).to_vec();
+                    self.connections.send(id, Signal::Note { name, bytes, hops: 0 });
                 }
                 Signal::Ping | Signal::Listings(_) => {}
             },

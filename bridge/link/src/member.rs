@@ -39,6 +39,9 @@ pub(crate) enum Command {
     Close(LinkId, Option<LinkError>),
     Probe(Listing, oneshot::Sender<Result<Route, LinkError>>),
     List(Option<Listing>),
+    /// With the name that it is left under.
+    LeaveNote(String, Vec<u8>),
+    AskNote(String, oneshot::Sender<Vec<u8>>),
     Finish,
 }
 
@@ -59,6 +62,10 @@ pub(crate) struct Member {
     touched: HashSet<u64>,
     unused: HashSet<ConnectionId>,
     listing: Option<Listing>,
+    /// This process's note, which each new connection to the hub is given again.
+    note: Option<Signal>,
+    /// Who waits for the hub's answer to the last question about a note.
+    note_asker: Option<oneshot::Sender<Vec<u8>>>,
     board: watch::Sender<Option<Result<Vec<Listing>, LinkError>>>,
     events: Vec<(LinkId, Event)>,
     accepted: u64,
@@ -107,6 +114,8 @@ impl Member {
             touched,
             unused,
             listing: None,
+            note: None,
+            note_asker: None,
             board,
             events,
             accepted,
@@ -165,6 +174,11 @@ impl Member {
                 self.listing.clone_from(listing);
                 return self.tell_hub(Signal::List(listing.clone()));
             }
+            Command::LeaveNote(name, bytes) => {
+                self.note = Some(Signal::Note { name: name.clone(), bytes: bytes.clone(), hops: 0 });
+                return self.give_note();
+            }
+            Command::AskNote(..) => return self.ask_note(command),
             Command::Finish => {
                 return Vec::from_iter(self.links.keys().copied())
                     .into_iter()
@@ -198,7 +212,7 @@ impl Member {
             }
             Command::SendChunk(_, chunk) => link.sequence.send_chunk(chunk),
             Command::Close(_, fault) => self.close(number, fault),
-            Command::List(_) | Command::Finish => {}
+            Command::List(_) | Command::LeaveNote(..) | Command::AskNote(..) | Command::Finish => {}
         }
     }
 
@@ -207,6 +221,7 @@ impl Member {
             Happening::Up(id, peer) if peer.is_hub => {
                 (self.hub, self.hub_failures) = (Some(id), 0);
                 self.tell_hub(Signal::List(self.listing.clone()));
+                self.give_note();
             }
             Happening::Up(id, peer) => {
                 self.direct.insert(peer.node, id);
@@ -245,6 +260,7 @@ impl Member {
                     self.dial(contact)
                 }
                 Signal::Listings(listings) => drop(self.board.send_replace(Some(Ok(listings)))),
+                Signal::Note { bytes, .. } => drop(self.note_asker.take().map(|asker| asker.send(bytes))),
                 _ => {}
             },
         }
@@ -331,6 +347,7 @@ impl Member {
             let _ = asker.send(Ok(route));
             return self.end(number, LinkError::Finished);
         }
+        let route = Route { link_number: number, ..route };
         link.sequence.window = route.window;
         let is_resumed = std::mem::replace(&mut link.was_accepted, true);
         if let Some(id) = link.id {
@@ -380,6 +397,26 @@ impl Member {
                 self.connections
                     .send(*connection, Packet { signal: Signal::Circuit(*circuit, along), payload });
             }
+        }
+    }
+
+    fn hub_knows_notes(&self) -> bool {
+        self.hub.and_then(|hub| self.connections.table.get(&hub)).is_some_and(|hub| hub.peer.knows_notes)
+    }
+
+    fn give_note(&mut self) {
+        if let Some(note) = self.note.clone().filter(|_| self.hub_knows_notes()) {
+            self.tell_hub(note);
+        }
+    }
+
+    /// With no hub to ask, dropping the command tells the asker so.
+    fn ask_note(&mut self, command: Command) {
+        if let Command::AskNote(name, asker) = command
+            && self.hub_knows_notes()
+        {
+            self.note_asker = Some(asker);
+            self.tell_hub(Signal::AskNote(name));
         }
     }
 

@@ -35,13 +35,30 @@ pub(crate) enum Signal {
     /// On the circuit with this id, which its opener drew at random.
     Circuit(u64, Along),
     /// Asks a node that could not be dialled to dial back. Hubs pass it on.
-    CallMe { to: u64, contact: Contact, hops: u8 },
+    CallMe {
+        to: u64,
+        contact: Contact,
+        hops: u8,
+    },
     /// From a member to its hub: its listing from now on.
     List(Option<Listing>),
     /// From a hub to its members: every listing that it knows.
     Listings(Vec<Listing>),
     /// Between hubs: a node is this many hubs beyond the sender, or with `None` out of its reach.
-    Reach { node: u64, hops: Option<u8>, listing: Option<Listing> },
+    Reach {
+        node: u64,
+        hops: Option<u8>,
+        listing: Option<Listing>,
+    },
+    /// What the job of this name has left for those who come too late to ask it. A member gives it to its hub, and hubs
+    /// to each other. It is also the answer to `AskNote`, and then empty if there is none.
+    /// Only a peer whose hello says that it knows notes is sent this, or the next.
+    Note {
+        name: String,
+        bytes: Vec<u8>,
+        hops: u8,
+    },
+    AskNote(String),
 }
 
 /// What goes along a circuit. All but chunks arrive in order.
@@ -206,6 +223,8 @@ mod tests {
             (Signal::List(None), "0300"),
             (Signal::Listings(vec![listing]), "040101610900"),
             (Signal::Reach { node: 9, hops: Some(1), listing: None }, "0509010100"),
+            (Signal::Note { name: "a".into(), bytes: vec![7], hops: 1 }, "060161010701"),
+            (Signal::AskNote("a".into()), "070161"),
         ] {
             let head = Packet { signal, payload: vec!["abc".into()] }.head();
             assert_eq!(hex::encode(head), format!("{:02x}00000003000000{bytes}", bytes.len() / 2));

@@ -2,8 +2,10 @@
 
 import operator
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from decimal import Decimal
+from numbers import Real
 from typing import Any, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -40,6 +42,34 @@ def as_array(name: str, data: ArrayLike) -> NDArray[Any]:
     array = np.asarray(data)
     # The library swaps the bytes of plain numbers only.
     return array.astype(array.dtype.newbyteorder("="), copy=False) if array.dtype.names else array
+
+
+def exactly(what: str, value: Any, has_integers: bool = True) -> Any:
+    """The value as plain Python, if it can travel unchanged: as 64-bit integers where those are allowed, or as floats."""
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind in "mM":
+            raise InvalidArgument(
+                f"{what} is {value!r:.200}, whose unit would be lost; "
+                "give a number, such as (date - start) / np.timedelta64(1, 's')"
+            )
+        value = value.tolist()
+    is_list = isinstance(value, Sequence) and not isinstance(value, str | bytes)
+    items = [exactly(what, item, has_integers) for item in value] if is_list else [value]
+    if not (has_integers and all(isinstance(item, int) and -(2**63) <= item < 2**63 for item in items)):
+        for item in items:
+            if isinstance(item, Real | Decimal) and not _is_float(item):
+                raise InvalidArgument(
+                    f"{what} has the value {item!r:.200}, which a 64-bit float cannot hold exactly; "
+                    "round it with float(), or put it as a variable"
+                )
+    return items if is_list else value
+
+
+def _is_float(number: Any) -> bool:
+    try:
+        return bool(float(number) == number or number != number)
+    except OverflowError:
+        return False
 
 
 def options(

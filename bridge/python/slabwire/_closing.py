@@ -1,7 +1,22 @@
+"""How writers, readers and groups end: by `with`, when they are dropped, or when the program exits."""
+
+import atexit
+import contextlib
+import itertools
+import os
+import weakref
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import TypeVar
 
+from . import _native
+from ._errors import UsageError
+
 Own = TypeVar("Own", bound="Closing")
+
+#: What is to be aborted at exit, in the order of opening.
+_opened: "weakref.WeakValueDictionary[int, Closing]" = weakref.WeakValueDictionary()
+_numbers = itertools.count()
 
 
 class Closing(ABC):
@@ -21,3 +36,21 @@ class Closing(ABC):
             self.abort()
         else:
             self.close()
+
+    def _abort_unless_closed(self, abort: Callable[[], None]) -> None:
+        """Has `abort`, which must not refer to this object, called when it is dropped or the program exits."""
+        weakref.finalize(self, abort).atexit = False
+        _opened[next(_numbers)] = self
+
+
+@atexit.register
+def _abort_all() -> None:
+    """Exit handlers that were registered after the import have run by now, and may have closed theirs."""
+    _native.begin_exit()
+    for handle in reversed(list(_opened.values())):
+        # A thread that is stuck in its own broadcast keeps its writer. The library aborts that one itself, later.
+        with contextlib.suppress(UsageError):
+            handle.abort()
+
+
+os.register_at_fork(after_in_child=_opened.clear)

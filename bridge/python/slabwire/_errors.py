@@ -14,6 +14,10 @@ class UsageError(Error):
     """A call was made out of order, or in a forked child."""
 
 
+class Stopped(UsageError):
+    """Another thread has stopped or closed the reader, the writer or the group."""
+
+
 class UnknownVariable(Error, KeyError):
     """The step has no such variable, or the reader had not subscribed to it."""
 

@@ -1,5 +1,4 @@
 import time
-import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -213,10 +212,14 @@ class Group(Closing):
         """The data is one equal part for each rank. The result has the part that each rank had for this one."""
         return np.concatenate(self._parts("alltoall", data, timeout)).reshape(np.shape(data))
 
+    def stop(self) -> None:
+        """Makes the calls that wait raise `Stopped`, in the whole group and all its subgroups. Any thread may call it."""
+        self._native.stop()
+
     def close(self, timeout: float | None = None) -> None:
         """Waits until this rank's messages have arrived, or their receivers have closed.
 
-        A job's rank 0 also waits for its other ranks to close.
+        A job's rank 0 also waits for its other ranks to close. Other threads' calls are stopped first.
         """
         self._native.close(timeout)
 
@@ -228,7 +231,8 @@ class Group(Closing):
         # A subgroup keeps its parent from being dropped.
         self._native, self._parent = native, parent
         self.rank, self.size = native.place()
-        weakref.finalize(self, native.abort)
+        if parent is None:
+            self._abort_unless_closed(native.abort)
         return self
 
     def _like(

@@ -1,10 +1,10 @@
-import weakref
 from os import PathLike
 from typing import Literal
 
 from . import _native
 from ._arguments import Communicator, options
 from ._closing import Closing
+from ._errors import Stopped
 from ._selections import Selection, native
 from ._step import Step, Variable, by_name
 
@@ -15,7 +15,8 @@ class Reader(Closing):
     The policy "latest" gives the newest whole step, and "all" gives every step or raises `Overrun`. All ranks
     get the same steps in the same order. The other arguments are as for `Writer`.
 
-    Iterating over it gives steps until the writer closes. With `follow=True` it goes on to the next run.
+    Iterating over it gives steps until the writer closes, or another thread stops or closes the reader.
+    With `follow=True` it goes on to the next run.
     """
 
     def __init__(
@@ -34,7 +35,7 @@ class Reader(Closing):
         self._native = _native.Reader(
             coupling_file, source, policy, options(job, rank, size, comm, launch, settings)
         )
-        weakref.finalize(self, self._native.abort)
+        self._abort_unless_closed(self._native.abort)
 
     def variables(self, timeout: float | None = None) -> dict[str, Variable]:
         """The writer's variables, by name. It waits for the writer's first step."""
@@ -89,8 +90,12 @@ class Reader(Closing):
         """The array bytes that this rank has received so far."""
         return self._native.received_bytes()
 
+    def stop(self) -> None:
+        """Makes a call that waits raise `Stopped`, and each later `next` too. Any thread or signal handler may call it."""
+        self._native.stop()
+
     def close(self) -> None:
-        """Releases the last step, and leaves."""
+        """Releases the last step, and leaves. Another thread's call is stopped first."""
         self._native.close()
 
     def abort(self) -> None:
@@ -101,6 +106,10 @@ class Reader(Closing):
         return self
 
     def __next__(self) -> Step:
-        if (step := self.next()) is None:
+        try:
+            step = self.next()
+        except Stopped:
+            step = None
+        if step is None:
             raise StopIteration
         return step

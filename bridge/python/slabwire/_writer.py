@@ -1,6 +1,5 @@
 import contextlib
 import math
-import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arguments import Communicator, Extents, as_array, naturals, options
+from ._arguments import Communicator, Extents, as_array, exactly, naturals, options
 from ._closing import Closing
 from ._distribution import Distribution
 from ._errors import InvalidArgument, UsageError
@@ -52,14 +51,14 @@ class Writer(Closing):
         **settings: object,
     ) -> None:
         self._native = _native.Writer(coupling_file, options(job, rank, size, comm, launch, settings))
-        weakref.finalize(self, self._native.abort)
+        self._abort_unless_closed(self._native.abort)
         self._summary = Summary(0, 0, 0, None)
         self._comm = comm
 
     def describe(self, name: str, /, **attributes: ArrayLike) -> None:
         """Sets attributes of a variable: texts, numbers, or lists of either. One rank's call is enough."""
         for key, value in attributes.items():
-            plain = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+            plain = exactly(f"attribute {key!r} of {name!r}", value)
             try:
                 self._native.describe(name, key, plain)
             except TypeError:
@@ -100,6 +99,7 @@ class Writer(Closing):
 
         Indices count from 0, unless you give one. An exception inside makes the step void on all ranks.
         """
+        time = exactly("the time", time, has_integers=False)
         self._native.begin_step(None if index is None else naturals("index", index)[0], time)
         step = OpenStep(self._native)
         try:
@@ -119,7 +119,7 @@ class Writer(Closing):
         return self._summary
 
     def abort(self) -> None:
-        """Ends the job's run at once. Readers get `PeerLost`."""
+        """Ends the job's run. Readers get `PeerLost`, and steps that are kept for them go to the spool, if there is one."""
         self._native.abort()
 
 

@@ -1,22 +1,44 @@
 //! How a call crosses into the library: without the GIL, open to Ctrl-C, and with Python's exceptions.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::thread::ThreadId;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use pyo3::prelude::*;
+use slabwire::raw::with_default_floating_point;
 use slabwire::{Error, FOREVER, Result};
+
+use crate::exiting::Pass;
+
+/// How long closing waits for another thread's call, which it has stopped. Only the copy of a huge block comes near it.
+const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
 thread_local! {
     /// What a signal handler raised during this thread's wait.
     static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
+    /// This thread is running a signal handler, in the middle of a wait.
+    static IS_IN_HANDLER: Cell<bool> = const { Cell::new(false) };
 }
 
 #[pyclass(frozen)]
-pub struct Options(pub slabwire::Options);
+pub struct Options(slabwire::Options);
 
-/// A writer or reader that can be closed, and that refuses a second thread rather than make it wait.
-pub struct Handle<T>(Mutex<Option<T>>, &'static str);
+/// A writer, reader or request that can be closed, and that refuses a second thread rather than make it wait.
+pub struct Handle<T> {
+    value: Mutex<Option<T>>,
+    what: &'static str,
+    pub stopper: Stopper,
+}
+
+/// Ends other threads' waits on one handle.
+#[derive(Clone, Default)]
+pub struct Stopper {
+    flag: Arc<AtomicBool>,
+    closer: Arc<OnceLock<ThreadId>>,
+}
 
 #[pymethods]
 impl Options {
@@ -38,16 +60,44 @@ impl Options {
     }
 }
 
+impl Options {
+    pub fn stopped_by(&self, stopper: &Stopper) -> slabwire::Options {
+        self.0.clone().stopped_by(stopper.flag.clone())
+    }
+}
+
+impl Stopper {
+    pub fn stop(&self) {
+        self.flag.store(true, Relaxed);
+    }
+
+    /// Gets a handle's lock in order to close it. If other threads have it, their calls are stopped first.
+    pub fn lock_to_close<G>(&self, try_lock_for: impl Fn(Duration) -> Option<G>) -> Option<G> {
+        let guard = try_lock_for(Duration::ZERO).or_else(|| {
+            // The call that has the lock may be the very one that this signal handler has interrupted.
+            (!IS_IN_HANDLER.get()).then(|| self.stop())?;
+            try_lock_for(STOP_PATIENCE)
+        })?;
+        self.closer.get_or_init(|| std::thread::current().id());
+        Some(guard)
+    }
+
+    /// The error for a call on a closed handle. A thread that did not close it itself has made no mistake.
+    pub fn closed(&self, what: &str) -> Error {
+        match self.closer.get() {
+            Some(closer) if *closer != std::thread::current().id() => Error::Interrupted,
+            _ => Error::Usage(format!("the {what} is closed; open another")),
+        }
+    }
+}
+
 impl<T: Send> Handle<T> {
-    pub fn new(value: T, what: &'static str) -> Self {
-        Self(Mutex::new(Some(value)), what)
+    pub fn new(value: T, what: &'static str, stopper: Stopper) -> Self {
+        Self { value: Mutex::new(Some(value)), what, stopper }
     }
 
     pub fn call<R: Send>(&self, py: Python, body: impl FnOnce(&mut T) -> Result<R> + Send) -> PyResult<R> {
-        call(py, || match &mut *self.lock()? {
-            Some(value) => body(value),
-            None => Err(Error::Usage(format!("the {} is closed; open another", self.1))),
-        })
+        call(py, || self.lock()?.as_mut().map_or_else(|| Err(self.stopper.closed(self.what)), body))
     }
 
     /// `None` if it was closed before.
@@ -59,22 +109,37 @@ impl<T: Send> Handle<T> {
         call(py, || self.lock()?.take().map(body).transpose())
     }
 
+    /// As `close`, but another thread's call is stopped, and is no obstacle.
+    pub fn stop_and_close(&self, py: Python, body: impl FnOnce(T) -> Result<()> + Send) -> PyResult<()> {
+        call(py, || {
+            let guard = self.stopper.lock_to_close(|timeout| self.value.try_lock_for(timeout));
+            guard.ok_or_else(|| self.busy())?.take().map_or(Ok(()), body)
+        })
+    }
+
     fn lock(&self) -> Result<MutexGuard<'_, Option<T>>> {
-        let busy =
-            || Error::Usage(format!("another thread is using the {}; use it from one at a time", self.1));
-        self.0.try_lock().ok_or_else(busy)
+        let is_closing = || self.stopper.closer.get().is_some();
+        self.value
+            .try_lock()
+            .ok_or_else(|| if is_closing() { self.stopper.closed(self.what) } else { self.busy() })
+    }
+
+    fn busy(&self) -> Error {
+        Error::Usage(format!("another thread is using the {}; use it from one at a time", self.what))
     }
 }
 
 pub fn call<R: Send>(py: Python, body: impl FnOnce() -> Result<R> + Send) -> PyResult<R> {
-    py.detach(body).map_err(|error| exception(py, error))
+    let (outcome, _pass) = py.detach(|| (with_default_floating_point(body), Pass::get_or_park()));
+    outcome.map_err(|error| with_default_floating_point(|| exception(py, error)))
 }
 
 pub fn exception(py: Python, error: Error) -> PyErr {
     let class = match &error {
-        Error::Interrupted => {
-            return RAISED.take().unwrap_or_else(|| pyo3::exceptions::PyKeyboardInterrupt::new_err(()));
-        }
+        Error::Interrupted => match RAISED.take() {
+            Some(raised) => return raised,
+            None => "Stopped",
+        },
         Error::Config(_) => "ConfigError",
         Error::Invalid(_) => "InvalidArgument",
         Error::Usage(_) => "UsageError",
@@ -122,6 +187,9 @@ pub fn timeout(seconds: Option<f64>) -> Result<Duration> {
 }
 
 fn is_interrupted() -> bool {
+    let Some(_pass) = Pass::get() else { return true };
+    let was_in_handler = IS_IN_HANDLER.replace(true);
     let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+    IS_IN_HANDLER.set(was_in_handler);
     raised.map(|raised| RAISED.set(Some(raised))).is_some()
 }

@@ -8,7 +8,7 @@ use slabwire::raw::{Collective, Parts, Pending, Raw};
 use slabwire::{ElementType, Error, Operation, Result, Status};
 
 use crate::arrays::{Values, View};
-use crate::calls::{Handle, Options, call, timeout};
+use crate::calls::{Handle, Options, Stopper, call, timeout};
 use crate::dtypes;
 
 /// Rank, tag and count.
@@ -16,27 +16,29 @@ type Envelope = (usize, u64, usize);
 
 /// Several threads may use it at once.
 #[pyclass(frozen)]
-pub struct Group(RwLock<Option<Raw>>);
+pub struct Group {
+    raw: RwLock<Option<Raw>>,
+    /// A subgroup has its parent's.
+    stopper: Stopper,
+    is_subgroup: bool,
+}
 
 #[pyclass(frozen)]
 pub struct Request(Handle<Pending>);
 
 impl Group {
     fn call<R: Send>(&self, py: Python, body: impl FnOnce(&Raw) -> Result<R> + Send) -> PyResult<R> {
-        call(py, || {
-            body(
-                self.0
-                    .read()
-                    .as_ref()
-                    .ok_or_else(|| Error::Usage("the group is closed; open another".into()))?,
-            )
-        })
+        call(py, || body(self.raw.read().as_ref().ok_or_else(|| self.stopper.closed("group"))?))
     }
 
+    /// Closing a subgroup stops nothing, since that would stop its parent too.
     fn take(&self) -> Result<Option<Raw>> {
-        let busy =
-            || Error::Usage("another thread is using the group; close it once that has returned".into());
-        Ok(self.0.try_write().ok_or_else(busy)?.take())
+        let guard = match self.is_subgroup {
+            true => self.raw.try_write(),
+            false => self.stopper.lock_to_close(|timeout| self.raw.try_write_for(timeout)),
+        };
+        let busy = || Error::Usage("another thread is using the group; call its `stop` first".into());
+        Ok(guard.ok_or_else(busy)?.take())
     }
 }
 
@@ -51,7 +53,9 @@ impl Group {
         seconds: Option<f64>,
     ) -> PyResult<Self> {
         let jobs = Vec::from_iter(jobs.iter().map(String::as_str));
-        call(py, || Raw::open(&file, &jobs, &options.0, timeout(seconds)?).map(|raw| Self(Some(raw).into())))
+        let stopper = Stopper::default();
+        let raw = call(py, || Raw::open(&file, &jobs, &options.stopped_by(&stopper), timeout(seconds)?))?;
+        Ok(Self { raw: Some(raw).into(), stopper, is_subgroup: false })
     }
 
     fn place(&self, py: Python) -> PyResult<(usize, usize)> {
@@ -63,7 +67,8 @@ impl Group {
     }
 
     fn subgroup(&self, py: Python, id: u64, ranks: Vec<usize>) -> PyResult<Option<Self>> {
-        self.call(py, |group| Ok(group.subgroup(id, &ranks)?.map(|raw| Self(Some(raw).into()))))
+        let raw = self.call(py, |group| group.subgroup(id, &ranks))?;
+        Ok(raw.map(|raw| Self { raw: Some(raw).into(), stopper: self.stopper.clone(), is_subgroup: true }))
     }
 
     fn isend(&self, array: &Bound<PyAny>, to: usize, tag: u64) -> PyResult<Request> {
@@ -120,6 +125,10 @@ impl Group {
         })
     }
 
+    fn stop(&self) {
+        self.stopper.stop();
+    }
+
     fn close(&self, py: Python, seconds: Option<f64>) -> PyResult<()> {
         call(py, || {
             timeout(seconds).and_then(|timeout| self.take()?.map_or(Ok(()), |group| group.close(timeout)))
@@ -133,7 +142,7 @@ impl Group {
 
 impl Request {
     fn new(pending: Pending) -> Self {
-        Self(Handle::new(pending, "request"))
+        Self(Handle::new(pending, "request", Stopper::default()))
     }
 }
 

@@ -3,6 +3,7 @@
 mod arrays;
 mod calls;
 mod dtypes;
+mod exiting;
 mod group;
 mod reader;
 mod selection;
@@ -14,6 +15,7 @@ mod _native {
     use crate::{
         arrays::{Array, Values, convert},
         calls::Options,
+        exiting::begin_exit,
         group::{Group, Request},
         reader::{Reader, Step},
         selection::{Distribution, Selection},

@@ -7,7 +7,7 @@ use pyo3::types::{PyDict, PyTuple};
 use slabwire::{Attribute, Variable};
 
 use crate::arrays::Array;
-use crate::calls::{Handle, Options, call, timeout};
+use crate::calls::{Handle, Options, Stopper, call, timeout};
 use crate::selection::Selection;
 
 /// Name, shape, dtype, whether it is static, and attributes.
@@ -23,8 +23,10 @@ pub struct Step(RwLock<slabwire::Step>);
 impl Reader {
     #[new]
     fn new(py: Python, file: PathBuf, source: &str, policy: &str, options: &Options) -> PyResult<Self> {
-        let reader = call(py, || slabwire::Reader::open(file, source, policy.parse()?, options.0.clone()))?;
-        Ok(Self(Handle::new(reader, "reader")))
+        let stopper = Stopper::default();
+        let reader =
+            call(py, || slabwire::Reader::open(file, source, policy.parse()?, options.stopped_by(&stopper)))?;
+        Ok(Self(Handle::new(reader, "reader", stopper)))
     }
 
     fn variables<'py>(&self, py: Python<'py>, seconds: Option<f64>) -> PyResult<Vec<Described<'py>>> {
@@ -72,12 +74,16 @@ impl Reader {
         self.0.call(py, |reader| reader.received_bytes())
     }
 
+    fn stop(&self) {
+        self.0.stopper.stop();
+    }
+
     fn close(&self, py: Python) -> PyResult<()> {
-        self.0.close(py, slabwire::Reader::close).map(drop)
+        self.0.stop_and_close(py, slabwire::Reader::close)
     }
 
     fn abort(&self, py: Python) -> PyResult<()> {
-        self.0.close(py, |_| Ok(())).map(drop)
+        self.0.stop_and_close(py, |_| Ok(()))
     }
 }
 

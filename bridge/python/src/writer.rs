@@ -4,7 +4,8 @@ use pyo3::prelude::*;
 use slabwire::{Attribute, Parameter};
 
 use crate::arrays::View;
-use crate::calls::{Handle, Options, call, timeout};
+use crate::calls::{Handle, Options, Stopper, call, timeout};
+use crate::exiting::Pass;
 use crate::selection::Distribution;
 
 /// Steps, skipped, spooled and void.
@@ -38,8 +39,9 @@ enum Place {
 impl Writer {
     #[new]
     fn new(py: Python, file: PathBuf, options: &Options) -> PyResult<Self> {
-        let writer = call(py, || slabwire::Writer::open(file, options.0.clone()))?;
-        Ok(Self(Handle::new(writer, "writer")))
+        let stopper = Stopper::default();
+        let writer = call(py, || slabwire::Writer::open(file, options.stopped_by(&stopper)))?;
+        Ok(Self(Handle::new(writer, "writer", stopper)))
     }
 
     fn describe(&self, py: Python, variable: &str, key: &str, value: Value) -> PyResult<()> {
@@ -57,11 +59,12 @@ impl Writer {
     /// `broadcast` returns rank 0's bytes.
     fn steer(&self, py: Python, broadcast: Py<PyAny>, seconds: Option<f64>) -> PyResult<Vec<Described>> {
         let mut raised = Ok(());
-        let share = |bytes: &mut [u8]| match Python::attach(|py| {
-            broadcast.call1(py, (&*bytes,))?.extract::<Vec<u8>>(py)
-        }) {
-            Ok(theirs) => bytes.iter_mut().zip(theirs).for_each(|(own, theirs)| *own = theirs),
-            Err(error) => raised = Err(error),
+        let share = |bytes: &mut [u8]| {
+            let Some(_pass) = Pass::get() else { return };
+            match Python::attach(|py| broadcast.call1(py, (&*bytes,))?.extract::<Vec<u8>>(py)) {
+                Ok(theirs) => bytes.iter_mut().zip(theirs).for_each(|(own, theirs)| *own = theirs),
+                Err(error) => raised = Err(error),
+            }
         };
         let outcome = self.0.call(py, |writer| {
             writer.steer(share, timeout(seconds)?)?;
@@ -118,7 +121,7 @@ impl Writer {
     }
 
     fn abort(&self, py: Python) -> PyResult<()> {
-        self.0.close(py, |_| Ok(())).map(drop)
+        self.0.stop_and_close(py, |_| Ok(()))
     }
 }
 

@@ -55,8 +55,8 @@ pub enum Error {
 
     /// A reader with the policy `all` has missed a step, and gets no more.
     #[error(
-        "job {job:?} ran out of memory for steps that this reader had not taken, from step {step}; \
-        name the reader in `keep_for`, raise the writer's `memory`, or use the policy \"latest\""
+        "job {job:?} has given up steps that this reader had not taken, from step {step}, since the reader was too far behind; \
+        name the reader in `keep_for`, raise the writer's `memory` and `linger`, or use the policy \"latest\""
     )]
     Overrun { job: String, step: u64 },
 
@@ -82,8 +82,8 @@ pub enum Error {
     #[error("{0}")]
     Network(String),
 
-    /// A binding's interrupt check ended a wait.
-    #[error("the wait was interrupted")]
+    /// The flag of [`Options::stopped_by`](crate::Options::stopped_by), or a binding's check for Ctrl-C, ended a wait.
+    #[error("the call was stopped, by another thread or by a signal")]
     Interrupted,
 
     /// A fault in Slabwire itself.

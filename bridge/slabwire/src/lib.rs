@@ -34,6 +34,7 @@ mod element;
 mod error;
 #[allow(missing_docs, reason = "what `raw` exports is for the bindings")]
 mod group;
+mod host;
 mod launcher;
 mod log;
 mod manifest;
@@ -84,6 +85,9 @@ pub mod raw {
     pub use crate::group::linked::{Contents, Heap, Kind, Sent};
     pub use crate::group::raw::{MESSAGES, Raw};
     pub use crate::group::{Arrival, Collective, Parts, Pending};
+    pub use crate::host::floating_point::with_default_floating_point;
+    pub use crate::host::standard_streams::StandardError;
+    pub use crate::host::threads::spawn;
     pub use crate::record::Conversion;
     pub use crate::record::rust::{Packing, Plain};
 }

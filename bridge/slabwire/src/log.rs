@@ -6,6 +6,8 @@ use tracing::Dispatch;
 use tracing::dispatcher::DefaultGuard;
 use tracing_subscriber::EnvFilter;
 
+use crate::host::standard_streams::StandardError;
+
 /// The target for what a user should see without asking, though nothing is wrong.
 pub(crate) const NOTICE: &str = "slabwire::notice";
 
@@ -15,7 +17,7 @@ static LOG: LazyLock<Dispatch> = LazyLock::new(|| {
     let filter = EnvFilter::new(std::env::var("SLABWIRE_LOG").unwrap_or_else(|_| DEFAULT_FILTER.to_owned()));
     tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(std::io::stderr)
+        .with_writer(|| StandardError)
         .log_internal_errors(false)
         .finish()
         .into()

@@ -96,6 +96,11 @@ pub(crate) enum Message {
     Paused(bool),
 }
 
+/// A writer's note in the directory: how the stream has ended for readers that may not have heard.
+/// Each reader is known by the number of its link to the writer's leader.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Farewells(pub Vec<(u64, Result<()>)>);
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Join {
     pub launch: String,
@@ -187,7 +192,8 @@ pub(crate) struct Demand {
     pub arrived: u64,
     /// Those below this are finished with.
     pub released: u64,
-    /// With `ack = "manual"`, the number of the step at which it would resume.
+    /// The number of the step at which it would resume, if that may lie before the first unreleased one:
+    /// with `ack = "manual"`, or after a step that it could not take.
     pub acked: Option<u64>,
 }
 
@@ -225,6 +231,8 @@ pub(crate) struct Progress {
     pub left: bool,
     /// Array bytes received so far, for `slabwire status`.
     pub bytes: u64,
+    /// The first offer that its user was not given. That step must stay kept, however far the job gets.
+    pub first_missed: Option<u64>,
 }
 
 /// Asks a writer rank for pieces of its blocks, packed end to end, in chunks that bear the ticket.

@@ -1,9 +1,12 @@
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use slabwire_link::Routing;
 
 use crate::coupling::Coupling;
+use crate::shared::Interruptions;
 use crate::{Error, Result, launcher};
 
 /// Bounds what a leader sets aside for a job before its ranks have joined.
@@ -16,7 +19,8 @@ pub struct Options {
     rank: Option<(usize, usize)>,
     launch: Option<String>,
     settings: Vec<(String, String)>,
-    pub(crate) interrupted: Option<fn() -> bool>,
+    pub(crate) interruptions: Interruptions,
+    ends_when_replaced: bool,
 }
 
 /// One process's place in a coupling.
@@ -33,7 +37,14 @@ pub(crate) struct Identity {
 impl Options {
     /// For a job of this name. Rank and size come from the launcher; without one, the job has one rank.
     pub fn new(job: &str) -> Self {
-        Self { job: job.to_owned(), rank: None, launch: None, settings: Vec::new(), interrupted: None }
+        Self {
+            job: job.to_owned(),
+            rank: None,
+            launch: None,
+            settings: Vec::new(),
+            interruptions: Interruptions::default(),
+            ends_when_replaced: false,
+        }
     }
 
     /// This process is `rank` of `size`.
@@ -52,13 +63,29 @@ impl Options {
         self
     }
 
+    /// Lets any thread stop the calls that wait. While `stop` is true, they fail with [`Error::Interrupted`] within a
+    /// tenth of a second. A `close` that begins afterwards runs as usual.
+    pub fn stopped_by(mut self, stop: Arc<AtomicBool>) -> Self {
+        self.interruptions.stop = Some(stop);
+        self
+    }
+
+    /// For a reader that opens the next run itself. As with `follow`, a silent run counts as lost as soon as another
+    /// has taken its name.
+    #[doc(hidden)]
+    pub fn ending_when_replaced(self) -> Self {
+        Self { ends_when_replaced: true, ..self }
+    }
+
     /// For bindings: every wait calls `interrupted` ten times a second, and ends when it returns true.
     #[doc(hidden)]
-    pub fn interrupted_by(self, interrupted: fn() -> bool) -> Self {
-        Self { interrupted: Some(interrupted), ..self }
+    pub fn interrupted_by(mut self, interrupted: fn() -> bool) -> Self {
+        self.interruptions.check = Some(interrupted);
+        self
     }
 
     pub(crate) fn resolve(&self, coupling_file: &Path, source: Option<&str>) -> Result<(Identity, Coupling)> {
+        crate::host::standard_streams::occupy_closed();
         for job in [Some(&*self.job), source].into_iter().flatten() {
             check_job_name(job).map_err(Error::Invalid)?;
         }
@@ -83,6 +110,7 @@ impl Options {
             Identity { job: self.job.clone(), source: source.map(str::to_owned), launch, rank, size };
         let mut coupling = Coupling::load(coupling_file, &self.settings)?;
         coupling.settings.ranks = size;
+        coupling.settings.ends_when_replaced = self.ends_when_replaced || coupling.settings.follow;
         if coupling.settings.routing == Routing::Hub && !coupling.settings.has_hub() {
             return Err(Error::Config("route = \"hub\" needs a hub; set `hub` or `via`".into()));
         }

@@ -9,7 +9,7 @@ use slabwire_link::{Chunk, Contact, LinkError, LinkId, News, Route};
 use tracing::warn;
 
 use crate::Error;
-use crate::message::{Join, Message};
+use crate::message::{Farewells, Join, Message};
 use crate::options::Identity;
 use crate::status::JobStatus;
 
@@ -49,11 +49,15 @@ pub(crate) enum Action {
         /// It is this job's own.
         near: bool,
         after_failure: bool,
+        /// The directory is to go on telling what becomes of that leader.
+        is_watched: bool,
     },
     /// With the peer's fault, or else in good order.
     Close(LinkId, Option<LinkError>),
     List(String),
     Unlist,
+    /// Replaces what this job has left in the directory.
+    LeaveNote(Farewells),
 }
 
 /// What a peer sent that it should not have. Its link is closed, and nothing else comes of it.
@@ -233,6 +237,10 @@ impl<R: Rank, L: Leader> Process<R, L> {
         (std::mem::take(&mut out.actions), out.alarm.take())
     }
 
+    pub fn listing_name(&self) -> String {
+        self.identity.listing()
+    }
+
     /// A name that the ranks of this launch share, if there are several.
     pub fn launch_name(&self) -> Option<String> {
         let Identity { launch, size, .. } = &self.identity;
@@ -270,6 +278,7 @@ impl<R: Rank, L: Leader> Process<R, L> {
                     (None, Message::AskStatus) => {
                         out.send(link, Message::Status(Box::new(roster.leader.status())));
                         out.close(link);
+                        return roster.leader.on_input(Input::Closed(link, LinkError::Finished), now, out);
                     }
                     (None, message) => {
                         return roster.leader.on_input(Input::Message(link, message), now, out);
@@ -408,8 +417,22 @@ impl Outbox {
 
     pub fn find(&mut self, names: Vec<String>, near: bool, after_failure: bool) -> LinkId {
         self.links += 1;
-        self.actions.push(Action::Find { link: LinkId(self.links), names, near, after_failure });
+        self.actions.push(Action::Find {
+            link: LinkId(self.links),
+            names,
+            near,
+            after_failure,
+            is_watched: false,
+        });
         LinkId(self.links)
+    }
+
+    /// As `find`, for the leader of a job that this one reads from.
+    pub fn find_source(&mut self, names: Vec<String>, after_failure: bool) -> LinkId {
+        self.links += 1;
+        let link = LinkId(self.links);
+        self.actions.push(Action::Find { link, names, near: false, after_failure, is_watched: true });
+        link
     }
 
     /// Whether `deadline` has come. If not, the process is polled again when it does.

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::coupling::Coupling;
 use crate::options::Identity;
 use crate::process::Process;
-use crate::shared::Shared;
+use crate::shared::{Interruptions, Shared};
 use crate::shell::Background;
 use crate::steering::Order;
 use crate::{Error, Options, Result, Selection, Variable};
@@ -51,7 +51,7 @@ struct Opening {
     identity: Identity,
     coupling: Coupling,
     policy: Policy,
-    interrupted: Option<fn() -> bool>,
+    interruptions: Interruptions,
     runs: u64,
 }
 
@@ -63,7 +63,7 @@ impl Opening {
         let (source, settings) = (identity.source.as_deref().unwrap_or_default(), &self.coupling.settings);
         let mut intake = Intake::new(&identity, source, settings);
         let after = previous.and_then(|previous| previous.lock().hand_over(&mut intake));
-        let shared = Arc::new(Shared::new(intake, self.interrupted));
+        let shared = Arc::new(Shared::new(intake, self.interruptions.clone()));
         self.runs += 1;
         let leader = || ReaderLeader::new(&identity, source, self.policy, after, settings);
         Background::start(self.coupling.clone(), shared.clone(), |contact| {
@@ -81,7 +81,8 @@ impl Reader {
         options: Options,
     ) -> Result<Self> {
         let (identity, coupling) = options.resolve(coupling_file.as_ref(), Some(source))?;
-        let mut opening = Opening { identity, coupling, policy, interrupted: options.interrupted, runs: 0 };
+        let mut opening =
+            Opening { identity, coupling, policy, interruptions: options.interruptions, runs: 0 };
         Ok(Self { background: opening.start(None)?, previous: None, opening })
     }
 
@@ -114,22 +115,26 @@ impl Reader {
 
     /// Releases the previous step, and waits for one that every rank holds. `None` means that the writer has
     /// closed. After [`Error::Timeout`], [`Error::StepVoid`] and [`Error::TooLarge`] the reader can go on.
+    /// A step that could not be taken is never released: for a `keep_for` reader, it and all later ones stay kept until
+    /// the reader is opened again.
     ///
     /// With the setting `follow`, the end or loss of a run is passed over, and it waits for the next run.
     pub fn next(&mut self, timeout: Duration) -> Result<Option<Step>> {
         let start = std::time::Instant::now();
         loop {
             let shared = self.shared()?.clone();
+            shared.check_stop()?;
             shared.lock().ask();
             shared.wake_background();
             let left = timeout.saturating_sub(start.elapsed());
             let delivery = shared.wait(left, |intake| intake.take(shared.now()), Intake::waiting_for);
             // Taking a step has made room for another.
             shared.wake_background();
-            let Opening { identity, coupling, .. } = &self.opening;
+            let Opening { identity, coupling, policy, .. } = &self.opening;
             match delivery {
                 Ok(None) if coupling.settings.follow => {}
                 Err(Error::PeerLost { job, .. }) if coupling.settings.follow && job != identity.job => {}
+                Err(Error::Undelivered { .. }) if coupling.settings.follow && *policy == Policy::Latest => {}
                 Err(Error::Timeout { waiting_for, .. }) => {
                     return Err(Error::Timeout { waiting_for, after: timeout });
                 }
@@ -181,7 +186,7 @@ impl Reader {
         Ok(self.shared()?.lock().received_bytes())
     }
 
-    /// Releases the last step and leaves. The job's other ranks can read on, so rank 0, which keeps their
+    /// Releases the last step, unless a part of it could not be had, and leaves. The job's other ranks can read on, so rank 0, which keeps their
     /// books, waits until they are done, for at most `linger` or 10 s, whichever is longer.
     pub fn close(self) -> Result<()> {
         self.shared()?;

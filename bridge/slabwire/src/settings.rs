@@ -77,6 +77,8 @@ pub(crate) struct Settings {
     pub spool_limit: u64,
     pub acks_by_hand: bool,
     pub follow: bool,
+    /// Not a setting: the reader gives up a silent run as soon as another has taken its name.
+    pub ends_when_replaced: bool,
     pub resumed: Option<Resumed>,
     pub wait_when_full: bool,
     pub full_timeout: Duration,
@@ -119,6 +121,7 @@ impl Default for Settings {
             spool_limit: 64 << 30,
             acks_by_hand: false,
             follow: false,
+            ends_when_replaced: false,
             resumed: None,
             interface: None,
             memory: None,

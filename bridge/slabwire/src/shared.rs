@@ -1,5 +1,6 @@
 //! The state that the user's thread and the background thread share, and how each waits for the other.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -9,8 +10,17 @@ use tokio::sync::Notify;
 use crate::process::Time;
 use crate::{Error, Result};
 
-/// How soon Ctrl-C is answered.
+/// How soon Ctrl-C is answered, or a stop from another thread.
 const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
+
+/// What may end a wait before its time.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Interruptions {
+    /// Another thread sets it.
+    pub stop: Option<Arc<AtomicBool>>,
+    /// A binding's check for Ctrl-C.
+    pub check: Option<fn() -> bool>,
+}
 
 #[derive(Debug)]
 pub(crate) struct Shared<S> {
@@ -20,11 +30,13 @@ pub(crate) struct Shared<S> {
     stopped: AtomicBool,
     opened: Instant,
     pid: u32,
-    interrupted: Option<fn() -> bool>,
+    interruptions: Interruptions,
+    /// A stop that came before `close` does not cut it short.
+    ignores_stop: AtomicBool,
 }
 
 impl<S> Shared<S> {
-    pub fn new(state: S, interrupted: Option<fn() -> bool>) -> Self {
+    pub fn new(state: S, interruptions: Interruptions) -> Self {
         Self {
             state: Mutex::new(state),
             for_user: Condvar::new(),
@@ -32,12 +44,30 @@ impl<S> Shared<S> {
             stopped: AtomicBool::new(false),
             opened: Instant::now(),
             pid: std::process::id(),
-            interrupted,
+            interruptions,
+            ignores_stop: AtomicBool::new(false),
         }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, S> {
         self.state.lock()
+    }
+
+    pub fn can_lock_within(&self, timeout: Duration) -> bool {
+        self.state.try_lock_for(timeout).is_some()
+    }
+
+    /// Fails if another thread has asked the user's calls to stop.
+    pub fn check_stop(&self) -> Result<()> {
+        let is_set = self.interruptions.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed));
+        if is_set && !self.ignores_stop.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// Lets a handle that has been stopped still close in good order.
+    pub fn begin_closing(&self) {
+        if self.check_stop().is_err() {
+            self.ignores_stop.store(true, Ordering::Relaxed);
+        }
     }
 
     pub fn now(&self) -> Time {
@@ -106,19 +136,20 @@ impl<S> Shared<S> {
             if self.is_stopped() {
                 return Err(Error::Internal("the background thread has ended".into()));
             }
+            self.check_stop()?;
             let waited = start.elapsed();
             if waited >= timeout {
                 return Err(Error::Timeout { waiting_for: waiting_for(&state), after: timeout });
             }
-            match self.interrupted {
-                Some(interrupted) if waited >= next_check => {
-                    next_check = waited + INTERRUPT_CHECK;
-                    if MutexGuard::unlocked(&mut state, interrupted) {
-                        return Err(Error::Interrupted);
-                    }
-                }
-                Some(_) => drop(self.for_user.wait_for(&mut state, timeout.min(next_check) - waited)),
-                None => drop(self.for_user.wait_for(&mut state, timeout - waited)),
+            let Interruptions { stop, check } = &self.interruptions;
+            if stop.is_none() && check.is_none() {
+                self.for_user.wait_for(&mut state, timeout - waited);
+            } else if waited < next_check {
+                self.for_user.wait_for(&mut state, timeout.min(next_check) - waited);
+            } else if check.is_some_and(|check| MutexGuard::unlocked(&mut state, check)) {
+                return Err(Error::Interrupted);
+            } else {
+                next_check = waited + INTERRUPT_CHECK;
             }
         }
     }

@@ -2,21 +2,24 @@
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
-use nix::sched::{CpuSet, sched_setaffinity};
-use nix::unistd::Pid;
 use slabwire_link::{Contact, Directory, Endpoint, Event, LinkId, News, Switchboard, codec};
 use tokio::runtime::Runtime;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 use crate::coupling::Coupling;
+use crate::host::threads;
 use crate::process::{Action, Data, Input, Leader, Process, Rank};
 use crate::shared::Shared;
-use crate::{Error, FOREVER, Result, log};
+use crate::{Error, FOREVER, Result};
 
 /// Inputs taken between two polls. More share a poll's cost; fewer keep answers prompt.
 const BATCH: usize = 256;
+
+/// The longest that a process's end waits for the file system to take its note.
+const NOTE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The user's hold on a background thread. Dropping it waits for the thread, which must have been told to end.
 #[derive(Debug)]
@@ -31,6 +34,11 @@ struct Shell {
     launch_name: Option<String>,
     /// The tasks that hold the job's listing.
     listing: JoinSet<()>,
+    /// The task that keeps an eye on the listing of the job that this one reads from.
+    watching: JoinSet<()>,
+    /// The newest note for the directory, and the task that leaves it there, once there is one.
+    notes: Option<(watch::Sender<Vec<u8>>, JoinSet<()>)>,
+    listing_name: String,
     news: mpsc::Sender<News>,
 }
 
@@ -40,36 +48,22 @@ struct StopOnExit<S>(Arc<Shared<S>>);
 /// One thread for the links, and one more while a file or a host name is looked up.
 pub(crate) fn runtime() -> Result<Runtime> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
-    builder.enable_all().max_blocking_threads(1).thread_name("slabwire-lookup").build().map_err(cannot_start)
+    builder.enable_all().max_blocking_threads(1).thread_name("slabwire-lookup");
+    builder.thread_stack_size(threads::stack_size()).build().map_err(threads::cannot_start)
 }
 
-/// Starts one of the library's threads on `cpus`, or with none where its caller may run.
-pub(crate) fn spawn(
-    name: &str,
-    cpus: &[usize],
-    work: impl FnOnce() + Send + 'static,
-) -> Result<JoinHandle<()>> {
-    let mut set = CpuSet::new();
-    let wanted = cpus.iter().try_for_each(|&cpu| set.set(cpu)).map(|()| (!cpus.is_empty()).then_some(set));
-    let (placed, outcome) = std::sync::mpsc::sync_channel(1);
-    let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
-        let outcome =
-            wanted.and_then(|set| set.map_or(Ok(()), |set| sched_setaffinity(Pid::from_raw(0), &set)));
-        if placed.send(outcome).is_ok() && outcome.is_ok() {
-            work();
-        }
-    });
-    let thread = thread.map_err(cannot_start)?;
-    match outcome.recv() {
-        Ok(Err(_)) => Err(Error::Config(format!(
-            "thread_cpus = {cpus:?} names no CPU that this job may use; choose from those that the scheduler gave it"
-        ))),
-        _ => Ok(thread),
-    }
+/// Opens this process's sockets. Nothing is sent yet.
+fn set_up(coupling: &Coupling) -> Result<(Runtime, Endpoint)> {
+    // tokio panics if it cannot start the thread for lookups, so this finds out first whether there is room for it.
+    let _ = threads::spawn("slabwire-lookup", &[], || {})?.join();
+    let runtime = runtime()?;
+    let endpoint = runtime.block_on(async { coupling.bind() })?;
+    Ok((runtime, endpoint))
 }
 
 impl<S: Send + 'static> Background<S> {
-    /// Opens the socket on the caller's thread, so that a bad `interface` fails here. Nothing is sent yet.
+    /// Waits until the thread has its sockets, so that a bad `interface` fails here. The caller's stack may be too
+    /// small to make the keys on.
     pub fn start<R, L>(
         coupling: Coupling,
         shared: Arc<Shared<S>>,
@@ -79,33 +73,31 @@ impl<S: Send + 'static> Background<S> {
         R: Rank + Send + 'static,
         L: Leader + Send + 'static,
     {
-        let runtime = runtime()?;
-        let bound = {
-            let _within = runtime.enter();
-            coupling.bind()
-        };
-        let endpoint = match bound {
-            Ok(endpoint) => endpoint,
-            Err(error) => {
-                // Dropping a runtime would panic if the caller is in one of its own.
-                runtime.shutdown_background();
-                return Err(error);
-            }
-        };
-        let process = process(endpoint.contact().clone());
+        let (report, reported) = std::sync::mpsc::sync_channel(1);
+        let (hand_over, handed_over) = std::sync::mpsc::sync_channel(1);
         let guard = StopOnExit(shared.clone());
-        let thread = spawn("slabwire", &coupling.settings.thread_cpus.clone(), move || {
-            let _log = log::enter();
-            runtime.block_on(run(coupling, endpoint, process, &guard.0));
+        let thread = threads::spawn("slabwire", &coupling.settings.thread_cpus.clone(), move || {
+            let (runtime, endpoint) = match set_up(&coupling) {
+                Ok(parts) => parts,
+                Err(error) => return drop(report.send(Err(error))),
+            };
+            let _ = report.send(Ok(endpoint.contact().clone()));
+            if let Ok(process) = handed_over.recv() {
+                runtime.block_on(run(coupling, endpoint, process, &guard.0));
+            }
             // A stuck name server must not hold up the program's exit.
             runtime.shutdown_background();
             drop(guard);
-        });
-        Ok(Self { shared, thread: Some(thread?) })
+        })?;
+        let contact =
+            reported.recv().map_err(|_| Error::Internal("the background thread has ended".into()))??;
+        let _ = hand_over.send(Box::new(process(contact)));
+        Ok(Self { shared, thread: Some(thread) })
     }
 
     /// Waits for the thread to end by itself, which its machines bound by `linger`.
     pub fn wait_for_end(&self) -> Result<()> {
+        self.shared.begin_closing();
         self.shared.wake_background();
         self.shared.wait(FOREVER, |_| self.shared.is_stopped().then_some(Ok(())), |_| String::new())
     }
@@ -132,14 +124,22 @@ impl<S> Drop for StopOnExit<S> {
 async fn run<S>(
     coupling: Coupling,
     endpoint: Endpoint,
-    mut process: Process<impl Rank, impl Leader>,
+    mut process: Box<Process<impl Rank, impl Leader>>,
     shared: &Shared<S>,
 ) {
     // News comes a few times a second at most, and is taken as it comes.
     let (news, mut heard) = mpsc::channel(64);
     let switchboard = Switchboard::new(&endpoint);
-    let mut shell =
-        Shell { coupling, switchboard, launch_name: process.launch_name(), listing: JoinSet::new(), news };
+    let mut shell = Shell {
+        coupling,
+        switchboard,
+        launch_name: process.launch_name(),
+        listing: JoinSet::new(),
+        watching: JoinSet::new(),
+        notes: None,
+        listing_name: process.listing_name(),
+        news,
+    };
     loop {
         let (actions, alarm) = process.poll(shared.now());
         for action in actions {
@@ -162,6 +162,11 @@ async fn run<S>(
         }
     }
     shell.listing.shutdown().await;
+    shell.watching.shutdown().await;
+    if let Some((newest, mut leaving)) = shell.notes {
+        drop(newest);
+        let _ = tokio::time::timeout(NOTE_PATIENCE, leaving.join_next()).await;
+    }
     shell.switchboard.finish().await;
 }
 
@@ -193,13 +198,26 @@ impl Shell {
             Action::Dial(link, contact, near) => {
                 self.switchboard.open(link, near, std::future::ready(Ok(contact)))
             }
-            Action::Find { link, names, near, after_failure } => {
+            Action::Find { link, names, near, after_failure, is_watched } => {
                 let listed = self.directory().find(names, after_failure, self.teller());
                 let posted =
                     self.launch_name.clone().filter(|_| near).map(|name| self.directory().find_posted(name));
+                let (report, reported) = oneshot::channel();
+                if is_watched {
+                    let (directory, tell) = (self.directory(), self.teller());
+                    self.watching.shutdown().await;
+                    self.watching.spawn(async move {
+                        if let Ok(listing) = reported.await {
+                            directory.watch(listing, tell).await;
+                        }
+                    });
+                }
                 self.switchboard.open(link, near, async move {
                     tokio::select! {
-                        found = listed => found,
+                        found = listed => found.map(|listing| {
+                            let _ = report.send(listing.clone());
+                            listing.contact
+                        }),
                         Some(contact) = async { Some(posted?.await) } => Ok(contact),
                     }
                 });
@@ -212,6 +230,15 @@ impl Shell {
                 }
             }
             Action::Unlist => self.listing.shutdown().await,
+            Action::LeaveNote(farewells) => match &self.notes {
+                Some((newest, _)) => drop(newest.send_replace(codec::encode(&farewells))),
+                None => {
+                    let (newest, notes) = watch::channel(codec::encode(&farewells));
+                    let mut leaving = JoinSet::new();
+                    leaving.spawn(self.directory().leave_notes(self.listing_name.clone(), notes));
+                    self.notes = Some((newest, leaving));
+                }
+            },
         }
     }
 
@@ -223,8 +250,4 @@ impl Shell {
         let news = self.news.clone();
         move |item| drop(news.try_send(item))
     }
-}
-
-fn cannot_start(error: std::io::Error) -> Error {
-    Error::Network(format!("cannot start the background thread ({error}); check `ulimit -u` and `ulimit -n`"))
 }

@@ -1,3 +1,5 @@
+mod abort;
+mod departures;
 pub(crate) mod draft;
 mod follower;
 mod helm;
@@ -17,14 +19,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::coupling::Coupling;
+use crate::host::{exit, threads};
 use crate::manifest::Kind;
 use crate::options::Identity;
 use crate::process::Process;
 use crate::settings::Settings;
-use crate::shared::Shared;
-use crate::shell::{self, Background};
-use crate::spool::spooler;
+use crate::shared::{Interruptions, Shared};
+use crate::shell::Background;
+use crate::spool::spooler::{self, SpoolThread};
 use crate::{Attribute, Block, Distribution, Error, Options, Result, log};
+use abort::Abort;
 use draft::{Copied, Draft, Place, Put};
 use leader::WriterLeader;
 use narrowing::Narrowed;
@@ -34,7 +38,8 @@ use store::Store;
 /// One rank's end of a stream of steps.
 ///
 /// No call but [`close`](Self::close) and [`steer`](Self::steer) communicates or is collective, and no other waits unless
-/// `keep_for` is set and the memory is full. Dropping a writer that was not closed aborts its job's run.
+/// `keep_for` is set and the memory is full. Dropping a writer that was not closed aborts its job's run,
+/// and so does the program's exit. It then says on standard error what it gave up, and puts kept steps into the spool.
 #[derive(Debug)]
 pub struct Writer {
     rank: usize,
@@ -43,6 +48,7 @@ pub struct Writer {
     has_given_notice: bool,
     background: Background<Store>,
     spooler: Option<std::thread::JoinHandle<()>>,
+    abort: Arc<Abort>,
     narrowed: Vec<Narrowed>,
 }
 
@@ -78,25 +84,29 @@ impl Writer {
             own.settings.retains_all = true;
             narrowed.push(Narrowed::new(
                 narrowing,
-                Self::start(Identity { job, ..identity.clone() }, own, options.interrupted)?,
+                Self::start(Identity { job, ..identity.clone() }, own, options.interruptions.clone())?,
             ));
         }
-        let mut writer = Self::start(identity, coupling, options.interrupted)?;
+        let mut writer = Self::start(identity, coupling, options.interruptions)?;
         writer.narrowed = narrowed;
         Ok(writer)
     }
 
-    fn start(identity: Identity, coupling: Coupling, interrupted: Option<fn() -> bool>) -> Result<Self> {
+    fn start(identity: Identity, coupling: Coupling, interruptions: Interruptions) -> Result<Self> {
         let settings = coupling.settings.clone();
-        let shared = Arc::new(Shared::new(Store::new(settings.clone()), interrupted));
+        let shared = Arc::new(Shared::new(Store::new(settings.clone()), interruptions));
         let rank = WriterRank::new(&identity, &settings, shared.clone());
         let background = Background::start(coupling, shared.clone(), |contact| {
             Process::new(identity.clone(), contact, rank, || WriterLeader::new(&identity, &settings))
         })?;
         let (spool, limit) =
             (settings.spool.clone().filter(|_| shared.lock().has_spool()), settings.spool_limit);
+        let is_replay = settings.resumed.is_some();
+        let abort = Arc::new(Abort { identity: identity.clone(), store: shared.clone(), is_replay });
+        exit::register(&abort);
         let mut writer = Self {
             rank: identity.rank,
+            abort,
             draft: Draft::default(),
             settings,
             has_given_notice: false,
@@ -105,8 +115,9 @@ impl Writer {
             narrowed: Vec::new(),
         };
         if let Some(spool) = spool {
-            let work = move || spooler::run(&shared, identity, spool, limit);
-            writer.spooler = Some(shell::spawn("slabwire-spool", &writer.settings.thread_cpus, work)?);
+            let thread = SpoolThread(shared);
+            let work = move || spooler::run(thread, identity, spool, limit);
+            writer.spooler = Some(threads::spawn("slabwire-spool", &writer.settings.thread_cpus, work)?);
         }
         Ok(writer)
     }
@@ -203,6 +214,8 @@ impl Writer {
         streams.insert(0, self);
         for shared in streams.iter().map(|stream| &stream.background.shared) {
             shared.lock().close(shared.now());
+            // The spool's thread waits as a user does.
+            shared.wake_user();
             shared.wake_background();
         }
         let summaries = streams
@@ -240,7 +253,7 @@ impl Writer {
     }
 
     fn cancel_step(&mut self) {
-        self.draft.cancel(&self.background.shared);
+        self.draft.cancel();
         self.narrowed.iter_mut().for_each(|narrowed| narrowed.writer.cancel_step());
     }
 
@@ -253,34 +266,27 @@ impl Writer {
         place: Place,
     ) -> Result<()> {
         draft::check_name("a variable", name)?;
-        let (put, mut own, mut others) = (Put { kind, name, block, shape, place }, Vec::new(), Vec::new());
-        let outcome = match self.draft.sieve().filter(|_| kind != Kind::Static) {
-            Some(wanted) => self.sift(put, &wanted, &mut own),
-            None => self.copy(put).map(|copied| own.push(copied)),
+        let put = Put { kind, name, block, shape, place };
+        let own = match self.draft.sieve().filter(|_| kind != Kind::Static) {
+            Some(wanted) => self.sift(put, &wanted)?,
+            None => vec![self.copy(put)?],
         };
-        let outcome = outcome.and_then(|()| {
-            self.narrowed
-                .iter_mut()
-                .try_for_each(|narrowed| narrowed.copy(put).map(|copied| others.push(copied)))
-        });
-        // Every stream takes the block, or none does.
-        own.into_iter().try_for_each(|copied| self.settle(copied, outcome.is_ok()))?;
+        let others =
+            self.narrowed.iter_mut().map(|narrowed| narrowed.copy(put)).collect::<Result<Vec<_>>>()?;
+        // Every stream has its copy by now, so all take the block, or none does.
+        own.into_iter().try_for_each(|copied| self.add(copied))?;
         for (narrowed, copied) in self.narrowed.iter_mut().zip(others) {
-            copied.map_or(Ok(()), |copied| narrowed.writer.settle(copied, outcome.is_ok()))?;
+            copied.map_or(Ok(()), |copied| narrowed.writer.add(copied))?;
         }
-        outcome
+        Ok(())
     }
 
     fn copy(&mut self, put: Put) -> Result<Copied> {
         self.with_room(|draft, store| draft.copy(store, put))
     }
 
-    fn settle(&mut self, copied: Copied, is_taken: bool) -> Result<()> {
-        if is_taken {
-            return self.draft.add(&self.background.shared, copied);
-        }
-        copied.give_back(&self.background.shared);
-        Ok(())
+    fn add(&mut self, copied: Copied) -> Result<()> {
+        self.draft.add(&self.background.shared, copied)
     }
 
     fn finish_step(&mut self, whole: bool) -> Result<()> {
@@ -330,12 +336,13 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        if self.background.shared.check_process().is_ok() {
-            self.background.shared.lock().abort();
-            self.background.shared.wake_user();
-            self.spooler.take().map(std::thread::JoinHandle::join);
+        self.narrowed.iter().for_each(|narrowed| narrowed.writer.abort.begin());
+        self.abort.begin();
+        self.abort.finish();
+        match self.background.shared.check_process() {
+            Ok(()) => drop(self.spooler.take().map(std::thread::JoinHandle::join)),
+            // In a forked child, the thread does not exist.
+            Err(_) => std::mem::forget(self.spooler.take()),
         }
-        // In a forked child, the thread does not exist.
-        std::mem::forget(self.spooler.take());
     }
 }

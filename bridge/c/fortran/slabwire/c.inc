@@ -6,7 +6,8 @@ module slabwire_constants
     SLABWIRE_INVALID = 4, SLABWIRE_USAGE = 5, SLABWIRE_UNKNOWN_VARIABLE = 6, SLABWIRE_TOO_LARGE = 7, &
     SLABWIRE_FULL = 8, SLABWIRE_STEP_GONE = 9, SLABWIRE_STEP_VOID = 10, SLABWIRE_OVERRUN = 11, &
     SLABWIRE_PEER_LOST = 12, SLABWIRE_UNDELIVERED = 13, SLABWIRE_DUPLICATE = 14, SLABWIRE_REFUSED = 15, &
-    SLABWIRE_NETWORK = 16, SLABWIRE_INTERNAL = 17, SLABWIRE_SPOOL = 18, SLABWIRE_MISMATCH = 19
+    SLABWIRE_NETWORK = 16, SLABWIRE_INTERNAL = 17, SLABWIRE_SPOOL = 18, SLABWIRE_MISMATCH = 19, &
+    SLABWIRE_STOPPED = 20
   integer, parameter :: SLABWIRE_BOOL = 1, SLABWIRE_INT8 = 2, SLABWIRE_INT16 = 3, SLABWIRE_INT32 = 4, &
     SLABWIRE_INT64 = 5, SLABWIRE_UINT8 = 6, SLABWIRE_UINT16 = 7, SLABWIRE_UINT32 = 8, SLABWIRE_UINT64 = 9, &
     SLABWIRE_FLOAT = 10, SLABWIRE_DOUBLE = 11, SLABWIRE_FLOAT_COMPLEX = 12, SLABWIRE_DOUBLE_COMPLEX = 13
@@ -71,6 +72,16 @@ module slabwire_c
       type(c_ptr), value :: to, from
       integer(c_size_t), value :: bytes
     end subroutine
+
+    real(c_double) function c_from_real(value) bind(c, name="slabwire_fortran_from_real")
+      import
+      real(c_float), value :: value
+    end function
+
+    real(c_double) function c_from_integer(value) bind(c, name="slabwire_fortran_from_integer")
+      import
+      integer(c_int64_t), value :: value
+    end function
 
     type(c_ptr) function c_message() bind(c, name="slabwire_message")
       import

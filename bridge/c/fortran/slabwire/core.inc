@@ -3,10 +3,12 @@
 module slabwire_core
   use slabwire_c
   use slabwire_constants
-  use, intrinsic :: ieee_arithmetic, only: ieee_value, ieee_quiet_nan
   implicit none
 
   integer(c_int64_t), parameter :: unfit = -huge(0_c_int64_t)
+
+  !> The bits of a quiet NaN. The module does no arithmetic on reals, so that it trips no trap and sets no flag.
+  integer(c_int64_t), protected :: nan_bits = shiftl(4095_c_int64_t, 51)
 
   interface
     !> A random launch id, for one rank to draw and hand to the others.
@@ -66,6 +68,10 @@ contains
     end select
   end function
 
+  real(c_double) function nan()
+    nan = transfer(nan_bits, nan)
+  end function
+
   !> A real or an integer of kind 4 or 8. Absent, it is `default`, and of any other type NaN.
   real(c_double) function number(value, default)
     class(*), intent(in), optional :: value
@@ -73,11 +79,11 @@ contains
     number = default
     if (.not. present(value)) return
     select type (value)
-    type is (real(c_float)); number = value
+    type is (real(c_float)); number = c_from_real(value)
     type is (real(c_double)); number = value
     class default
-      number = real(wide_one(value), c_double)
-      if (wide_one(value) == unfit) number = ieee_value(number, ieee_quiet_nan)
+      number = c_from_integer(wide_one(value))
+      if (wide_one(value) == unfit) number = nan()
     end select
   end function
 

@@ -30,6 +30,10 @@ module slabwire_messages
     module procedure close_group
   end interface
 
+  interface slabwire_stop
+    module procedure stop_group
+  end interface
+
   interface slabwire_abort
     module procedure abort_group
   end interface
@@ -72,6 +76,11 @@ module slabwire_messages
       import
       type(c_ptr), intent(inout) :: group
       real(c_double), value :: timeout
+    end function
+
+    integer(c_int) function c_group_stop(group) bind(c, name="slabwire_group_stop")
+      import
+      type(c_ptr), value :: group
     end function
 
     integer(c_int) function c_group_abort(group) bind(c, name="slabwire_group_abort")
@@ -193,6 +202,13 @@ contains
     integer, intent(out) :: ierr
     class(*), intent(in), optional :: timeout
     ierr = c_group_close(group%handle, number(timeout, forever))
+  end subroutine
+
+  !> Any thread may call this. A call that waits ends with SLABWIRE_STOPPED. Then close the group as usual.
+  subroutine stop_group(group, ierr)
+    type(slabwire_group), intent(in) :: group
+    integer, intent(out) :: ierr
+    ierr = c_group_stop(group%handle)
   end subroutine
 
   subroutine abort_group(group, ierr)

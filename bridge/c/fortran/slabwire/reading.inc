@@ -51,6 +51,10 @@ module slabwire_reading
     module procedure abort_reader
   end interface
 
+  interface slabwire_stop
+    module procedure stop_reader
+  end interface
+
   abstract interface
     integer(c_int) function c_ending(reader) bind(c)
       import
@@ -62,6 +66,11 @@ module slabwire_reading
   procedure(c_ending), bind(c, name="slabwire_reader_abort") :: c_reader_abort
 
   interface
+    integer(c_int) function c_reader_stop(reader) bind(c, name="slabwire_reader_stop")
+      import
+      type(c_ptr), value :: reader
+    end function
+
     integer(c_int) function c_reader_open(reader, file, job, source, policy, place, settings) &
       bind(c, name="slabwire_reader_open")
       import
@@ -301,6 +310,13 @@ contains
   end subroutine
 
   !> Leaves at once, and does not release the current step.
+  !> Any thread may call this. A call that waits ends with SLABWIRE_STOPPED. Then close the reader as usual.
+  subroutine stop_reader(reader, ierr)
+    type(slabwire_reader), intent(in) :: reader
+    integer, intent(out) :: ierr
+    ierr = c_reader_stop(reader%handle)
+  end subroutine
+
   subroutine abort_reader(reader, ierr)
     type(slabwire_reader), intent(inout) :: reader
     integer, intent(out) :: ierr

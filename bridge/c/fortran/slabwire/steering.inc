@@ -52,6 +52,14 @@ module slabwire_steering
       real(c_double), intent(out) :: value
     end function
 
+    integer(c_int) function c_store(name, value, type, place) bind(c, name="slabwire_fortran_store")
+      import
+      character(kind=c_char), intent(in) :: name(*)
+      real(c_double), value :: value
+      integer(c_int), value :: type
+      type(c_ptr), value :: place
+    end function
+
     integer(c_int) function c_parameters(reader, list, count) bind(c, name="slabwire_parameters")
       import
       type(c_ptr), value :: reader
@@ -82,14 +90,12 @@ contains
     class(*), intent(in) :: value
     integer, intent(out) :: ierr
     class(*), intent(in), optional :: low, high
-    real(c_double) :: none
     integer(c_int) :: type
-    none = ieee_value(none, ieee_quiet_nan)
     type = merge(SLABWIRE_INT64, SLABWIRE_DOUBLE, is_integer(value))
     select type (value)
     type is (logical); type = SLABWIRE_BOOL
     end select
-    ierr = c_declare(writer%handle, to_c(name), type, as_number(value), number(low, none), number(high, none))
+    ierr = c_declare(writer%handle, to_c(name), type, as_number(value), number(low, nan()), number(high, nan()))
   end subroutine
 
   !> Takes up readers' changes, and waits while one has paused the run. This is for a job of one rank; see
@@ -110,17 +116,20 @@ contains
   subroutine slabwire_value_of(writer, name, value, ierr)
     type(slabwire_writer), intent(in) :: writer
     character(*), intent(in) :: name
-    class(*), intent(inout) :: value
+    class(*), intent(inout), target :: value
     integer, intent(out) :: ierr
     real(c_double) :: found
+    logical(c_bool), target :: is_on
     ierr = c_value_of(writer%handle, to_c(name), found)
     if (ierr /= SLABWIRE_OK) return
     select type (value)
     type is (real(c_double)); value = found
-    type is (real(c_float)); value = real(found, c_float)
-    type is (integer(c_int32_t)); value = nint(found, c_int32_t)
-    type is (integer(c_int64_t)); value = nint(found, c_int64_t)
-    type is (logical); value = abs(found) > 0
+    type is (real(c_float)); ierr = c_store(to_c(name), found, SLABWIRE_FLOAT, c_loc(value))
+    type is (integer(c_int32_t)); ierr = c_store(to_c(name), found, SLABWIRE_INT32, c_loc(value))
+    type is (integer(c_int64_t)); ierr = c_store(to_c(name), found, SLABWIRE_INT64, c_loc(value))
+    type is (logical)
+      ierr = c_store(to_c(name), found, SLABWIRE_BOOL, c_loc(is_on))
+      value = is_on
     class default; ierr = invalid('the place for "' // trim(name) // '" has another type; give a real, an integer or a logical')
     end select
   end subroutine

@@ -234,10 +234,15 @@ contains
     integer, intent(out) :: ierr
     class(*), intent(in), optional :: time, index
     real(c_double) :: at
-    at = number(time, ieee_value(at, ieee_quiet_nan))
+    at = number(time, nan())
     if (present(time)) then
       if (.not. is_real(time) .and. wide_one(time) == unfit) then
         ierr = invalid("the time has another type; give a real of kind 4 or 8, or an integer")
+        return
+      end if
+      if (.not. is_real(time) .and. 64 - leadz(abs(wide_one(time))) - trailz(wide_one(time)) > digits(at)) then
+        ierr = invalid("the time " // listed([wide_one(time)]) // " has more digits than a real of kind 8; " // &
+          "count from the start of the run, or in larger units")
         return
       end if
     end if

@@ -190,11 +190,8 @@ fn host_hub(file: PathBuf, address: String) -> Result<()> {
         let remedy = "check WAITIO_MASTER_PORT";
         drop(tell.send(Err(Error::Config(format!("{error}; {remedy}")))));
     };
-    let failed = |error: &dyn std::fmt::Display| {
-        Error::Network(format!("cannot start the master's thread ({error}); check `ulimit -u`"))
-    };
-    std::thread::Builder::new().name("slabwire-hub".into()).spawn(serve).map_err(|error| failed(&error))?;
-    told.recv().map_err(|error| failed(&error))?
+    slabwire::raw::spawn("slabwire-hub", &[], serve)?;
+    told.recv().map_err(|_| Error::Internal("the master's thread has ended".into()))?
 }
 
 extern "C" fn close_at_exit(status: c_int, _: *mut c_void) {

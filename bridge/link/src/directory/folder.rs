@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tokio::fs;
 
 use super::Listing;
-use crate::{LinkError, Secret};
+use crate::{Contact, LinkError, Secret};
 
 #[derive(Debug, Clone)]
 pub(super) struct Folder {
@@ -34,13 +34,13 @@ impl Folder {
     }
 
     pub async fn names(&self) -> Result<Vec<String>, LinkError> {
-        let files = entries(&self.root.join(&self.id)).await.map_err(|error| self.fault(error))?;
+        let files = entries(&self.path()).await.map_err(|error| self.fault(error))?;
         Ok(files.iter().filter_map(|file| Some(file.strip_suffix(".toml")?.to_owned())).collect())
     }
 
     /// A file that cannot be parsed was damaged in a crash, and counts as absent.
     pub async fn look_up(&self, name: &str) -> Result<Option<Listing>, LinkError> {
-        match fs::read(self.file(&self.id, name)).await {
+        match fs::read(self.file(name)).await {
             Ok(text) => {
                 Ok(toml::from_slice(&text).ok().map(|contact| Listing { name: name.to_owned(), contact }))
             }
@@ -51,35 +51,55 @@ impl Folder {
 
     pub fn entry(&self, listing: &Listing) -> Entry {
         let text = toml::to_string(&listing.contact).unwrap_or_default();
-        Entry { file: self.file(&self.id, &listing.name), text, node: listing.contact.node }
+        Entry { file: self.file(&listing.name), text, node: listing.contact.node }
     }
 
-    /// Says where `name` was looked for, and whether it seems to use another coupling file.
-    pub async fn absence(&self, name: &str) -> String {
-        let mut text = format!("it is not listed in {}", self.root.join(&self.id).display());
-        for id in entries(&self.root).await.unwrap_or_default() {
-            if id != self.id && fs::metadata(self.file(&id, name)).await.is_ok() {
-                text += ". Next to that, a job of its name is listed under a different secret; if that one is meant, give both jobs the same coupling file";
-                break;
+    pub fn path(&self) -> PathBuf {
+        self.root.join(&self.id)
+    }
+
+    /// Where jobs of this name are listed in the other couplings whose files are here.
+    pub async fn next_door(&self, name: &str) -> Vec<Contact> {
+        let mut contacts = Vec::new();
+        for id in entries(&self.root).await.unwrap_or_default().into_iter().filter(|id| *id != self.id) {
+            if let Ok(Some(listing)) = (Self { root: self.root.clone(), id }).look_up(name).await {
+                contacts.push(listing.contact);
             }
         }
-        text
+        contacts
+    }
+
+    pub async fn write(&self, entry: &Entry) -> Result<(), LinkError> {
+        self.write_whole(entry.file.clone(), entry.node, entry.text.clone().into()).await
+    }
+
+    /// `author` is the node that writes it.
+    pub async fn write_note(&self, name: &str, author: u64, note: Vec<u8>) -> Result<(), LinkError> {
+        self.write_whole(self.note_file(name), author, note).await
+    }
+
+    pub async fn read_note(&self, name: &str) -> Option<Vec<u8>> {
+        fs::read(self.note_file(name)).await.ok()
     }
 
     /// The file appears whole, or not at all.
-    pub async fn write(&self, entry: &Entry) -> Result<(), LinkError> {
-        let (folder, file, text) = (self.root.join(&self.id), entry.file.clone(), entry.text.clone());
-        let draft = file.with_extension(format!("{:x}", entry.node));
+    async fn write_whole(&self, file: PathBuf, author: u64, bytes: Vec<u8>) -> Result<(), LinkError> {
+        let folder = self.path();
+        let draft = file.with_extension(format!("{author:x}"));
         // One task, so that being cancelled cannot leave the draft behind.
         let write = tokio::task::spawn_blocking(move || {
             std::fs::create_dir_all(folder)?;
-            std::fs::write(&draft, text).and_then(|()| std::fs::rename(draft, file))
+            std::fs::write(&draft, bytes).and_then(|()| std::fs::rename(draft, file))
         });
         write.await.map_err(io::Error::from).and_then(|written| written).map_err(|error| self.fault(error))
     }
 
-    fn file(&self, id: &str, name: &str) -> PathBuf {
-        self.root.join(id).join(format!("{name}.toml"))
+    fn note_file(&self, name: &str) -> PathBuf {
+        self.path().join(format!("{name}.note"))
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.path().join(format!("{name}.toml"))
     }
 
     fn fault(&self, error: io::Error) -> LinkError {

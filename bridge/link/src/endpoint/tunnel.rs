@@ -1,13 +1,17 @@
 //! Ways to a hub that are not a plain socket: an HTTP proxy, and a command's standard input and output.
 
-use std::os::fd::OwnedFd;
+use std::ffi::CString;
+use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net;
-use std::os::unix::process::CommandExt;
 use std::pin::Pin;
-use std::process::{Child, Command};
 use std::task::{Context, Poll};
 
+use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawnp};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
 use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpStream, UnixListener, UnixStream};
 
@@ -18,7 +22,7 @@ const MAX_PROXY_ANSWER: usize = 8 << 10;
 /// A running command. Dropping it ends the command.
 pub(super) struct Piped {
     stream: UnixStream,
-    child: Child,
+    child: Pid,
 }
 
 /// Asks the proxy to connect the stream to `target`.
@@ -86,23 +90,36 @@ fn pass_on(from: &mut dyn std::io::Read, to: &mut dyn std::io::Write) -> io::Res
 }
 
 impl Piped {
-    /// Not tokio's own process, which may install a signal handler.
+    /// Not tokio's own process, which may install a signal handler. Not the standard library's either, whose child would
+    /// inherit this thread's mask, and so be deaf to Ctrl-C and to the scheduler.
     pub fn start(via: &str, coupling: &str) -> io::Result<Self> {
         let (ours, theirs) = net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let stream = UnixStream::from_std(ours)?;
-        let mut command = Command::new("sh");
-        command.arg0("slabwire via").arg("-c").arg(format!("exec {via} slabwire pipe {coupling}"));
+        let mut streams = PosixSpawnFileActions::init()?;
+        streams.add_dup2(theirs.as_raw_fd(), nix::libc::STDIN_FILENO)?;
+        streams.add_dup2(theirs.as_raw_fd(), nix::libc::STDOUT_FILENO)?;
+        let mut signals = PosixSpawnAttr::init()?;
+        signals.set_sigmask(&SigSet::empty())?;
+        signals.set_sigdefault(&Signal::SIGPIPE.into())?;
+        signals
+            .set_flags(PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
+        let script = CString::new(format!("exec {via} slabwire pipe {coupling}"))?;
+        let environment = std::env::vars_os()
+            .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()))
+            .collect::<Result<Vec<_>, _>>()?;
         let child =
-            command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs)).spawn()?;
+            posix_spawnp(c"sh", &streams, &signals, &[c"slabwire via", c"-c", &script], &environment)?;
         Ok(Self { stream, child })
     }
 }
 
 impl Drop for Piped {
     fn drop(&mut self) {
-        // It may have ended already.
-        let _ = self.child.kill().and_then(|()| self.child.wait());
+        // The host may have reaped it, and then its id may be another process's.
+        if waitpid(self.child, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive) {
+            let _ = kill(self.child, Signal::SIGKILL).and_then(|()| waitpid(self.child, None));
+        }
     }
 }
 

@@ -43,6 +43,10 @@ impl Member {
                         {
                             self.end(number, cause.clone());
                         }
+                        (LinkError::WrongSecret(address), Some(link)) => {
+                            link.trouble =
+                                Some(LinkError::Broken(format!("another process listens on {address}")));
+                        }
                         (_, link) => link.into_iter().for_each(|link| link.trouble = Some(cause.clone())),
                     }
                 }

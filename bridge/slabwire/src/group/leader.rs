@@ -199,6 +199,7 @@ impl Leader for GroupLeader {
             News::Listed(_) => (self.is_listed, self.obstacle) = (true, None),
             News::Waiting(why) => self.obstacle = Some(why),
             News::Trouble(trouble) => self.obstacle = Some(trouble.to_string()),
+            News::Unanswered(_) | News::Replaced | News::Note(_) => {}
         }
     }
 

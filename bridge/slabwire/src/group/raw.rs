@@ -51,7 +51,7 @@ impl Raw {
             Vec::from_iter(jobs.iter().map(|job| job.to_string())),
             Mailbox::new(&identity, &coupling.settings),
         );
-        let (room, shared) = (mailbox.room, Arc::new(Shared::new(mailbox, options.interrupted)));
+        let (room, shared) = (mailbox.room, Arc::new(Shared::new(mailbox, options.interruptions.clone())));
         let carrier = Carrier { mailbox: shared.clone(), identity: identity.clone(), jobs: jobs.clone() };
         let thread = Thread(Background::start(coupling, shared.clone(), |contact| {
             Process::new(identity.clone(), contact, carrier, || GroupLeader::new(&identity, &jobs, own, room))
@@ -164,6 +164,7 @@ impl Raw {
     pub fn close(mut self, timeout: Duration) -> Result<()> {
         self.shared.check_process()?;
         let Some(_thread) = self.thread.take() else { return Ok(()) };
+        self.shared.begin_closing();
         self.shared.lock().close();
         self.shared.wake_background();
         let outcome = |mailbox: &mut Mailbox| self.shared.is_stopped().then(|| mailbox.outcome());

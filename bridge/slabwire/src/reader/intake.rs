@@ -42,6 +42,10 @@ pub(crate) struct Intake {
     committed: u64,
     /// The offer that the user has, and has not released.
     current: Option<u64>,
+    /// A subscription does not fit that step.
+    lacks_subscribed: bool,
+    /// The last `get` from that step has failed.
+    lacks_fetched: bool,
     /// The steps that were dropped since the last one committed.
     dropped: u64,
     next_index: u64,
@@ -113,6 +117,8 @@ impl Intake {
             decided: 0,
             committed: 0,
             current: None,
+            lacks_subscribed: false,
+            lacks_fetched: false,
             dropped: 0,
             next_index: 0,
             taken: 0,
@@ -173,9 +179,16 @@ impl Intake {
         }
         let Queued { number, mut offer, heard_at, manifest, labels, request } = self.queue.pop_front()?;
         (self.current, self.is_asking, self.taken) = (Some(number), false, offer.step.saturating_add(1));
+        self.lacks_subscribed = labels.iter().any(|(.., fault)| fault.is_some());
+        self.lacks_fetched = false;
         let mut fetched = match request? {
             Ok(request) => self.fetcher.take(request).into_iter(),
-            Err(error) => return Some(Err(error)),
+            // A void step has nothing that a second try could bring.
+            Err(void @ Error::StepVoid { .. }) => return Some(Err(void)),
+            Err(error) => {
+                self.progress.first_missed.get_or_insert(number);
+                return Some(Err(error));
+            }
         };
         let arrays = labels.into_iter().filter_map(|(label, selection, fault)| {
             let array = fault.map_or_else(|| fetched.next().map(Ok), |fault| Some(Err(fault)))?;
@@ -211,6 +224,12 @@ impl Intake {
         }
     }
 
+    pub fn note_get(&mut self, offer: &Offer, has_succeeded: bool) {
+        if offer.step.saturating_add(1) == self.taken {
+            self.lacks_fetched = !has_succeeded;
+        }
+    }
+
     pub fn forget(&mut self, request: Request) {
         self.fetcher.take(request);
     }
@@ -241,11 +260,20 @@ impl Intake {
     }
 
     pub fn close(&mut self) {
-        (self.current, self.progress.left) = (None, true);
+        let incomplete = self.current.take().filter(|_| self.lacks_subscribed || self.lacks_fetched);
+        // The job's other ranks may read on, but this one's parts of the later steps have gone to nobody.
+        let takes_parts = !self.subscriptions.is_empty() || self.fetcher.received > 0;
+        let untaken = takes_parts.then(|| self.first_untaken());
+        self.progress.first_missed = self.progress.first_missed.or(incomplete).or(untaken);
+        self.progress.left = true;
     }
 
     pub fn abort(&mut self) {
         self.is_aborted = true;
+    }
+
+    fn first_untaken(&self) -> u64 {
+        self.queue.front().map_or(self.decided, |queued| queued.number)
     }
 
     fn has_left(&self) -> bool {
@@ -331,8 +359,7 @@ impl Intake {
         self.orders.drain(..).for_each(|order| out.tell_leader(Message::Steer(order)));
         let has_committed = self.queue.front().is_some_and(|queued| queued.number < self.committed);
         self.progress.wants = (self.is_asking && !has_committed).then_some(self.committed);
-        self.progress.released =
-            self.current.or(self.queue.front().map(|queued| queued.number)).unwrap_or(self.decided);
+        self.progress.released = self.current.unwrap_or(self.first_untaken());
         if self.has_leader
             && self.progress.started
             && let Some(wishes) = self.subscriptions.take_wishes(self.identity.place())

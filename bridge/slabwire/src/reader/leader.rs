@@ -4,10 +4,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use slabwire_link::{Contact, LinkError, LinkId, News, Route};
+use slabwire_link::{Contact, LinkError, LinkId, News, Route, codec};
 use tracing::info;
 
-use crate::message::{Demand, Message, Progress};
+use crate::message::{Demand, Farewells, Message, Progress};
 use crate::options::Identity;
 use crate::process::{Handled, Input, Leader, OUT_OF_TURN, Outbox, Time, Violation};
 use crate::settings::Settings;
@@ -30,6 +30,9 @@ const FRESH: Duration = Duration::from_millis(5);
 /// When a rank loses a writer rank or a step, the writer's leader is given this long to name the true cause.
 const FAULT_GRACE: Duration = Duration::from_millis(500);
 
+/// When the link to the writer's leader ends without a word, the directory is given this long to bring its note.
+const NOTE_GRACE: Duration = Duration::from_secs(1);
+
 /// A coupling with a spool may well set `linger` to 0, for its writer. Reader ranks still end moments apart.
 const LEAST_LINGER: Duration = Duration::from_secs(10);
 
@@ -41,6 +44,7 @@ pub(crate) struct ReaderLeader {
     source: String,
     policy: Policy,
     linger: Duration,
+    ends_when_replaced: bool,
     /// The writer's leader that this job has followed to its end.
     after: Option<u64>,
     /// `None` until the rank has joined.
@@ -50,6 +54,8 @@ pub(crate) struct ReaderLeader {
     obstacle: Option<String>,
     link: Option<LinkId>,
     route: Option<Route>,
+    /// The number by which the writer knows that link too, also after it has ended.
+    link_number: Option<u64>,
     has_tried: bool,
     /// Once the writer has described its run.
     writer_ranks: Option<usize>,
@@ -62,6 +68,10 @@ pub(crate) struct ReaderLeader {
     /// The writer has a newer step than the last one offered.
     is_superseded: bool,
     demand: Demand,
+    /// The writer's numbers for the steps that are offered and not released.
+    unreleased: VecDeque<u64>,
+    /// The number of the first step that was released though some rank did not get it.
+    first_missed: Option<u64>,
     /// By rank, until the writer has them.
     wishes: BTreeMap<usize, Vec<Wish>>,
     /// Until the next poll.
@@ -71,7 +81,7 @@ pub(crate) struct ReaderLeader {
     next_index: u64,
     /// How the writer ended the stream.
     ending: Option<Result<()>>,
-    /// A rank's loss of a writer rank or a step, and when it counts.
+    /// The loss of a writer rank or a step, and when it counts unless the writer names another cause.
     fault: Option<(Error, Time)>,
     /// How it ended for the ranks.
     end: Option<Result<()>>,
@@ -110,12 +120,14 @@ impl ReaderLeader {
             source: source.to_owned(),
             policy,
             linger: settings.linger.max(LEAST_LINGER),
+            ends_when_replaced: settings.ends_when_replaced,
             after,
             ranks: vec![None; identity.size],
             is_listed: false,
             obstacle: None,
             link: None,
             route: None,
+            link_number: None,
             has_tried: false,
             writer_ranks: None,
             flights: VecDeque::new(),
@@ -124,6 +136,8 @@ impl ReaderLeader {
             pace: Pace::default(),
             is_superseded: false,
             demand: Demand::default(),
+            unreleased: VecDeque::new(),
+            first_missed: None,
             wishes: BTreeMap::new(),
             orders: Vec::new(),
             steps: 0,
@@ -166,6 +180,7 @@ impl ReaderLeader {
             (Message::Offer(offer), Some(_)) if self.offered() < self.demand.credit => {
                 offer.age =
                     offer.age.saturating_add(self.route.map_or(Duration::ZERO, |route| route.round_trip / 2));
+                self.unreleased.push_back(offer.step);
                 self.flights.push_back(Flight {
                     index: offer.index,
                     offered_at: now,
@@ -193,14 +208,21 @@ impl ReaderLeader {
         Ok(())
     }
 
-    fn on_writer_closed(&mut self, cause: LinkError) {
-        (self.link, self.route) = (None, None);
+    fn on_writer_closed(&mut self, cause: LinkError, now: Time) {
+        // A leader that hangs up before it has described its run is not the one to read from, and the search goes on.
+        let was_attached =
+            self.writer_ranks.is_some() || (self.route.is_some() && cause != LinkError::Finished);
+        self.link = None;
+        self.route = None;
         if cause.is_refusal() {
             self.ending = Some(Err(cause.into()));
-        } else if self.writer_ranks.is_some() && self.ending.is_none() {
-            let (job, step) = (self.source.clone(), self.next_index);
-            self.ending = Some(Err(Error::PeerLost { job, rank: 0, step, cause: cause.to_string() }));
+        } else if was_attached && self.ending.is_none() {
+            self.fault = Some((self.writer_lost(cause.to_string()), now + NOTE_GRACE));
         }
+    }
+
+    fn writer_lost(&self, cause: String) -> Error {
+        Error::PeerLost { job: self.source.clone(), rank: 0, step: self.next_index, cause }
     }
 
     fn decide(&mut self, now: Time, out: &mut Outbox) {
@@ -284,15 +306,27 @@ impl ReaderLeader {
             }
             Policy::Latest => (self.decided + u64::from(self.is_wanted())).min(released + LATEST_WINDOW),
         };
-        let acked = self.ranks.iter().flatten().filter_map(|rank| rank.acked).min();
+        let missed = self.ranks.iter().flatten().filter_map(|rank| rank.first_missed).min();
+        for (offer, step) in (self.demand.released..released)
+            .zip(self.unreleased.drain(..(released - self.demand.released) as usize))
+        {
+            if missed.is_some_and(|missed| missed <= offer) {
+                self.first_missed.get_or_insert(step);
+            }
+        }
+        let acked = self.ranks.iter().flatten().filter_map(|rank| rank.acked).chain(self.first_missed).min();
         let demand = Demand { credit: credit.max(self.demand.credit), arrived, released, acked };
         if std::mem::replace(&mut self.demand, demand) != demand {
             out.send(link, Message::Demand(demand));
         }
     }
 
-    fn end_with(&mut self, end: Result<()>, out: &mut Outbox) {
+    fn end_with(&mut self, mut end: Result<()>, out: &mut Outbox) {
         if self.end.is_none() {
+            // The writer knows only which steps had arrived when it last heard of this reader.
+            if let Err(Error::Overrun { step, .. }) = &mut end {
+                *step = self.flights.front().map_or(self.next_index.max(*step), |flight| flight.index);
+            }
             self.tell_ranks(&Message::End(end.clone()), out);
             self.end = Some(end);
         }
@@ -329,6 +363,23 @@ impl Leader for ReaderLeader {
             News::Listed(_) => self.is_listed = true,
             News::Waiting(why) => self.obstacle = Some(why),
             News::Trouble(trouble) => self.obstacle = Some(trouble.to_string()),
+            _ if self.ending.is_some() => {}
+            News::Unanswered(addresses) if self.route.is_none() => {
+                let cause = format!(
+                    "it listed itself at {addresses:?}, and never answered; see its log, or if it still runs try `slabwire doctor`"
+                );
+                self.ending = Some(Err(self.writer_lost(cause)));
+            }
+            News::Replaced if self.ends_when_replaced => {
+                self.ending =
+                    Some(Err(self.writer_lost("it is silent, and a new run has taken its name".into())));
+            }
+            News::Note(note) => {
+                let endings = codec::decode(&note).map_or(Vec::new(), |Farewells(endings)| endings);
+                let own = endings.into_iter().find(|(link_number, _)| Some(*link_number) == self.link_number);
+                self.ending = own.map(|(_, ending)| ending);
+            }
+            News::Unanswered(_) | News::Replaced => {}
         }
     }
 
@@ -393,9 +444,10 @@ impl Leader for ReaderLeader {
             }
             Input::Message(..) if !self.is_finished => return OUT_OF_TURN,
             Input::Opened(link, route) | Input::Rerouted(link, route) if Some(link) == self.link => {
-                self.route = Some(route)
+                self.route = Some(route);
+                self.link_number = Some(route.link_number);
             }
-            Input::Closed(link, cause) if Some(link) == self.link => self.on_writer_closed(cause),
+            Input::Closed(link, cause) if Some(link) == self.link => self.on_writer_closed(cause, now),
             _ => {}
         }
         Ok(())
@@ -413,11 +465,12 @@ impl Leader for ReaderLeader {
         }
         if self.link.is_none()
             && self.ending.is_none()
+            && self.fault.is_none()
             && self.is_listed
             && self.ranks.iter().all(Option::is_some)
         {
             let names = vec![format!("{}+{}", self.source, self.identity.job), self.source.clone()];
-            let link = out.find(names, false, std::mem::replace(&mut self.has_tried, true));
+            let link = out.find_source(names, std::mem::replace(&mut self.has_tried, true));
             out.send(
                 link,
                 Message::Attach { job: self.identity.job.clone(), policy: self.policy, after: self.after },

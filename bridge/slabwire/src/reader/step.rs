@@ -94,6 +94,13 @@ impl Step {
                 "the writer has retain = \"subscribed\", so there is no more of {name:?} to get; subscribe to it"
             )));
         }
+        let array = self.fetch(variable, selection, timeout);
+        self.shared.lock().note_get(&self.delivery.offer, array.is_ok());
+        array
+    }
+
+    fn fetch(&self, variable: &Arc<Variable>, selection: &Selection, timeout: Duration) -> Result<Array> {
+        let name = variable.name();
         let request = self.shared.lock().get(&self.delivery.offer, variable, selection)?;
         self.shared.wake_background();
         let waiting_for = |_: &Intake| format!("{name:?} of step {} to arrive", self.index());

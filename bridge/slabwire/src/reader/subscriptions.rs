@@ -65,6 +65,10 @@ impl Subscriptions {
         self.has_news |= self.labels.remove(label).is_some();
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.labels.is_empty()
+    }
+
     /// For another run of the writer.
     pub fn renew(&mut self) {
         for line in self.labels.values_mut() {

@@ -105,7 +105,7 @@ impl Simulation {
             return Ok(Some(Turn::Dies));
         }
         if script.fate == Fate::Aborts(self.rank, step) {
-            self.store.lock().abort();
+            self.store.lock().abort(now);
             return Ok(Some(Turn::Ends));
         }
         self.draft.end(&self.store, script.aborter(step) != Some(self.rank), now).map(|()| None)

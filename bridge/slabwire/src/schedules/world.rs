@@ -91,7 +91,7 @@ impl World {
         for rank in 0..script.ranks {
             let identity =
                 Identity { job: "sim".into(), source: None, launch: String::new(), rank, size: script.ranks };
-            let store = Arc::new(Shared::new(Store::new(script.writer_settings()), None));
+            let store = Arc::new(Shared::new(Store::new(script.writer_settings()), Default::default()));
             let (draft, written) = Default::default();
             let user = Simulation { rank, store, draft, is_open: false, written };
             world.add(
@@ -106,7 +106,10 @@ impl World {
                 let (name, source) = (format!("view{job}"), Some("sim".into()));
                 let identity =
                     Identity { job: name, source, launch: String::new(), rank, size: reader.ranks };
-                let intake = Arc::new(Shared::new(Intake::new(&identity, "sim", &Settings::default()), None));
+                let intake = Arc::new(Shared::new(
+                    Intake::new(&identity, "sim", &Settings::default()),
+                    Default::default(),
+                ));
                 let read = Read::default();
                 let user =
                     Viewer { rank, script: reader.clone(), intake, is_asking: false, getting: None, read };
@@ -273,6 +276,7 @@ impl World {
                 self.at(self.now + delay, id, Event::Input(Input::News(News::Listed(names))));
                 self.introduce();
             }
+            Action::LeaveNote(_) => {}
             Action::Unlist => self.listed.retain(|_, node| *node != id),
         }
     }
@@ -308,6 +312,7 @@ impl World {
             address: ([127, 0, 0, 1], 1).into(),
             round_trip: 2 * self.script.latency,
             window,
+            link_number: self.serial,
         };
         [from, to]
             .into_iter()

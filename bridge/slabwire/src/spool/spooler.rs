@@ -14,7 +14,7 @@ use super::record::{Appender, Head, Location, Marks};
 use crate::options::Identity;
 use crate::pool::Buffer;
 use crate::shared::Shared;
-use crate::writer::store::Store;
+use crate::writer::store::{EmptyBlock, Store};
 use crate::{Error, Result, log};
 
 /// Space is given back a segment at a time. Large files suit parallel file systems.
@@ -28,7 +28,7 @@ pub(crate) enum Task {
     Static(Arc<Buffer>),
     Marks(Marks),
     Write(Head, Vec<Arc<Buffer>>),
-    Load(u64, Location, Vec<Buffer>),
+    Load(u64, Location, Vec<EmptyBlock>),
     /// With the number of steps that the rank has ended, unless its run broke off before; and of those that are kept.
     Seal(Option<u64>, u64),
     /// Every reader has had every step.
@@ -41,7 +41,7 @@ pub(crate) enum Done {
     Written(u64, Location),
     /// At `spool_limit`.
     NoRoom,
-    Loaded(u64, Vec<Buffer>, Result<()>),
+    Loaded(u64, Vec<EmptyBlock>, Result<()>),
     Failed(Error),
     Sealed(u64),
 }
@@ -66,8 +66,18 @@ struct Files {
     segments: u64,
 }
 
-pub(crate) fn run(shared: &Shared<Store>, identity: Identity, root: PathBuf, limit: u64) {
-    let _log = log::enter();
+/// Releases whoever waits for the thread, even if it panics or never starts.
+pub(crate) struct SpoolThread(pub Arc<Shared<Store>>);
+
+impl Drop for SpoolThread {
+    fn drop(&mut self) {
+        self.0.lock().on_spool_thread_ended();
+        self.0.wake_user();
+    }
+}
+
+pub(crate) fn run(thread: SpoolThread, identity: Identity, root: PathBuf, limit: u64) {
+    let shared = &thread.0;
     let (mut spooler, mut done) = (Spooler { identity, root, limit, files: None, marks: Marks::new() }, None);
     loop {
         // Under one lock, so that a step to be read back gets the room that the last task has made.
@@ -136,7 +146,7 @@ impl Spooler {
             }
             Task::Seal(steps, kept) => {
                 files.seal(steps)?;
-                if self.identity.rank == 0 {
+                if self.identity.rank == 0 && kept > 0 {
                     let folder = files.folder.display();
                     info!(target: log::NOTICE, "{kept} steps are in {folder}; serve them with `slabwire replay`");
                 }

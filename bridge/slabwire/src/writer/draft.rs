@@ -6,10 +6,9 @@ use std::sync::Arc;
 use slabwire_link::codec;
 use slabwire_slab::{Placement, Region};
 
-use super::store::{Held, Store};
+use super::store::{Charge, Contents, Held, Reservation, Store, StoredBlock};
 use crate::manifest::{Arrangement, Kind, Layout};
 use crate::message::Stamp;
-use crate::pool::Buffer;
 use crate::process::Time;
 use crate::shared::Shared;
 use crate::steering::Controls;
@@ -39,18 +38,21 @@ struct Open {
     arrays: BTreeMap<String, Arrangement>,
     slots: usize,
     /// `None` once the step is being skipped.
-    blocks: Option<Vec<Arc<Buffer>>>,
+    contents: Option<Contents>,
+    /// What its blocks take, or would take if it were not being skipped.
+    sizes: Vec<Charge>,
     /// As the step began.
     wanted: Option<Arc<Wanted>>,
     retains_all: bool,
     declined: BTreeSet<String>,
 }
 
-/// A block that has been checked and copied, and is not part of its step yet.
+/// A block that has been checked and copied, and is not part of its step yet. Dropping it leaves no trace.
 pub(crate) struct Copied {
     name: String,
     part: Arrangement,
-    stored: Option<Arc<Buffer>>,
+    stored: Option<Arc<StoredBlock>>,
+    size: Option<Charge>,
 }
 
 /// One call that writes a block.
@@ -136,10 +138,17 @@ impl Draft {
             )));
         }
         let mut store = store.lock();
-        let (blocks, wanted, retains_all) =
-            (store.begin()?.then(Vec::new), store.wanted.clone(), store.retains_all());
-        let (arrays, declined) = Default::default();
-        self.open = Some(Open { index, time, arrays, slots: 0, blocks, wanted, retains_all, declined });
+        self.open = Some(Open {
+            index,
+            time,
+            arrays: BTreeMap::new(),
+            slots: 0,
+            contents: store.begin()?,
+            sizes: Vec::new(),
+            wanted: store.wanted.clone(),
+            retains_all: store.retains_all(),
+            declined: BTreeSet::new(),
+        });
         Ok(())
     }
 
@@ -186,7 +195,7 @@ impl Draft {
                 "is one more than the {MAX_BLOCKS} that a rank can put in a step; join small blocks"
             )));
         }
-        Ok(Copied { name: name.to_owned(), part, stored: None })
+        Ok(Copied { name: name.to_owned(), part, stored: None, size: None })
     }
 
     /// Has no effect if it fails.
@@ -199,35 +208,38 @@ impl Draft {
                 .iter()
                 .fold(copied.part.element.size(), |len, &extent| len.saturating_mul(extent));
             let is_skipped =
-                kind != Kind::Static && self.open.as_ref().is_some_and(|open| open.blocks.is_none());
+                kind != Kind::Static && self.open.as_ref().is_some_and(|open| open.contents.is_none());
             let what = if wish::is_part(name) { "a subscription" } else { name };
-            let buffer = store.lock().reserve(what, len, kind, is_skipped)?;
+            let Reservation { block: buffer, size } = store.lock().reserve(what, len, kind, is_skipped)?;
+            copied.size = Some(size);
             copied.stored = buffer.map(|mut buffer| {
                 block.copy(&pattern, &mut buffer);
-                Arc::new(buffer)
+                buffer.filled()
             });
         }
         Ok(copied)
     }
 
-    pub fn add(&mut self, store: &Shared<Store>, Copied { name, mut part, stored }: Copied) -> Result<()> {
+    pub fn add(
+        &mut self,
+        store: &Shared<Store>,
+        Copied { name, mut part, stored, size }: Copied,
+    ) -> Result<()> {
         let (name, is_empty) = (&*name, part.blocks.is_empty());
         let slots = self.open.as_ref().filter(|_| part.kind != Kind::Static).map(|open| open.slots);
         part.blocks.iter_mut().for_each(|block| block.slot = slots.unwrap_or(self.static_regions.len()));
         let arrays = match &mut self.open {
             // Readers' subscriptions multiply the blocks, which is no fault of the simulation's.
             Some(open) if !open.retains_all && !is_empty && slots == Some(MAX_BLOCKS - 1) => {
-                store.lock().recycle(Vec::from_iter(stored));
-                open.blocks.take().into_iter().for_each(|blocks| store.lock().discard(blocks));
+                open.contents = None;
                 return Ok(());
             }
             Some(open) if part.kind != Kind::Static => {
                 open.slots += usize::from(!is_empty);
-                match (&mut open.blocks, stored) {
-                    (Some(blocks), Some(stored)) => blocks.push(stored),
-                    (Some(_), None) if !is_empty => {
-                        store.lock().discard(open.blocks.take().unwrap_or_default())
-                    }
+                open.sizes.extend(size);
+                match (&mut open.contents, stored) {
+                    (Some(contents), Some(stored)) => contents.blocks.push(stored),
+                    (_, None) if !is_empty => open.contents = None,
                     _ => {}
                 }
                 &mut open.arrays
@@ -235,7 +247,9 @@ impl Draft {
             _ => {
                 self.static_regions
                     .extend(part.blocks.iter().map(|block| (name.to_owned(), block.region.clone())));
-                store.lock().statics.extend(stored);
+                if let Some((block, size)) = stored.zip(size) {
+                    store.lock().add_static(block, size);
+                }
                 Arc::make_mut(&mut self.standing.statics)
             }
         };
@@ -246,12 +260,8 @@ impl Draft {
     }
 
     /// Takes back `begin`.
-    pub fn cancel(&mut self, store: &Shared<Store>) {
-        self.open
-            .take()
-            .and_then(|open| open.blocks)
-            .into_iter()
-            .for_each(|blocks| store.lock().discard(blocks));
+    pub fn cancel(&mut self) {
+        self.open = None;
     }
 
     /// Ends the step, `whole` or aborted.
@@ -281,11 +291,11 @@ impl Draft {
             });
         }
         let stamp = Stamp { index: open.index, time: open.time, ended_at: now };
-        let held = open.blocks.map(|blocks| Held {
+        let held = open.contents.map(|contents| Held {
             stamp,
             layout: whole.then(|| self.last.clone()),
             layout_bytes,
-            blocks,
+            contents,
             on_disk: None,
         });
         let may_report = shared.lock().end(open.index, held);
@@ -331,10 +341,6 @@ impl Copied {
     pub fn form_alone(mut self) -> Self {
         self.part.blocks.clear();
         self
-    }
-
-    pub fn give_back(self, store: &Shared<Store>) {
-        self.stored.into_iter().for_each(|block| store.lock().unreserve(block, self.part.kind));
     }
 }
 

@@ -7,11 +7,11 @@ use std::time::Duration;
 use slabwire_link::LinkId;
 
 use super::ledger::{Ledger, Verdict};
-use crate::Policy;
 use crate::manifest::Manifest;
 use crate::message::{Demand, Message, Offer, Pin};
 use crate::process::{Handled, Outbox, Time, Violation};
 use crate::reader::leader::ALL_WINDOW;
+use crate::{Error, Policy};
 
 /// How long a `latest` reader's transfer is shielded from other readers' needs, at first. This doubles
 /// whenever a step is taken back, so a frozen reader yields soon, and a slow one still gets through.
@@ -23,6 +23,8 @@ pub(super) struct Follower {
     pub policy: Policy,
     pub is_kept: bool,
     link: LinkId,
+    /// The number by which the reader knows that link too.
+    pub link_number: u64,
     /// The first step that has been neither offered nor passed over.
     pub next: u64,
     first: u64,
@@ -48,12 +50,20 @@ pub(super) struct Follower {
 }
 
 impl Follower {
-    pub fn new(job: String, policy: Policy, link: LinkId, next: u64, is_kept: bool) -> Self {
+    pub fn new(
+        job: String,
+        policy: Policy,
+        link: LinkId,
+        link_number: u64,
+        next: u64,
+        is_kept: bool,
+    ) -> Self {
         Self {
             job,
             policy,
             is_kept,
             link,
+            link_number,
             next,
             first: next,
             passed: 0,
@@ -87,6 +97,17 @@ impl Follower {
                 self.patience = self.patience.saturating_mul(2).min(Duration::from_secs(86_400));
             }
             self.sending_since = now;
+        }
+        // A reader that acknowledges by hand says so from the start.
+        if self.is_kept
+            && self.demand.credit > 0
+            && self.demand.acked.is_none()
+            && let Some((_, index)) = self.offers.iter().find(|(step, _)| Some(*step) == demand.acked)
+        {
+            let job = &self.job;
+            tracing::warn!(
+                "reader {job:?} did not get step {index} on every rank, so the steps from there on stay kept until it is opened again"
+            );
         }
         self.offers.drain(..(demand.released - self.demand.released) as usize);
         self.demand = demand;
@@ -170,6 +191,12 @@ impl Follower {
 
     pub fn first_unarrived(&self) -> u64 {
         self.unarrived().next().map_or(self.next, |&(step, _)| step)
+    }
+
+    /// The error for an `all` reader that is dropped now. There is none if its steps are kept, or it may skip them.
+    pub fn overrun(&self, writer: &str) -> Option<Error> {
+        let step = self.unarrived().next().map_or(self.next_index, |&(_, index)| index);
+        (self.policy == Policy::All && !self.is_kept).then(|| Error::Overrun { job: writer.to_owned(), step })
     }
 
     pub fn has_all_offers(&self) -> bool {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use slabwire_link::{Contact, LinkError, LinkId, News};
 use tracing::{info, warn};
 
+use super::departures::Departures;
 use super::follower::Follower;
 use super::helm::Helm;
 use super::ledger::Ledger;
@@ -47,6 +48,9 @@ pub(crate) struct WriterLeader {
     helm: Helm,
     keep: Arc<Keep>,
     followers: BTreeMap<LinkId, Follower>,
+    /// For each link that is open, the number by which its other end knows it too.
+    link_numbers: BTreeMap<LinkId, u64>,
+    departures: Departures,
     /// Each `keep_for` reader's first unreleased step.
     kept: BTreeMap<String, u64>,
     /// The readers that have been told how the run ends.
@@ -67,6 +71,14 @@ pub(crate) struct WriterLeader {
     alarm: Option<Time>,
     has_given_notice: bool,
     is_over: bool,
+    /// Set while a run that was lost as it started is still telling those who come.
+    early_loss: Option<EarlyLoss>,
+}
+
+/// Readers that were waiting for the run would wait on in vain, and late ranks need the run's id for their spools.
+struct EarlyLoss {
+    error: Error,
+    last_keep: Arc<Keep>,
 }
 
 struct Member {
@@ -90,6 +102,8 @@ impl WriterLeader {
             helm: Helm::default(),
             keep: Arc::default(),
             followers: BTreeMap::new(),
+            link_numbers: BTreeMap::new(),
+            departures: Departures::default(),
             kept: match &settings.resumed {
                 Some(resumed) => resumed.marks.clone(),
                 None => settings.keep_for.iter().map(|job| (job.clone(), 0)).collect(),
@@ -106,6 +120,7 @@ impl WriterLeader {
             alarm: None,
             has_given_notice: false,
             is_over: false,
+            early_loss: None,
         }
     }
 
@@ -121,8 +136,15 @@ impl WriterLeader {
                 "steps are kept for {job:?}, but it skips them, since its policy is \"latest\"; use \"all\""
             );
         }
-        let mut follower =
-            Follower::new(job, policy, link, resume.unwrap_or(self.keep.floor), resume.is_some());
+        let link_number = self.link_numbers.get(&link).copied().unwrap_or_default();
+        let mut follower = Follower::new(
+            job,
+            policy,
+            link,
+            link_number,
+            resume.unwrap_or(self.keep.floor),
+            resume.is_some(),
+        );
         if policy == Policy::All && resume.is_none() {
             (follower.starts_after, self.wants_epoch) = (Some(self.keep.epoch + 1), true);
         }
@@ -130,10 +152,43 @@ impl WriterLeader {
     }
 
     fn dismiss(&mut self, link: LinkId, error: Error, out: &mut Outbox) {
-        if self.followers.remove(&link).is_some_and(|follower| !follower.is_done()) {
+        if let Some(follower) = self.followers.remove(&link).filter(|follower| !follower.is_done()) {
+            self.departures.add(&follower, Err(error.clone()));
             out.send(link, Message::End(Err(error)));
         }
+        self.hang_up(link, out);
+    }
+
+    fn hang_up(&mut self, link: LinkId, out: &mut Outbox) {
+        self.link_numbers.remove(&link);
         out.close(link);
+    }
+
+    /// A reader whose link has timed out may only be frozen, and will then want to know what has happened.
+    fn on_reader_silent(&mut self, reader: &Follower) {
+        let job = &self.identity.job;
+        let ending = match self.ending() {
+            Some(ending) if reader.has_end && reader.has_all_offers() => ending,
+            _ => Err(reader.overrun(job).unwrap_or_else(|| Error::PeerLost {
+                job: job.clone(),
+                rank: 0,
+                step: self.ledger.ranks[0].next_index,
+                cause: "it went on without this reader, which was silent for longer than peer_timeout".into(),
+            })),
+        };
+        self.departures.add(reader, ending);
+    }
+
+    /// Whether readers that were waiting before the run began may still attach.
+    fn is_expecting(&mut self, now: Time, out: &mut Outbox) -> bool {
+        if let Some(expected) = &mut self.expected {
+            let has_come = |job: &String| {
+                self.seen_off.contains(job) || self.followers.values().any(|follower| follower.job == *job)
+            };
+            expected.retain(|job| !has_come(job));
+        }
+        self.expected.as_ref().is_none_or(|jobs| !jobs.is_empty())
+            && !out.is_due(*self.expected_until.get_or_insert(now + START_GRACE), now)
     }
 
     fn round(&mut self, now: Time, out: &mut Outbox) {
@@ -142,18 +197,14 @@ impl WriterLeader {
             let contacts = self.members.iter().map(|member| Some(member.as_ref()?.contact.clone()));
             self.contacts = contacts.collect::<Option<_>>().map(Arc::new);
         }
-        if let Some(expected) = &mut self.expected {
-            expected.retain(|job| self.followers.values().all(|follower| follower.job != *job));
-        }
-        let is_expecting = self.expected.as_ref().is_none_or(|jobs| !jobs.is_empty())
-            && !out.is_due(*self.expected_until.get_or_insert(now + START_GRACE), now);
+        let is_expecting = self.is_expecting(now, out);
         self.serve_followers(now, out);
         for (job, first) in &mut self.kept {
             let follower = self.followers.values().find(|follower| follower.job == *job);
             *first = self.ledger.past_aborted(follower.map_or(*first, Follower::mark));
         }
         match self.outcome(is_expecting, now, out) {
-            Some(outcome) => self.finish(outcome, out),
+            Some(outcome) => drop(self.finish(outcome, out)),
             None => self.publish(is_expecting, now, out),
         }
     }
@@ -324,11 +375,16 @@ impl WriterLeader {
         (self.applied() >= roll_call).then(|| self.ending().unwrap_or(Ok(())))
     }
 
-    fn finish(&mut self, outcome: Result<()>, out: &mut Outbox) {
+    /// Ends the run, unless it is over already. Returns the last [`Keep`] of the ranks.
+    fn finish(&mut self, outcome: Result<()>, out: &mut Outbox) -> Option<Arc<Keep>> {
         if std::mem::replace(&mut self.is_over, true) {
-            return;
+            return None;
+        }
+        if matches!(outcome, Ok(()) | Err(Error::Undelivered { .. })) {
+            self.departures.on_closed(self.ledger.judged);
         }
         while let Some((&link, follower)) = self.followers.first_key_value() {
+            self.seen_off.insert(follower.job.clone());
             let steps = self.ledger.judged.saturating_sub(follower.first_unreleased());
             let late = match self.ledger.ranks.iter().position(|account| !account.closed) {
                 Some(rank) => Error::PeerLost {
@@ -344,22 +400,31 @@ impl WriterLeader {
                     self.dismiss(link, lost.clone(), out)
                 }
                 _ if follower.has_end && follower.has_all_offers() => {
+                    self.departures.add(follower, self.ending().unwrap_or(Ok(())));
                     self.followers.remove(&link);
-                    out.close(link);
+                    self.hang_up(link, out);
                 }
                 _ => {
                     warn!("{late}");
-                    self.dismiss(link, late, out);
+                    let overrun = follower.overrun(&self.identity.job);
+                    let error = overrun.filter(|_| matches!(late, Error::Undelivered { .. })).unwrap_or(late);
+                    self.dismiss(link, error, out);
                 }
             }
         }
+        self.departures.publish(out);
+        let until = match &outcome {
+            Err(Error::PeerLost { rank, .. }) => self.ledger.ranks.get(*rank).map(|account| account.ended),
+            _ => None,
+        };
         let outcome = outcome.map(|()| self.ledger.first_void.clone());
         let (run, kept, kept_from) = (self.run(), self.kept.clone(), self.kept.values().copied().min());
-        let last = Arc::new(Keep { run, kept, kept_from, ..Keep::default() });
+        let last = Arc::new(Keep { run, kept, kept_from, until, ..Keep::default() });
         for rank in 0..self.members.len() {
             out.tell_rank(rank, Message::Keep(last.clone()));
             out.tell_rank(rank, Message::Done(outcome.clone()));
         }
+        Some(last)
     }
 }
 
@@ -372,7 +437,11 @@ impl Leader for WriterLeader {
         }
     }
 
-    fn on_joined(&mut self, rank: usize, contact: Contact, _: &mut Outbox) {
+    fn on_joined(&mut self, rank: usize, contact: Contact, out: &mut Outbox) {
+        if let Some(EarlyLoss { error, last_keep }) = &self.early_loss {
+            out.tell_rank(rank, Message::Keep(last_keep.clone()));
+            out.tell_rank(rank, Message::Done(Err(error.clone())));
+        }
         self.members[rank] = Some(Member { contact, told: 0, applied: 0, is_owed: true });
         self.has_news = true;
     }
@@ -401,19 +470,31 @@ impl Leader for WriterLeader {
             return;
         }
         let step = self.ledger.ranks[rank].next_index;
-        self.finish(Err(Error::PeerLost { job: self.identity.job.clone(), rank, step, cause }), out);
+        let error = Error::PeerLost { job: self.identity.job.clone(), rank, step, cause };
+        if let Some(last_keep) = self.finish(Err(error.clone()), out) {
+            self.early_loss = Some(EarlyLoss { error, last_keep });
+        }
     }
 
     fn on_input(&mut self, input: Input, now: Time, out: &mut Outbox) -> Handled {
         self.has_news = true;
         match input {
-            Input::Message(link, _) if self.is_over => out.close(link),
+            Input::Opened(link, route) => drop(self.link_numbers.insert(link, route.link_number)),
+            Input::Message(link, message) if self.is_over => {
+                // One that has been told already is looking for the next run.
+                if let (Message::Attach { job, .. }, Some(loss)) = (message, &self.early_loss)
+                    && self.seen_off.insert(job)
+                {
+                    out.send(link, Message::End(Err(loss.error.clone())));
+                }
+                self.hang_up(link, out)
+            }
             // That reader looks again: for its own narrowed stream, or for the next run.
             Input::Message(link, Message::Attach { job, after, .. })
                 if (after == Some(self.node()) && self.seen_off.contains(&job))
                     || self.settings.narrowed.iter().any(|narrowed| narrowed.reader == job) =>
             {
-                out.close(link)
+                self.hang_up(link, out)
             }
             Input::Message(link, message) => match (self.followers.get_mut(&link), message) {
                 (None, Message::Attach { job, policy, .. }) => self.attach(link, job, policy, out),
@@ -433,9 +514,13 @@ impl Leader for WriterLeader {
                 }
                 _ => return OUT_OF_TURN,
             },
-            Input::Closed(link, _) => {
+            Input::Closed(link, cause) => {
+                self.link_numbers.remove(&link);
                 if let Some(follower) = self.followers.remove(&link) {
                     info!("reader {:?} has left {:?}", follower.job, self.identity.job);
+                    if cause == LinkError::Silent {
+                        self.on_reader_silent(&follower);
+                    }
                 }
             }
             _ => {}
@@ -445,6 +530,7 @@ impl Leader for WriterLeader {
 
     fn fail(&mut self, error: Error, out: &mut Outbox) {
         self.finish(Err(error), out);
+        self.early_loss = None;
     }
 
     fn poll(&mut self, now: Time, out: &mut Outbox) {
@@ -455,14 +541,21 @@ impl Leader for WriterLeader {
                 + SHORTEST_ROUND.max(ROUND_PER_RANK * self.members.len() as u32);
             self.alarm = out.alarm_of(|out| self.round(now, out));
         }
+        self.departures.publish(out);
+        if self.early_loss.is_some() {
+            let lacks_ranks = self.settings.spool.is_some() && self.members.iter().any(Option::is_none);
+            if !self.is_expecting(now, out) && (!lacks_ranks || out.is_due(START_GRACE, now)) {
+                self.early_loss = None;
+            }
+        }
     }
 
     fn is_live(&self) -> bool {
-        !self.is_over
+        !self.is_finished()
     }
 
     fn is_finished(&self) -> bool {
-        self.is_over
+        self.is_over && self.early_loss.is_none()
     }
 
     fn status(&self) -> JobStatus {
@@ -518,8 +611,8 @@ mod tests {
             leader.on_rank(1, message, Time::ZERO).unwrap();
         }
         leader.on_rank_lost(1, String::new(), out);
-        assert!(leader.is_live());
+        assert!(!leader.is_over);
         leader.on_rank_lost(2, String::new(), out);
-        assert!(!leader.is_live());
+        assert!(leader.is_over);
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use slabwire_link::LinkError;
 use tracing::warn;
 
 use super::leader::START_GRACE;
@@ -18,6 +19,9 @@ use crate::wish::Wish;
 
 /// The leader ends the run when `linger` is up. A rank gives its word this long to arrive.
 const MARGIN: Duration = Duration::from_millis(500);
+
+/// A rank that aborts as it starts stays until it is this old, so that its leader hears of it and can tell the readers.
+const JOIN_GRACE: Duration = Duration::from_secs(3);
 
 pub(crate) struct WriterRank {
     identity: Identity,
@@ -53,12 +57,28 @@ impl WriterRank {
     fn end_run(&self, outcome: crate::Result<Option<String>>) {
         let mut store = self.store.lock();
         // A run can end only with its leader, so the other ranks need not repeat the news unless that is who went.
-        if let (Err(error), None, None) = (&outcome, &store.outcome, store.closed_at)
+        if let (Err(error), None, None) = (&outcome, &store.outcome, store.closed_at.or(store.aborted_at))
             && self.identity.rank == usize::from(matches!(error, Error::PeerLost { rank: 0, .. }))
         {
             warn!("job {:?} publishes no more steps: {error}", self.identity.job);
         }
         store.end_run(outcome);
+        self.store.wake_user();
+    }
+
+    /// Ends the run after an abort, once that can be made known and the spool has what it needs.
+    fn give_up(&self, store: &mut Store, aborted_at: Time, now: Time, out: &mut Outbox) {
+        let can_be_heard = self.has_leader || self.shut.is_some() || out.is_due(JOIN_GRACE, now);
+        if !can_be_heard || (store.needs_run_id() && !out.is_due(aborted_at + START_GRACE, now)) {
+            return;
+        }
+        // With this report the leader can name the step at which the rank was lost.
+        if let Some(report) = store.last_report(self.identity.rank == 0).filter(|_| self.has_leader) {
+            out.tell_leader(Message::Report(report));
+        }
+        let Identity { job, rank, .. } = self.identity.clone();
+        let cause = LinkError::Finished.to_string();
+        store.end_run(Err(Error::PeerLost { job, rank, step: store.next_index(), cause }));
         self.store.wake_user();
     }
 }
@@ -120,7 +140,9 @@ impl Rank for WriterRank {
         if let Some(report) = store.report(self.identity.rank == 0).filter(|_| self.has_leader) {
             out.tell_leader(Message::Report(report));
         }
-        if let Some(closed_at) = store.closed_at {
+        if let Some(aborted_at) = store.aborted_at {
+            self.give_up(&mut store, aborted_at, now, out);
+        } else if let Some(closed_at) = store.closed_at {
             let Settings { linger, keep_for, .. } = &self.settings;
             let is_expected = self.has_leader || !keep_for.is_empty();
             // A spool needs the run's id, which comes from the leader.
@@ -154,7 +176,7 @@ impl Rank for WriterRank {
                 if *rank == 0 { "" } else { ", whose rank 0 is missing" }
             );
         }
-        self.is_finished = store.is_aborted || (store.closed_at.is_some() && store.outcome.is_some());
+        self.is_finished = store.closed_at.or(store.aborted_at).is_some() && store.outcome.is_some();
     }
 
     fn is_finished(&self) -> bool {

@@ -2,26 +2,21 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
 
 use slabwire_slab::Placement;
 use tracing::warn;
 
 use super::Writer;
-use super::store::Held;
+use super::store::{Charge, EmptyBlock, Held, Reservation, Store, StoredBlock};
 use crate::coupling::Coupling;
 use crate::manifest::{Kind, Layout, Manifest};
 use crate::message::Stamp;
 use crate::options::Identity;
-use crate::pool::Buffer;
 use crate::settings::{MAX_DURATION, Resumed, Settings};
+use crate::shared::Shared;
 use crate::spool::record::Location;
 use crate::spool::scan::{Scan, Stored};
 use crate::{Error, Result, log};
-
-/// How often the readers' progress is noted in the spool.
-const SAVE_EVERY: Duration = Duration::from_millis(500);
 
 /// Returns when every reader has released the last step. `tell` gets what a user should know, in words.
 pub(crate) fn replay(coupling_file: &Path, spool: &Path, afresh: bool, tell: impl Fn(String)) -> Result<()> {
@@ -63,25 +58,13 @@ pub(crate) fn replay(coupling_file: &Path, spool: &Path, afresh: bool, tell: imp
         ..coupling.settings
     };
     let identity = Identity { job: scan.job.clone(), source: None, launch: String::new(), rank: 0, size: 1 };
-    let mut writer = Writer::start(identity, coupling, None)?;
-    let (shared, (serving, served), scan) = (writer.background.shared.clone(), channel::<()>(), &scan);
+    let mut writer = Writer::start(identity, coupling, Default::default())?;
+    let store = writer.background.shared.clone();
     let outcome = std::thread::scope(|scope| {
-        scope.spawn(move || {
-            let (_log, mut saved, mut is_last) = (log::enter(), scan.marks.clone(), false);
-            while !is_last {
-                is_last = served.recv_timeout(SAVE_EVERY) != Err(RecvTimeoutError::Timeout);
-                let marks = shared.lock().marks();
-                if !marks.is_empty()
-                    && std::mem::replace(&mut saved, marks.clone()) != marks
-                    && let Err(error) = scan.save(marks)
-                {
-                    return warn!("{error}");
-                }
-            }
-        });
-        let _serving = serving;
-        writer.serve(scan, first..end, &tell)?;
-        writer.close()
+        scope.spawn(|| save_progress(&store, &scan));
+        let served = writer.serve(&scan, first..end, &tell);
+        // Closing the writer, or dropping it after an error, ends the other thread too.
+        served.and_then(move |()| writer.close())
     });
     match outcome {
         Ok(summary) => summary
@@ -91,17 +74,39 @@ pub(crate) fn replay(coupling_file: &Path, spool: &Path, afresh: bool, tell: imp
     }
 }
 
+/// Notes in the spool how far the readers have come, as soon as that changes, so that a replay that is killed repeats
+/// as few steps as it can.
+fn save_progress(store: &Shared<Store>, scan: &Scan) {
+    let _log = log::enter();
+    let mut saved = scan.marks.clone();
+    loop {
+        let news = store.wait_until(|books| {
+            let marks = Some(books.marks()).filter(|marks| !marks.is_empty() && *marks != saved);
+            (marks.is_some() || store.is_stopped()).then_some(marks)
+        });
+        let Some(marks) = news else { return };
+        if let Err(error) = scan.save(marks.clone()) {
+            return warn!("{error}");
+        }
+        saved = marks;
+    }
+}
+
 impl Writer {
     fn serve(&mut self, scan: &Scan, steps: std::ops::Range<u64>, tell: &impl Fn(String)) -> Result<()> {
         for location in scan.ranks.iter().flat_map(|rank| &rank.statics) {
-            let blocks = self.read_back(location, Kind::Static)?;
+            let mut sizes = Vec::new();
+            let blocks = self.read_back(location, Kind::Static, &mut sizes)?;
             let blocks =
                 blocks.map_err(|fault| Error::Spool(format!("a static variable is damaged: {fault}")))?;
-            self.background.shared.lock().statics.extend(blocks);
+            for (block, size) in blocks.into_iter().zip(sizes) {
+                self.background.shared.lock().add_static(block, size);
+            }
         }
         let (mut index, mut merged) = (steps.start, (Vec::new(), Arc::<Layout>::default()));
         for number in steps {
-            self.with_room(|_, store| store.lock().begin().map(drop))?;
+            let mut contents = self.with_room(|_, store| store.lock().begin())?;
+            let mut sizes = Vec::new();
             let parts: Vec<&Stored> = scan.ranks.iter().map_while(|rank| rank.steps.get(&number)).collect();
             let (mut blocks, mut fault) = (Vec::new(), None);
             if parts.len() < scan.ranks.len() {
@@ -110,7 +115,7 @@ impl Writer {
                 fault = Some("its ranks gave it different indices".to_owned());
             }
             for part in &parts {
-                self.read_back(&part.location, Kind::Put)?
+                self.read_back(&part.location, Kind::Put, &mut sizes)?
                     .map_or_else(|damage| fault = Some(damage), |mut own| blocks.append(&mut own));
             }
             index = parts.first().map_or(index, |part| part.index.max(index)).min(i64::MAX as u64);
@@ -133,30 +138,35 @@ impl Writer {
             let shared = &self.background.shared;
             let stamp =
                 Stamp { index, time: parts.first().and_then(|part| part.time), ended_at: shared.now() };
-            shared.lock().end(index, Some(Held { stamp, layout, layout_bytes: 0, blocks, on_disk: None }));
+            if let Some(contents) = &mut contents {
+                contents.blocks = blocks;
+            }
+            let held =
+                contents.map(|contents| Held { stamp, layout, layout_bytes: 0, contents, on_disk: None });
+            shared.lock().end(index, held);
             shared.wake_background();
             index += 1;
         }
         Ok(())
     }
 
-    /// The inner error is the damage to this record.
-    fn read_back(&mut self, location: &Location, kind: Kind) -> Result<Result<Vec<Arc<Buffer>>, String>> {
+    /// The inner error is the damage to this record. What the blocks take is added to `sizes`.
+    fn read_back(
+        &mut self,
+        location: &Location,
+        kind: Kind,
+        sizes: &mut Vec<Charge>,
+    ) -> Result<Result<Vec<Arc<StoredBlock>>, String>> {
         let mut buffers = Vec::new();
         for &len in &location.lens {
-            self.with_room(|_, store| {
-                store.lock().reserve("a spooled block", len, kind, false).map(|buffer| buffers.extend(buffer))
-            })?;
+            let Reservation { block, size } =
+                self.with_room(|_, store| store.lock().reserve("a spooled block", len, kind, false))?;
+            buffers.extend(block);
+            sizes.push(size);
         }
-        let read = location.read(&mut buffers);
-        let blocks: Vec<_> = buffers.into_iter().map(Arc::new).collect();
-        match read {
-            Ok(()) => Ok(Ok(blocks)),
-            Err(error) => {
-                self.background.shared.lock().recycle(blocks);
-                Ok(Err(format!("{}: {error}", location.file.display())))
-            }
-        }
+        let read =
+            location.read(&mut buffers).map_err(|error| format!("{}: {error}", location.file.display()));
+        Ok(read.map(|()| buffers.into_iter().map(EmptyBlock::filled).collect()))
     }
 }
 

@@ -222,10 +222,8 @@ impl Transfer {
 
     fn borrow(&self, len: usize, store: &Shared<Store>) -> Option<Bytes> {
         let (&(slot, needed), pattern, offset, range) = self.cuts.patterns.locate(self.sent, len).next()?;
-        let (first, mut store) =
-            (pattern.contiguous().filter(|_| range.len() == len)? + offset, store.lock());
-        let block = store.block(self.step, slot).ok().filter(|block| block.len() >= needed)?;
-        store.lend(block, first..first + len)
+        let first = pattern.contiguous().filter(|_| range.len() == len)? + offset;
+        store.lock().lend(self.step, slot, needed, first..first + len)
     }
 
     /// A cut that reaches outside its block asks for what is not there. The store is not locked while bytes are copied.

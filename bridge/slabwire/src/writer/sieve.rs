@@ -6,9 +6,9 @@ use crate::wish::{Wanted, part_name};
 use crate::{Error, Result, log};
 
 impl Writer {
-    /// What it has copied is in `copies` even if it fails.
-    pub(super) fn sift(&mut self, put: Put, wanted: &Wanted, copies: &mut Vec<Copied>) -> Result<()> {
+    pub(super) fn sift(&mut self, put: Put, wanted: &Wanted) -> Result<Vec<Copied>> {
         self.background.shared.check_process()?;
+        let mut copies = Vec::new();
         let (checked, mut is_wanted_whole) = (self.draft.check(put)?, false);
         for wish in wanted.of(put.name) {
             let Some((region, taken)) = checked.region().zip(wish.strides(put.shape)) else {
@@ -39,7 +39,7 @@ impl Writer {
             })?);
         }
         copies.push(if is_wanted_whole { self.copy_or_skip(put)? } else { checked.form_alone() });
-        Ok(())
+        Ok(copies)
     }
 
     /// What readers ask for is no fault of the simulation's. A block that is not stored makes its step a skipped one.

@@ -1,12 +1,14 @@
 //! The steps that one writer rank holds, within its memory. When there is no room it decides alone, by the
 //! leader's last [`Keep`], so that the simulation never waits for a message.
 
+mod accounting;
 mod lending;
 mod spooling;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rangemap::RangeSet;
 
 use crate::manifest::{Kind, Layout};
@@ -18,7 +20,8 @@ use crate::spool::record::{Location, Marks};
 use crate::steering::Orders;
 use crate::wish::Wanted;
 use crate::{Error, Result, Summary};
-use lending::Loan;
+use accounting::Account;
+pub(crate) use accounting::{Charge, EmptyBlock, StoredBlock};
 use spooling::Spooling;
 
 /// Charged for each step and each block, for its bookkeeping. So even empty steps cannot pile up for ever.
@@ -29,17 +32,20 @@ pub(crate) struct Store {
     settings: Settings,
     steps: BTreeMap<u64, Held>,
     held: RangeSet<u64>,
-    pub statics: Vec<Arc<Buffer>>,
+    statics: Vec<Arc<StoredBlock>>,
     keep: Arc<Keep>,
-    pool: Pool,
-    loans: Vec<Loan>,
+    pool: Arc<Mutex<Pool>>,
     spooling: Option<Spooling>,
 
     /// Held steps, static blocks, lent blocks and the open step.
-    used: usize,
-    static_bytes: usize,
-    /// What the open step takes, or would take if it were not being skipped.
-    open_bytes: usize,
+    used: Account,
+    /// The part of that which chunks point into.
+    lent: Account,
+    /// The static blocks, also while they are being copied, and the charge for those that are stored.
+    static_bytes: Account,
+    static_charge: Charge,
+    /// What the open step's blocks take, or would take if it were not being skipped.
+    open_bytes: Account,
     largest_step: usize,
     /// The last attempt found the memory full, and nothing has been freed since.
     full: bool,
@@ -58,7 +64,9 @@ pub(crate) struct Store {
     is_curious: bool,
     pub orders: Orders,
     pub closed_at: Option<Time>,
-    pub is_aborted: bool,
+    pub aborted_at: Option<Time>,
+    /// Whether the abort is what ended the run. It is `None` if there is nothing, or nothing more, to say of one.
+    abort_to_report: Option<bool>,
     /// How the run ended, which may be before this rank closes.
     pub outcome: Option<Result<Option<String>>>,
 }
@@ -70,10 +78,26 @@ pub(crate) struct Held {
     pub layout: Option<Arc<Layout>>,
     /// About what the layout takes, if this step is the first to have it.
     pub layout_bytes: usize,
-    /// Dense and row-major.
-    pub blocks: Vec<Arc<Buffer>>,
-    /// Once this is set, `blocks` may be emptied.
+    pub contents: Contents,
+    /// Once this is set, the blocks may be given up.
     pub on_disk: Option<Location>,
+}
+
+/// The memory of one step.
+#[derive(Debug)]
+pub(crate) struct Contents {
+    /// Dense and row-major.
+    pub blocks: Vec<Arc<StoredBlock>>,
+    bookkeeping: Charge,
+}
+
+/// Room for one block.
+#[derive(Debug)]
+pub(crate) struct Reservation {
+    /// `None` if its step is to be skipped.
+    pub block: Option<EmptyBlock>,
+    /// Counts towards the size of the open step, or of the static blocks.
+    pub size: Charge,
 }
 
 /// Why a block is not in memory.
@@ -87,6 +111,7 @@ impl Store {
     pub fn new(settings: Settings) -> Self {
         let first = settings.resumed.as_ref().map_or(0, |resumed| resumed.first);
         let keep = Keep { kept_from: (!settings.keep_for.is_empty()).then_some(first), ..Keep::default() };
+        let static_bytes = Account::default();
         Self {
             spooling: settings.spool.as_ref().and(keep.kept_from).map(|_| Spooling::default()),
             wanted: None,
@@ -98,11 +123,12 @@ impl Store {
             held: RangeSet::new(),
             statics: Vec::new(),
             keep: Arc::new(keep),
-            pool: Pool::default(),
-            loans: Vec::new(),
-            used: 0,
-            static_bytes: 0,
-            open_bytes: 0,
+            pool: Arc::default(),
+            used: Account::default(),
+            lent: Account::default(),
+            static_charge: static_bytes.charge(0),
+            static_bytes,
+            open_bytes: Account::default(),
             largest_step: 0,
             full: false,
             ended: first,
@@ -112,97 +138,74 @@ impl Store {
             reported_layout: None,
             may_report: false,
             closed_at: None,
-            is_aborted: false,
+            aborted_at: None,
+            abort_to_report: None,
             outcome: None,
         }
     }
 
-    /// Opens a step, and says whether it is to be held.
-    pub fn begin(&mut self) -> Result<bool> {
+    /// Opens a step. There are no contents for one that is to be skipped.
+    pub fn begin(&mut self) -> Result<Option<Contents>> {
         if let Some(Err(refusal @ (Error::Duplicate(_) | Error::Invalid(_)))) = &self.outcome {
             return Err(refusal.clone());
         }
         let has_room = self.can_be_whole() && self.make_room(OVERHEAD, self.is_needed())?;
-        self.used += if has_room { OVERHEAD } else { 0 };
-        self.open_bytes = OVERHEAD;
-        self.pool.trim(self.limit().saturating_sub(self.used));
-        Ok(has_room)
+        let contents =
+            has_room.then(|| Contents { blocks: Vec::new(), bookkeeping: self.used.charge(OVERHEAD) });
+        self.pool.lock().trim(self.limit().saturating_sub(self.used.total()));
+        Ok(contents)
     }
 
-    /// A buffer for a block, or `None` if its step is to be skipped.
-    pub fn reserve(
-        &mut self,
-        name: &str,
-        len: usize,
-        kind: Kind,
-        is_skipped: bool,
-    ) -> Result<Option<Buffer>> {
+    /// Makes room for a block of `len` bytes. It has no effect if it fails.
+    pub fn reserve(&mut self, name: &str, len: usize, kind: Kind, is_skipped: bool) -> Result<Reservation> {
         let cost = cost(len);
-        let is_static = kind == Kind::Static;
-        let needed = (self.static_bytes + self.open_bytes.max(OVERHEAD)).saturating_add(cost);
-        let too_large = |limit| Error::TooLarge {
-            what: format!("with {name:?}, this rank's part of a step"),
-            needed,
-            limit,
-        };
+        let needed = (self.static_bytes.total() + OVERHEAD + self.open_bytes.total()).saturating_add(cost);
         if self.settings.memory.is_some() && needed > self.limit() {
-            return Err(too_large(self.limit()));
+            let what = format!("with {name:?}, this rank's part of a step");
+            return Err(Error::TooLarge { what, needed, limit: self.limit() });
         }
-        let before = (self.largest_step, self.static_bytes);
-        if is_static {
-            self.static_bytes += cost;
-        } else {
-            self.largest_step = self.largest_step.max(self.open_bytes + cost);
+        let is_static = kind == Kind::Static;
+        let size = if is_static { self.static_bytes.charge(cost) } else { self.open_bytes.charge(cost) };
+        let largest_before = self.largest_step;
+        if !is_static {
+            self.largest_step = self.largest_step.max(OVERHEAD + self.open_bytes.total());
         }
         let is_wanted = is_static || (!is_skipped && self.can_be_whole());
         let has_room =
             if is_wanted { self.make_room(cost, is_static || self.is_needed()) } else { Ok(false) };
-        let buffer = has_room.and_then(|has_room| {
-            let room = self.limit().saturating_sub(self.used + cost);
-            let refused = || {
-                Error::Invalid(format!(
-                    "the system has no {len} bytes for a copy of {name:?}; check its count, or lower `memory`"
-                ))
-            };
-            has_room.then(|| self.pool.take(len, room).ok_or_else(refused)).transpose()
-        });
-        match &buffer {
-            Err(_) => (self.largest_step, self.static_bytes) = before,
-            Ok(buffer) => {
-                self.used += if buffer.is_some() { cost } else { 0 };
-                self.open_bytes += if is_static { 0 } else { cost };
-            }
-        }
-        buffer
+        let refused = || {
+            Error::Invalid(format!(
+                "the system has no {len} bytes for a copy of {name:?}; check its count, or lower `memory`"
+            ))
+        };
+        let block = has_room
+            .and_then(|has_room| has_room.then(|| self.allocate(len).ok_or_else(refused)).transpose());
+        block.map(|block| Reservation { block, size }).inspect_err(|_| self.largest_step = largest_before)
     }
 
-    pub fn unreserve(&mut self, block: Arc<Buffer>, kind: Kind) {
-        *(if kind == Kind::Static { &mut self.static_bytes } else { &mut self.open_bytes }) -=
-            cost(block.len());
-        self.recycle(vec![block]);
-    }
-
-    /// Takes back the memory of a step that is skipped after all, or no longer held.
-    pub fn discard(&mut self, blocks: Vec<Arc<Buffer>>) {
-        self.used -= OVERHEAD;
-        self.recycle(blocks);
+    /// `size` is from the block's reservation.
+    pub fn add_static(&mut self, block: Arc<StoredBlock>, size: Charge) {
+        self.statics.push(block);
+        self.static_charge.absorb(size);
     }
 
     /// Ends the open step, which is `None` if it was skipped. Returns whether that can be reported now.
     pub fn end(&mut self, index: u64, step: Option<Held>) -> bool {
         match step {
-            Some(step) if !self.can_be_whole() => self.discard(step.blocks),
+            _ if !self.can_be_whole() => {}
             Some(mut step) => {
                 if step.layout.is_none() {
-                    self.recycle(std::mem::take(&mut step.blocks));
+                    step.contents.blocks.clear();
                 }
-                self.used += step.layout_bytes;
+                step.contents.bookkeeping.absorb(self.used.charge(step.layout_bytes));
                 self.steps.insert(self.ended, step);
                 self.held.insert(self.ended..self.ended + 1);
             }
-            None => self.skipped += u64::from(self.can_be_whole()),
+            None => self.skipped += 1,
         }
-        (self.ended, self.next_index, self.open_bytes, self.has_news) = (self.ended + 1, index + 1, 0, true);
+        self.ended += 1;
+        self.next_index = index + 1;
+        self.has_news = true;
         self.may_report
     }
 
@@ -229,9 +232,40 @@ impl Store {
         self.report(with_stamps)
     }
 
-    /// The last report goes out of turn, so that the leader can name the step at which this rank was lost.
-    pub fn abort(&mut self) {
-        (self.is_aborted, self.has_news, self.may_report) = (true, true, true);
+    /// Gives the run up, unless it has been closed to its end.
+    pub fn abort(&mut self, now: Time) {
+        let has_closed = self.closed_at.is_some() && self.outcome.is_some();
+        if self.aborted_at.is_none() && !has_closed {
+            self.aborted_at = Some(now);
+            self.abort_to_report = Some(self.outcome.is_none());
+            self.has_news = true;
+        }
+    }
+
+    /// What an abort has given up, as the end of a sentence, once.
+    /// Rank 0 speaks for the ranks that abort only after another has ended the run.
+    pub fn take_losses(&mut self, rank: usize) -> Option<String> {
+        self.abort_to_report.take().filter(|&has_ended_the_run| has_ended_the_run || rank == 0)?;
+        let readers = &self.settings.keep_for;
+        let released = self.keep.kept.values().copied().min().unwrap_or_default();
+        let kept = if readers.is_empty() { 0 } else { self.ended.saturating_sub(released) };
+        let sealed = self.spooling.as_ref().and_then(|spooling| spooling.sealed.as_ref());
+        let consequence = match sealed {
+            _ if kept == 0 => {
+                "The steps that readers had not taken are lost; call `close` to deliver them".into()
+            }
+            Some(Ok(spooled @ 1..)) => format!("The {spooled} steps kept for {readers:?} are in the spool"),
+            Some(Err(error)) => {
+                format!("Not all of the {kept} steps kept for {readers:?} are in the spool: {error}")
+            }
+            _ => format!("The {kept} steps kept for {readers:?} are lost; call `close`, or set `spool`"),
+        };
+        Some(format!("after {} steps. {consequence}", self.ended))
+    }
+
+    /// Whether it has steps for the spool, and still lacks the run's id to file them under.
+    pub fn needs_run_id(&self) -> bool {
+        self.has_spool() && self.keep.run == 0 && self.ended > 0
     }
 
     pub fn summary(&self) -> Result<Summary> {
@@ -265,15 +299,9 @@ impl Store {
         self.keep.kept_from.map_or(0, |from| self.ended.saturating_sub(from))
     }
 
+    /// The bytes of a block of this step, or with `None` of a static block, to copy from.
     pub fn block(&self, step: Option<u64>, slot: usize) -> Result<Arc<Buffer>, Absence> {
-        let blocks = match step.map(|step| self.steps.get(&step).ok_or(Absence::Gone)).transpose()? {
-            Some(Held { blocks, on_disk: Some(location), .. }) if blocks.len() < location.lens.len() => {
-                return Err(Absence::OnDisk);
-            }
-            Some(step) => &step.blocks,
-            None => &self.statics,
-        };
-        blocks.get(slot).cloned().ok_or(Absence::Gone)
+        self.stored_block(step, slot).map(|block| block.bytes.clone())
     }
 
     pub fn apply(&mut self, keep: Arc<Keep>) {
@@ -297,13 +325,14 @@ impl Store {
                 _ if !self.has_spool() || self.keep.run == 0 => (Some(0), None),
                 // A rank that is behind the first to close still has steps to spool.
                 Err(Error::Undelivered { .. }) => (None, self.keep.kept_from),
-                Err(_) => (Some(self.ended), self.keep.kept_from),
+                // A rank that is behind the lost one spools the steps that the lost one had ended.
+                Err(_) => (self.keep.until.max(Some(self.ended)), self.keep.kept_from),
                 Ok(_) => (Some(0), None),
             };
             let (run, kept) = (self.keep.run, self.marks());
             self.outcome = Some(outcome);
             self.apply(Arc::new(Keep { floor: u64::MAX, until, kept_from, run, kept, ..Keep::default() }));
-            self.pool.trim(0);
+            self.pool.lock().trim(0);
         }
     }
 
@@ -353,12 +382,42 @@ impl Store {
     /// The bytes that are really held, counted anew, and the limit on them.
     #[cfg(test)]
     pub fn audit(&self) -> (usize, usize) {
-        let blocks = self.steps.values().flat_map(|step| &step.blocks).chain(&self.statics);
-        (blocks.map(|block| block.len()).sum::<usize>() + self.pool.bytes(), self.limit())
+        let blocks = self.steps.values().flat_map(|step| &step.contents.blocks).chain(&self.statics);
+        (blocks.map(|block| block.bytes.len()).sum::<usize>() + self.pool.lock().bytes(), self.limit())
+    }
+
+    /// What counts against `memory` beyond the steps and static blocks that are held, counted anew.
+    /// It is 0 unless a step is open, lent or being read back.
+    #[cfg(test)]
+    pub fn charged_elsewhere(&self) -> usize {
+        let blocks = self.steps.values().flat_map(|step| &step.contents.blocks).chain(&self.statics);
+        let bookkeeping: usize = self.steps.values().map(|step| OVERHEAD + step.layout_bytes).sum();
+        let held = bookkeeping + blocks.map(|block| cost(block.bytes.len())).sum::<usize>();
+        self.used.total() + self.open_bytes.total() - held
+    }
+
+    fn stored_block(&self, step: Option<u64>, slot: usize) -> Result<&Arc<StoredBlock>, Absence> {
+        let blocks = match step.map(|step| self.steps.get(&step).ok_or(Absence::Gone)).transpose()? {
+            Some(Held { contents, on_disk: Some(location), .. })
+                if contents.blocks.len() < location.lens.len() =>
+            {
+                return Err(Absence::OnDisk);
+            }
+            Some(step) => &step.contents.blocks,
+            None => &self.statics,
+        };
+        blocks.get(slot).ok_or(Absence::Gone)
+    }
+
+    /// A buffer that counts against `memory`, or `None` if the system refuses it.
+    fn allocate(&self, len: usize) -> Option<EmptyBlock> {
+        let charge = self.used.charge(cost(len));
+        let buffer = self.pool.lock().take(len, self.limit().saturating_sub(self.used.total()))?;
+        Some(EmptyBlock { buffer, charge, pool: Arc::downgrade(&self.pool) })
     }
 
     fn limit(&self) -> usize {
-        let statics = if self.settings.memory.is_some() { 0 } else { self.static_bytes };
+        let statics = if self.settings.memory.is_some() { 0 } else { self.static_bytes.total() };
         self.settings.step_memory(self.largest_step).saturating_add(statics)
     }
 
@@ -377,8 +436,7 @@ impl Store {
 
     /// Gives up steps until `cost` fits. Returns false if the new step is the one to give up.
     fn make_room(&mut self, cost: usize, is_needed: bool) -> Result<bool> {
-        self.collect_loans();
-        while (self.used + self.room_to_load()).saturating_add(cost) > self.limit() {
+        while (self.used.total() + self.room_to_load()).saturating_add(cost) > self.limit() {
             if self.unload(true) {
                 continue;
             }
@@ -416,25 +474,10 @@ impl Store {
     }
 
     fn evict(&mut self, number: u64) {
-        if let Some(step) = self.steps.remove(&number) {
+        if self.steps.remove(&number).is_some() {
             self.held.remove(number..number + 1);
-            self.used -= step.layout_bytes;
             self.spooling.iter_mut().for_each(|spooling| _ = spooling.resident.remove(&number));
             self.has_news = true;
-            self.discard(step.blocks);
-        }
-    }
-
-    /// A block that a chunk is being packed from is freed by the packer, a moment later.
-    pub fn recycle(&mut self, blocks: Vec<Arc<Buffer>>) {
-        for block in blocks {
-            if self.call_in(&block) {
-                continue;
-            }
-            self.used -= cost(block.len());
-            if let Some(block) = Arc::into_inner(block) {
-                self.pool.give(block);
-            }
         }
     }
 }

@@ -30,11 +30,8 @@ async fn offend(site: &Site, frame: Option<Vec<u8>>) -> LinkError {
         is_hub: false,
     };
     let mut switchboard = Switchboard::new(&Endpoint::bind(config).unwrap());
-    switchboard.open(
-        LinkId(1),
-        true,
-        Directory::new(switchboard.operator(), &site.file).find(vec!["sim".into()], false, drop),
-    );
+    let finding = Directory::new(switchboard.operator(), &site.file).find(vec!["sim".into()], false, drop);
+    switchboard.open(LinkId(1), true, async { finding.await.map(|listing| listing.contact) });
     match frame {
         Some(frame) => switchboard.send(LinkId(1), frame),
         None => switchboard

@@ -2,74 +2,48 @@
 //! chunks has arrived. So that a frozen reader harms nobody, only what is left beside three steps is ever lent.
 
 use std::ops::Range;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Store, cost};
-use crate::pool::Buffer;
+use super::{Charge, Store, StoredBlock, cost};
 
 /// Shorter runs are packed.
 const LEAST: usize = 32 << 10;
 
-#[derive(Debug)]
-pub(super) struct Loan {
-    block: Arc<Buffer>,
-    chunks: Weak<()>,
-    /// Its step has let go of it.
-    is_due: bool,
-}
-
-struct Lent {
-    block: Arc<Buffer>,
-    _counted: Arc<()>,
+/// What a chunk holds on to.
+struct Loan {
+    block: Arc<StoredBlock>,
+    _charge: Arc<Charge>,
 }
 
 impl Store {
-    /// `block` is one that this store holds now.
-    pub fn lend(&mut self, block: Arc<Buffer>, range: Range<usize>) -> Option<Bytes> {
-        self.collect_loans();
-        let counted = match self.loans.iter().find(|loan| Arc::ptr_eq(&loan.block, &block)) {
-            _ if range.len() < LEAST => return None,
-            Some(loan) => loan.chunks.upgrade()?,
-            None => {
-                let lent: usize = self.loans.iter().map(|loan| cost(loan.block.len())).sum();
-                if lent + cost(block.len()) + self.static_bytes + 3 * self.largest_step > self.limit()
-                    || self.has_spool()
-                {
-                    return None;
-                }
-                let counted = Arc::new(());
-                self.loans.push(Loan {
-                    block: block.clone(),
-                    chunks: Arc::downgrade(&counted),
-                    is_due: false,
-                });
-                counted
-            }
-        };
-        Some(Bytes::from_owner(Lent { block, _counted: counted }).slice(range))
-    }
-
-    /// Whether the block is lent, and is to be recycled later.
-    pub(super) fn call_in(&mut self, block: &Arc<Buffer>) -> bool {
-        self.loans
-            .iter_mut()
-            .find(|loan| Arc::ptr_eq(&loan.block, block))
-            .map(|loan| loan.is_due = true)
-            .is_some()
-    }
-
-    pub(super) fn collect_loans(&mut self) {
-        let ended = self.loans.extract_if(.., |loan| loan.chunks.strong_count() == 0);
-        let due = ended.filter(|loan| loan.is_due).map(|loan| loan.block).collect();
-        self.recycle(due);
+    /// This range of a block without a copy, if the block has at least `least_len` bytes and may be lent.
+    pub fn lend(
+        &self,
+        step: Option<u64>,
+        slot: usize,
+        least_len: usize,
+        range: Range<usize>,
+    ) -> Option<Bytes> {
+        let block = self.stored_block(step, slot).ok()?;
+        if range.len() < LEAST || block.bytes.len() < least_len || self.has_spool() {
+            return None;
+        }
+        let mut loan = block.loan.lock();
+        let charge = loan.upgrade().or_else(|| {
+            let cost = cost(block.bytes.len());
+            let needed = self.lent.total() + cost + self.static_bytes.total() + 3 * self.largest_step;
+            (needed <= self.limit()).then(|| Arc::new(self.lent.charge(cost)))
+        })?;
+        *loan = Arc::downgrade(&charge);
+        Some(Bytes::from_owner(Loan { block: block.clone(), _charge: charge }).slice(range))
     }
 }
 
-impl AsRef<[u8]> for Lent {
+impl AsRef<[u8]> for Loan {
     fn as_ref(&self) -> &[u8] {
-        &self.block
+        &self.block.bytes
     }
 }
 
@@ -83,7 +57,10 @@ mod tests {
 
     #[test]
     fn chunks_that_never_arrive_keep_their_bytes_within_memory_and_cost_no_step() {
-        let store = Shared::new(Store::new(Settings { memory: Some(7 << 20), ..Settings::default() }), None);
+        let store = Shared::new(
+            Store::new(Settings { memory: Some(7 << 20), ..Settings::default() }),
+            Default::default(),
+        );
         let (mut draft, mut frozen, count) = (Draft::default(), Vec::new(), [1 << 20]);
         for step in 0..20u8 {
             let values = vec![step; count[0]];
@@ -97,11 +74,12 @@ mod tests {
             draft.begin(&store, None, None).unwrap();
             draft.add(&store, draft.copy(&store, put).unwrap()).unwrap();
             draft.end(&store, true, store.now()).unwrap();
-            let block = store.lock().block(Some(step.into()), 0).unwrap();
-            frozen.extend(store.lock().lend(block, 0..LEAST));
+            frozen.extend(store.lock().lend(Some(step.into()), 0, LEAST, 0..LEAST));
         }
         assert!(frozen.iter().map(|chunk| chunk[0]).eq([0u8, 1, 2]));
         let (held, limit) = store.lock().audit();
         assert!(held + frozen.len() * count[0] <= limit);
+        drop(frozen);
+        assert_eq!(store.lock().charged_elsewhere(), 0);
     }
 }

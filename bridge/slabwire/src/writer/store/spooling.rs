@@ -1,9 +1,8 @@
 //! The store's side of the spool. A step that is on the disk stays held, but its memory can be taken back.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use super::{Store, cost};
+use super::{EmptyBlock, Store, cost};
 use crate::spool::record::{Head, Marks};
 use crate::spool::spooler::{Done, Task};
 use crate::{Error, Result};
@@ -21,13 +20,17 @@ pub(super) struct Spooling {
     is_at_limit: bool,
     failure: Option<Error>,
     pub sealed: Option<Result<u64>>,
+    has_thread_ended: bool,
+    has_warned_of_memory: bool,
 }
 
 impl Store {
     /// The next thing for the spool's thread to do, and the run's id.
     pub fn spool_task(&mut self) -> Option<(u64, Task)> {
-        let (run, has_closed) = (self.keep.run, self.closed_at.is_some() && self.outcome.is_some());
-        if self.is_aborted || self.spooling.as_ref()?.sealed.is_some() {
+        let run = self.keep.run;
+        // After an abort too, the steps that had ended are written.
+        let has_closed = self.closed_at.or(self.aborted_at).is_some() && self.outcome.is_some();
+        if self.spooling.as_ref()?.sealed.is_some() {
             return Some((run, Task::Stop));
         }
         if has_closed && (self.keep.kept_from.is_none() || run == 0) {
@@ -45,7 +48,7 @@ impl Store {
             Some(Task::Marks(spooling.marks.clone()))
         } else if let Some(block) = self.statics.get(spooling.statics) {
             spooling.statics += 1;
-            Some(Task::Static(block.clone()))
+            Some(Task::Static(block.bytes.clone()))
         } else if let Some((&number, step)) = next {
             let head = Head::Step {
                 number,
@@ -53,11 +56,13 @@ impl Store {
                 time: step.stamp.time,
                 layout: step.layout.clone(),
             };
-            (!spooling.is_at_limit).then(|| Task::Write(head, step.blocks.clone()))
+            (!spooling.is_at_limit).then(|| {
+                Task::Write(head, step.contents.blocks.iter().map(|block| block.bytes.clone()).collect())
+            })
         } else {
             let steps = self.keep.until.unwrap_or(u64::MAX).min(self.ended);
             has_closed.then_some(Task::Seal(
-                (steps == self.ended).then_some(steps),
+                (steps == self.ended && self.closed_at.is_some()).then_some(steps),
                 steps.saturating_sub(kept_from),
             ))
         };
@@ -81,17 +86,15 @@ impl Store {
                 }
             }
             Done::Loaded(number, buffers, read) => {
-                let blocks = buffers.into_iter().map(Arc::new).collect();
                 match (self.steps.get_mut(&number), read) {
                     (Some(step), Ok(())) => {
-                        step.blocks = blocks;
+                        step.contents.blocks = buffers.into_iter().map(EmptyBlock::filled).collect();
                         spooling.resident.insert(number);
                     }
-                    (_, Ok(())) => self.recycle(blocks),
+                    (None, Ok(())) => {}
                     (step, Err(error)) => {
                         // Its file may have gone because it was released meanwhile.
                         spooling.failure = spooling.failure.take().or(step.map(|_| error));
-                        self.recycle(blocks);
                         self.evict(number);
                     }
                 }
@@ -100,6 +103,15 @@ impl Store {
             Done::Failed(error) => spooling.failure = Some(error),
             Done::Sealed(steps) => spooling.sealed = Some(Ok(steps)),
         }
+    }
+
+    /// The spool's thread has ended, or could not be started.
+    pub fn on_spool_thread_ended(&mut self) {
+        self.spooling.iter_mut().for_each(|spooling| spooling.has_thread_ended = true);
+    }
+
+    pub fn has_spool_thread_ended(&self) -> bool {
+        self.spooling.as_ref().is_none_or(|spooling| spooling.has_thread_ended)
     }
 
     /// Returns whether that gives the spool's thread something to do.
@@ -137,15 +149,14 @@ impl Store {
             return false;
         };
         resident.remove(&number);
-        let blocks = self.steps.get_mut(&number).map(|step| std::mem::take(&mut step.blocks));
-        self.recycle(blocks.unwrap_or_default());
+        self.steps.entry(number).and_modify(|step| step.contents.blocks = Vec::new());
         true
     }
 
     /// The room that new steps leave free, so that a reader can get on when the spool is at its limit.
     pub(super) fn room_to_load(&self) -> usize {
         let is_needed = self.spooling.as_ref().is_some_and(|own| own.resident.is_empty())
-            && self.static_bytes + 3 * self.largest_step <= self.limit();
+            && self.static_bytes.total() + 3 * self.largest_step <= self.limit();
         if is_needed { self.largest_step } else { 0 }
     }
 
@@ -165,15 +176,18 @@ impl Store {
         let absent = |&number: &u64| Some((number, self.steps.get(&number)?.on_disk.clone()?));
         let (number, location) = wanted.difference(resident).find_map(absent)?;
         let needed: usize = location.lens.iter().map(|&len| cost(len)).sum();
-        while self.used + needed > self.limit() && self.unload(false) {}
+        while self.used.total() + needed > self.limit() && self.unload(false) {}
         // With room for fewer than three steps, or steps that have grown, the first goes over the limit. Waiting
         // would be for ever.
-        if self.used + needed > self.limit() && !self.spooling.as_ref()?.resident.is_empty() {
+        if self.used.total() + needed > self.limit() && !self.spooling.as_ref()?.resident.is_empty() {
             return None;
         }
-        let room = self.limit().saturating_sub(self.used + needed);
-        let buffers = location.lens.iter().map(|&len| self.pool.take(len, room)).collect::<Option<_>>()?;
-        self.used += needed;
-        Some(Task::Load(number, location, buffers))
+        let buffers = location.lens.iter().map(|&len| self.allocate(len)).collect::<Option<_>>();
+        if buffers.is_none() && !std::mem::replace(&mut self.spooling.as_mut()?.has_warned_of_memory, true) {
+            tracing::warn!(
+                "the system has no {needed} bytes to read a step back from the spool, so its reader waits; lower `memory`"
+            );
+        }
+        Some(Task::Load(number, location, buffers?))
     }
 }
