@@ -130,8 +130,7 @@ impl Server {
             let Some(&link) = self.busy.range(self.turn..).chain(&self.busy).next() else { break };
             self.turn = LinkId(link.0 + 1);
             let Some(line) = self.lines.get_mut(&link) else { break };
-            // A line may hold only as much as is still free. Each stalled one thus leaves half for the rest.
-            let room = line.window.min((self.budget.saturating_sub(self.in_flight - line.in_flight)) / 2);
+            let room = line.window.min(share_of_budget(self.budget, self.in_flight - line.in_flight));
             match line.next_chunk(room, self.chunk_size, store) {
                 Some((chunk, len)) => {
                     (idle, packed) = (0, packed + len);
@@ -154,6 +153,15 @@ impl Server {
         }
         packed >= BURST
     }
+}
+
+/// What one line may have in flight, beside the bytes of the others.
+///
+/// A killed reader's bytes stay in flight until `peer_timeout`. So each line leaves half of what is free for the rest,
+/// and of the last eighth nearly all. Then a live reader still gets chunks of a useful size beside dozens of dead ones.
+fn share_of_budget(budget: usize, others: usize) -> usize {
+    let free = budget.saturating_sub(others);
+    if free > budget / 8 { free / 2 } else { free / 32 }
 }
 
 impl Line {
