@@ -34,6 +34,15 @@ def wan(tmp_path):
         yield sites
 
 
+@pytest.fixture
+def sites(tmp_path):
+    """Two sites, with the tools to put walls and tunnels between them."""
+    tools = all(map(shutil.which, ["ip", "nft", "tinyproxy", "sshd", "ssh"]))
+    need(os.geteuid() == 0 and tools, "root, iproute2, nftables, tinyproxy and OpenSSH")
+    with two_sites("600,10,0", tmp_path) as sites:
+        yield sites
+
+
 @pytest.fixture(scope="session")
 def mpich_view():
     """The visualizer, built against MPICH. Only what depends on MPI is compiled again."""

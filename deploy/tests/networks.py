@@ -27,7 +27,8 @@ def refuse_inbound(site, *but):
 class Stream:
     """The sites share nothing but a copy of the coupling file."""
 
-    def __init__(self, sites, **settings):
+    def __init__(self, sites, program=LOSSLESS, **settings):
+        self.program = program
         self.sites, self.sim, self.vis, self.readers = sites, sites.sim, sites.vis, []
         self.sim.run(SLABWIRE, "init", "run.toml")
         with (self.sim.folder / "run.toml").open("a") as file:
@@ -41,10 +42,10 @@ class Stream:
         return hub
 
     def write(self, steps=10**9, **environment):
-        self.writer = self.sim.start(*LOSSLESS, "write", steps, **environment)
+        self.writer = self.sim.start(*self.program, "write", steps, **environment)
 
     def read(self, **environment):
-        self.readers.append(self.vis.start(*LOSSLESS, "read", **environment))
+        self.readers.append(self.vis.start(*self.program, "read", **environment))
 
     def indices(self, reader):
         return [int(index) for index in re.findall(r"^step (\d+)\n", reader.output, re.M)]

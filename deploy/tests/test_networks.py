@@ -14,15 +14,7 @@ import pytest
 import slabwire
 from conftest import need
 from networks import LOSSLESS, SLABWIRE, Stream, firewall, refuse_inbound
-from sites import BIN, PATIENCE, eventually, two_sites
-
-
-@pytest.fixture
-def sites(tmp_path):
-    tools = all(map(shutil.which, ["ip", "nft", "tinyproxy", "sshd", "ssh"]))
-    need(os.geteuid() == 0 and tools, "root, iproute2, nftables, tinyproxy and OpenSSH")
-    with two_sites("600,10,0", tmp_path) as sites:
-        yield sites
+from sites import BIN, PATIENCE, eventually
 
 
 def start(stream, **at_sim):

@@ -45,7 +45,7 @@ def as_array(name: str, data: ArrayLike) -> NDArray[Any]:
 
 
 def exactly(what: str, value: Any, has_integers: bool = True) -> Any:
-    """The value as plain Python, if it can travel unchanged: as 64-bit integers where those are allowed, or as floats."""
+    """The value as plain Python, if it can travel unchanged: as floats, or else as 64-bit integers."""
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype.kind in "mM":
             raise InvalidArgument(

@@ -213,7 +213,7 @@ class Group(Closing):
         return np.concatenate(self._parts("alltoall", data, timeout)).reshape(np.shape(data))
 
     def stop(self) -> None:
-        """Makes the calls that wait raise `Stopped`, in the whole group and all its subgroups. Any thread may call it."""
+        """Makes the calls that wait raise `Stopped`, in the group and all its subgroups. Any thread may call it."""
         self._native.stop()
 
     def close(self, timeout: float | None = None) -> None:

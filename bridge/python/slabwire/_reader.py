@@ -91,7 +91,7 @@ class Reader(Closing):
         return self._native.received_bytes()
 
     def stop(self) -> None:
-        """Makes a call that waits raise `Stopped`, and each later `next` too. Any thread or signal handler may call it."""
+        """Makes a call that waits raise `Stopped`, and each later `next` too. Any thread may call it."""
         self._native.stop()
 
     def close(self) -> None:

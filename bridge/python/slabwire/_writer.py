@@ -119,7 +119,7 @@ class Writer(Closing):
         return self._summary
 
     def abort(self) -> None:
-        """Ends the job's run. Readers get `PeerLost`, and steps that are kept for them go to the spool, if there is one."""
+        """Ends the job's run. Readers get `PeerLost`, and kept steps go to the spool, if there is one."""
         self._native.abort()
 
 

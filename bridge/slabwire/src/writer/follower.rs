@@ -203,6 +203,12 @@ impl Follower {
         self.demand.arrived == self.offered()
     }
 
+    /// Whether it needs no more of the steps that it was offered. A `keep_for` reader may `get` from each until it has
+    /// released it, and has no other chance.
+    pub fn has_had_everything(&self) -> bool {
+        if self.is_kept { self.offers.is_empty() } else { self.has_all_offers() }
+    }
+
     pub fn is_done(&self) -> bool {
         self.has_end && self.offers.is_empty()
     }

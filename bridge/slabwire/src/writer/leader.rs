@@ -236,7 +236,7 @@ impl WriterLeader {
             // An error ends a reader at once, so it waits until the reader has what there is.
             if let Some(ending) = &ending
                 && !follower.has_more(ledger)
-                && (ending.is_ok() || follower.has_all_offers())
+                && (ending.is_ok() || follower.has_had_everything())
             {
                 follower.pass_over(ledger.judged);
                 follower.has_end = true;

@@ -3,6 +3,7 @@
 mod bad_input;
 mod bad_peers;
 mod data;
+mod keeping;
 mod life;
 mod messages;
 mod processes;

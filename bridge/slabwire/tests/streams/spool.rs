@@ -238,3 +238,26 @@ fn a_put_that_a_narrowed_stream_has_no_room_for_leaves_no_trace() {
     let last = std::iter::repeat_with(|| next(&mut reader)).find(|step| step.index() == 2).unwrap();
     assert_eq!(last.get("ids", &Selection::all(), PATIENCE).unwrap().bytes(), [1]);
 }
+
+#[test]
+fn writers_that_are_dropped_at_once_leave_every_step_that_all_had_ended() {
+    for ranks in [1, 3] {
+        let site = Site::new(SPOOLING);
+        std::thread::scope(|scope| {
+            for rank in 0..ranks {
+                let site = &site;
+                scope.spawn(move || {
+                    let mut writer = site.writer(rank, ranks);
+                    (0..30).for_each(|index| write_step(&mut writer, index, 10_000, (rank, ranks)).unwrap());
+                    writer.begin_step(None).unwrap();
+                });
+            }
+        });
+        let (outcome, _) = replay(&site, || {
+            let mut reader = site.reader(Policy::All, 0, 1);
+            (0..30).for_each(|index| assert_eq!(read_step(&mut reader), Ok(Some(index))));
+            assert_says(read_step(&mut reader), &["at step 30", "the run did not close"]);
+        });
+        assert!(matches!(outcome, Err(Error::PeerLost { .. })));
+    }
+}
