@@ -69,7 +69,7 @@ def test_the_spool_of_a_narrowed_reader_is_served(files):
 def test_an_unsealed_spool_gives_its_whole_steps_and_then_the_loss(files):
     program, run = replay(files, "unsealed/sim-*")
     # In the release, `get` already fails with PeerLost on these steps, so only the subscriptions are checked.
-    report = NEW.start(files, "read", 2, job="late", gets=False).report()
+    report = NEW.start(files, "read", 2, job="late").report()
     assert (report["steps"], report["runs"], report["lost"][0]) == ([0, 1, 3], [run], "sim")
     program.finish(succeeds=False)
 

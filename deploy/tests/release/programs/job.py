@@ -127,7 +127,7 @@ def check(step, width, tolerance):
     assert parameters["on"].value is True
 
 
-def read(job="view", policy="all", width=4, tolerance=0, until=None, then="close", gets=True):
+def read(job="view", policy="all", width=4, tolerance=0, until=None, then="close"):
     """Checks each step, and reports their indices and how the run ended."""
     reader = slabwire.Reader(job=job, policy=policy, **PLACE)
     reader.subscribe("u", slabwire.Share())
@@ -139,7 +139,7 @@ def read(job="view", policy="all", width=4, tolerance=0, until=None, then="close
     try:
         while step := reader.next(PATIENCE):
             check(step, width, tolerance)
-            if gets and policy == "all":
+            if policy == "all":
                 np.testing.assert_allclose(
                     step.get("u", np.s_[::-2, 1]), field(step.index, width)[::-2, 1], 0, tolerance
                 )
