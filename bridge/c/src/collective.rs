@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::time::Duration;
 
+use slabwire::allocation::{self, Purpose};
 use slabwire::raw::{Collective, Parts, Raw};
 use slabwire::{ElementType, Error, Operation, Result};
 
@@ -45,10 +46,10 @@ impl Span {
 
     fn gather(&self, element: &ElementType) -> Result<Parts> {
         let (lent, size) = (self.buffer.lend(self.extent(), element)?, element.size());
-        let bytes = Vec::from_iter(
+        let parts = Vec::from_iter(
             self.parts.iter().map(|(start, count)| &lent.as_ref()[start * size..][..count * size]),
-        )
-        .concat();
+        );
+        let bytes = allocation::concat(&parts, Purpose::Collective)?;
         Ok(Parts {
             element: element.clone(),
             bytes,

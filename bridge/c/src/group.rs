@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::mem::MaybeUninit;
 use std::time::Instant;
 
+use slabwire::allocation::{self, Purpose};
 use slabwire::raw::{Pending, Raw};
 use slabwire::{ElementType, Error, Result, Status};
 
@@ -49,7 +50,7 @@ pub fn isend(
     to: c_int,
     tag: u64,
 ) -> Result<Pending> {
-    group.isend(element, Box::new(data.lend(count, element)?), natural(to, "rank")?, tag)
+    group.isend_lent(element, data.lend(count, element)?, natural(to, "rank")?, tag)
 }
 
 pub fn irecv(
@@ -163,6 +164,7 @@ extern "C" fn slabwire_isend(
 ) -> c_int {
     call(|| {
         create(request, || {
+            allocation::admit(size_of::<Pending>(), Purpose::Message)?;
             isend(&open(group, "group")?.raw, data, count, &element_type(element)?, to, natural(tag, "tag")?)
         })
     })
@@ -180,6 +182,7 @@ extern "C" fn slabwire_irecv(
 ) -> c_int {
     call(|| {
         create(request, || {
+            allocation::admit(size_of::<Pending>(), Purpose::Message)?;
             irecv(
                 &open(group, "group")?.raw,
                 data,
@@ -204,7 +207,7 @@ extern "C" fn slabwire_send(
 ) -> c_int {
     call(|| {
         let (group, timeout) = (&open(group, "group")?.raw, timeout(seconds)?);
-        isend(group, data, count, &element_type(element)?, to, natural(tag, "tag")?)?.wait(timeout).map(drop)
+        isend(group, data, count, &element_type(element)?, to, natural(tag, "tag")?)?.send(timeout)
     })
 }
 

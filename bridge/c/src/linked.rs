@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_int};
 use std::ptr::NonNull;
 
+use slabwire::allocation::{self, Purpose};
 use slabwire::raw::{Contents, Heap, Kind, Sent};
 use slabwire::{ElementType, Error, RecordType, Result};
 
@@ -52,11 +53,11 @@ impl CHeap {
 
 /// Zeroed, and from the allocator that the caller's `free` belongs to.
 fn allocate<'a>(len: usize, allocated: &mut Vec<Address>) -> Result<&'a mut [u8]> {
+    allocation::reserve(allocated, 1, Purpose::Structure)?;
+    allocation::admit(len, Purpose::Structure)?;
     // SAFETY: any size may be asked for.
     let address = NonNull::new(unsafe { libc::calloc(len.max(1), 1) }.cast());
-    let address = address.ok_or_else(|| {
-        Error::Invalid(format!("the system has no {len} bytes for a node; send less at once"))
-    })?;
+    let address = address.ok_or_else(|| allocation::refused(len, Purpose::Structure))?;
     allocated.push(address);
     // SAFETY: it is new, and has that many zeroes.
     Ok(unsafe { std::slice::from_raw_parts_mut(address.as_ptr(), len) })
@@ -166,10 +167,10 @@ impl Heap for CHeap {
         let node = unsafe { std::slice::from_raw_parts(node.as_ptr(), *size) };
         contents.plain.extend_from_slice(node);
         for list in lists {
-            contents.lists.push(list.read(node)?.to_vec());
+            contents.add_list(list.read(node)?)?;
         }
         for link in links {
-            contents.add_link(link.read(node)?.chunks(size_of::<usize>()).map(address_in));
+            contents.add_link(link.read(node)?.chunks(size_of::<usize>()).map(address_in))?;
         }
         Ok(())
     }
@@ -188,7 +189,9 @@ impl Heap for CHeap {
             list.write(values, node, &mut lengths, &mut self.allocated)?;
         }
         for (place, link) in links.iter().enumerate() {
-            let addresses = Vec::from_iter(sent.link(place).iter().copied().map(bytes_of));
+            let targets = sent.link(place);
+            let mut addresses = allocation::with_capacity(targets.len(), Purpose::Structure)?;
+            addresses.extend(targets.iter().copied().map(bytes_of));
             link.write(addresses.as_flattened(), node, &mut lengths, &mut self.allocated)?;
         }
         Ok(())
@@ -253,9 +256,11 @@ extern "C" fn slabwire_free_linked(root: Option<Address>, record: Option<&'stati
         let (mut heap, mut found, Some(root)) = (CHeap::of(record)?, Vec::new(), root) else { return Ok(()) };
         heap.walk(root, |kind, node, plain| {
             let (_, lists, links) = &heap.layouts[kind];
+            allocation::reserve(&mut found, lists.len() + links.len() + 1, Purpose::Freeing)?;
             let arrays =
                 lists.iter().chain(links).filter(|pointer| !matches!(pointer.extent, Extent::Inline(_)));
             found.extend(arrays.filter_map(|pointer| address_in(&plain[pointer.offset..])).chain([node]));
+            Ok(())
         })?;
         found.sort_unstable();
         found.dedup();

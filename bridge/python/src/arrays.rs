@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
+use slabwire::allocation::{self, Purpose};
 use slabwire::raw::Conversion;
 use slabwire::{Block, ElementType, Result};
 
@@ -118,7 +119,8 @@ impl Values {
 pub fn convert(array: &Bound<PyAny>, dtype: &Bound<PyAny>) -> PyResult<Values> {
     let (view, wanted) = (View::of(array)?, dtypes::element(dtype)?);
     let bytes = call(array.py(), || {
-        Ok(Conversion::new(&view.element, &wanted)?.convert(view.dense()?).into_owned())
+        let converted = Conversion::new(&view.element, &wanted)?.convert(view.dense()?)?;
+        allocation::into_owned(converted, Purpose::Records)
     })?;
     Ok(Values::new(wanted, bytes))
 }

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use parking_lot::RwLock;
 use pyo3::prelude::*;
+use slabwire::allocation::{self, Purpose};
 use slabwire::raw::{Collective, Parts, Pending, Raw};
-use slabwire::{ElementType, Error, Operation, Result, Status};
+use slabwire::{Error, Operation, Result, Status};
 
 use crate::arrays::{Values, View};
 use crate::calls::{Handle, Options, call, timeout};
@@ -69,7 +70,8 @@ impl Group {
     fn isend(&self, array: &Bound<PyAny>, to: usize, tag: u64) -> PyResult<Request> {
         let view = View::of(array)?;
         self.call(array.py(), |group| {
-            group.isend(&view.element, Box::new(view.dense()?.to_vec()), to, tag).map(Request::new)
+            let bytes = allocation::copy(view.dense()?, Purpose::Message)?;
+            group.isend(&view.element, bytes, to, tag).map(Request::new)
         })
     }
 
@@ -158,7 +160,8 @@ fn envelope(Status { rank, tag, count, .. }: Status) -> Envelope {
 }
 
 fn parts(view: &View, counts: Vec<usize>) -> Result<Parts> {
-    let (element, bytes): (ElementType, _) = (view.element.clone(), view.dense()?.to_vec());
+    let element = view.element.clone();
+    let bytes = allocation::copy(view.dense()?, Purpose::Collective)?;
     let counts = if counts.is_empty() { vec![bytes.len() / element.size().max(1)] } else { counts };
     Ok(Parts { element, bytes, counts })
 }

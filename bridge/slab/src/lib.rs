@@ -14,6 +14,7 @@ mod distribution;
 mod error;
 mod formula;
 mod kernel;
+mod mask;
 mod meet;
 mod pattern;
 mod plan;

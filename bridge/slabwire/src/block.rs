@@ -2,6 +2,7 @@ use std::borrow::Cow;
 
 use slabwire_slab::{Pattern, Region, check_shape, row_major_strides};
 
+use crate::allocation::Purpose;
 use crate::record::Conversion;
 use crate::{Element, ElementType, Record};
 
@@ -39,7 +40,8 @@ impl<'a> Block<'a> {
 
     /// As [`Block::new`], for structs. It packs their fields, which costs a copy of its own.
     pub fn records<T: Record>(values: &[T], count: &'a [usize]) -> crate::Result<Self> {
-        Ok(Self { bytes: T::pack_all(values).into(), ..Self::from_bytes(&[], T::element_type()?, count) })
+        let bytes = T::pack_all(values, Purpose::Records)?.into();
+        Ok(Self { bytes, ..Self::from_bytes(&[], T::element_type()?, count) })
     }
 
     /// The values are a larger array of the shape `buffer`, in which the block starts at `corner`.
@@ -130,6 +132,9 @@ impl<'a> Block<'a> {
         if stored != self.element
             && let Ok(conversion) = Conversion::new(&self.element, &stored)
         {
+            if size > SCRATCH {
+                return self.copy_by_field(pattern, &conversion, stored.size(), packed);
+            }
             let at_once = SCRATCH.div_ceil(size);
             let mut scratch = vec![0; at_once * size];
             for (turn, part) in packed.chunks_mut(at_once * stored.size()).enumerate() {
@@ -143,6 +148,22 @@ impl<'a> Block<'a> {
         if self.swapped {
             let is_complex = matches!(self.element, ElementType::Complex32 | ElementType::Complex64);
             packed.chunks_exact_mut(self.element.size() >> u8::from(is_complex)).for_each(<[u8]>::reverse);
+        }
+    }
+
+    /// Large records go straight to their places, so that no scratch memory grows with them.
+    fn copy_by_field(
+        &self,
+        pattern: &Pattern,
+        conversion: &Conversion,
+        stored_size: usize,
+        packed: &mut [u8],
+    ) {
+        for (number, record) in packed.chunks_exact_mut(stored_size).enumerate() {
+            for &(source, target, len) in conversion.runs() {
+                let offset = number * self.element.size() + source;
+                pattern.gather(&self.bytes, offset, &mut record[target..][..len]);
+            }
         }
     }
 

@@ -16,6 +16,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
+use crate::allocation::{self, Purpose};
 use crate::{Node, Options, Record, Result};
 pub use collective::{Collective, Parts};
 use linked::rust_heap::RustHeap;
@@ -68,7 +69,8 @@ impl Group {
 
     /// Starts to send a copy of the values.
     pub fn isend<T: Record>(&self, values: &[T], to: usize, tag: u64) -> Result<Request<T>> {
-        self.0.isend(&T::element_type()?, Box::new(T::pack_all(values)), to, tag).map(Request::new)
+        let bytes = T::pack_all(values, Purpose::Message)?;
+        self.0.isend(&T::element_type()?, bytes, to, tag).map(Request::new)
     }
 
     /// Starts to receive a message of `at_most` values. `None` matches any rank, or any tag.
@@ -96,7 +98,7 @@ impl Group {
     ) -> Result<(Vec<T>, Status)> {
         let arrival =
             self.0.irecv(Some(&T::element_type()?), usize::MAX, None, from, tag)?.receive(timeout)?;
-        Ok((T::unpack_all(&arrival.bytes), arrival.status))
+        Ok((T::unpack_all(&arrival.bytes, Purpose::Message)?, arrival.status))
     }
 
     /// Waits for a message, and tells of it without receiving it.
@@ -196,13 +198,13 @@ impl Group {
     }
 
     fn flat<T: Record>(&self, call: Collective, values: &[T], timeout: Duration) -> Result<Vec<T>> {
-        Ok(T::unpack_all(
-            &self.collective(call, &[values], timeout)?.map(|parts| parts.bytes).unwrap_or_default(),
-        ))
+        let result = self.collective(call, &[values], timeout)?;
+        T::unpack_all(&result.map(|parts| parts.bytes).unwrap_or_default(), Purpose::Collective)
     }
 
     fn parts<T: Record>(&self, call: Collective, parts: &[&[T]], timeout: Duration) -> Result<Vec<Vec<T>>> {
-        Ok(self.collective(call, parts, timeout)?.iter().flat_map(Parts::iter).map(T::unpack_all).collect())
+        let result = self.collective(call, parts, timeout)?;
+        result.iter().flat_map(Parts::iter).map(|part| T::unpack_all(part, Purpose::Collective)).collect()
     }
 
     fn collective<T: Record>(
@@ -211,14 +213,14 @@ impl Group {
         parts: &[&[T]],
         timeout: Duration,
     ) -> Result<Option<Parts>> {
-        let (counts, packed) =
-            (parts.iter().map(|part| part.len()).collect(), parts.iter().map(|part| T::pack_all(part)));
-        let bytes = packed.reduce(|mut all, part| {
-            all.extend(part);
-            all
-        });
-        let input = T::element_type()
-            .map(|element| Some(Parts { element, bytes: bytes.unwrap_or_default(), counts }));
-        self.0.collective(call, input, timeout)
+        self.0.collective(call, pack_parts(parts).map(Some), timeout)
     }
+}
+
+fn pack_parts<T: Record>(parts: &[&[T]]) -> Result<Parts> {
+    let counts = Vec::from_iter(parts.iter().map(|part| part.len()));
+    let len = counts.iter().map(|count| count * T::SIZE).fold(0, usize::saturating_add);
+    let mut bytes = allocation::with_capacity(len, Purpose::Collective)?;
+    parts.iter().for_each(|part| T::pack_each(part, &mut bytes));
+    Ok(Parts { element: T::element_type()?, bytes, counts })
 }

@@ -26,6 +26,8 @@
 // The derive macros name the crate.
 extern crate self as slabwire;
 
+#[doc(hidden)]
+pub mod allocation;
 mod attribute;
 mod block;
 mod compression;

@@ -5,6 +5,8 @@ use std::ops::{Deref, DerefMut};
 
 use memmap2::MmapMut;
 
+use crate::allocation::{self, Purpose};
+
 /// From here on a buffer is mapped by itself, so that it can have huge pages and truly goes when freed.
 const MAPPED: usize = 1 << 20;
 
@@ -43,14 +45,11 @@ impl Pool {
         self.trim(room);
         let memory = match reused {
             Some(buffer) => buffer.memory,
-            None if capacity < MAPPED => Memory::Heap(vec![0; capacity / 16]),
-            None => {
-                let map = MmapMut::map_anon(capacity).ok()?;
-                // Only advice, which not every kernel takes.
-                #[cfg(target_os = "linux")]
-                let _ = map.advise(memmap2::Advice::HugePage);
-                Memory::Mapped(map)
-            }
+            None => Memory::fresh(capacity).or_else(|| {
+                // Spare buffers of other sizes may be all that stands in the way.
+                self.trim(0);
+                Memory::fresh(capacity)
+            })?,
         };
         Some(Buffer { memory, len })
     }
@@ -85,6 +84,20 @@ impl Pool {
         }
         self.bytes -= capacity;
         buffer
+    }
+}
+
+impl Memory {
+    fn fresh(capacity: usize) -> Option<Self> {
+        if capacity < MAPPED {
+            return allocation::zeroed(capacity / 16, Purpose::Array).ok().map(Self::Heap);
+        }
+        allocation::admit(capacity, Purpose::Array).ok()?;
+        let map = MmapMut::map_anon(capacity).ok()?;
+        // Only advice, which not every kernel takes.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        Some(Self::Mapped(map))
     }
 }
 

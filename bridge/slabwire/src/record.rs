@@ -114,8 +114,10 @@ impl RecordType {
     pub(crate) fn encode(&self, value: f64) -> Vec<u8> {
         let mut bytes = vec![0; self.size()];
         for field in self.fields() {
-            bytes[field.offset..][..field.len()]
-                .copy_from_slice(&field.element.encode(value).repeat(field.count()));
+            let one = field.element.encode(value);
+            for element in bytes[field.offset..][..field.len()].chunks_exact_mut(one.len()) {
+                element.copy_from_slice(&one);
+            }
         }
         bytes
     }

@@ -120,18 +120,18 @@ pub(super) fn wait_all<const N: usize>(
     let mut first_failure = 0;
     let misuse = call(|| {
         let count = requests.get(natural(count, "count")?, "list of requests")?.len();
-        let mut written = Vec::new();
+        let mut statuses = statuses.lend(N * count, &ElementType::I32).ok();
         for place in 0..count {
             // SAFETY: the header asks for `count` requests, which the call may change.
             let (request, mut ended) = (unsafe { &mut *requests.0.cast_mut().add(place) }, None);
             let code = call(|| request.wait(FOREVER).map(|status| ended = status));
             first_failure = if first_failure == 0 { code } else { first_failure };
-            written.extend(status(code, ended).map(c_int::to_le_bytes));
+            if let Some(statuses) = &mut statuses {
+                let written = status(code, ended).map(c_int::to_le_bytes);
+                let written = written.as_flattened();
+                statuses.as_mut()[place * written.len()..][..written.len()].copy_from_slice(written);
+            }
         }
-        statuses
-            .lend(N * count, &ElementType::I32)
-            .into_iter()
-            .for_each(|mut lent| lent.as_mut().copy_from_slice(written.as_flattened()));
         Ok(())
     });
     if misuse == 0 { first_failure } else { misuse }

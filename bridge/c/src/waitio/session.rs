@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::time::Duration;
 
+use slabwire::allocation::{self, Purpose};
 use slabwire::raw::{Pending, Raw};
 use slabwire::{Error, FOREVER, Options, Result, Status, tools};
 
@@ -138,8 +139,9 @@ impl Group {
 
 impl Request {
     pub fn start(out: Out<Self>, start: impl FnOnce() -> Result<Pending>) -> Result<()> {
-        let (out, pending) =
-            (given(out, "request")?.write(Self([0; 8], std::mem::MaybeUninit::zeroed())), start()?);
+        let out = given(out, "request")?.write(Self([0; 8], std::mem::MaybeUninit::zeroed()));
+        Session::with(|session| allocation::reserve_entry(&mut session.requests, Purpose::Message))?;
+        let pending = start()?;
         Session::with(|session| {
             session.last_request += 1;
             session.requests.insert(session.last_request, pending);

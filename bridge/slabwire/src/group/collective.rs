@@ -3,12 +3,14 @@
 
 mod call;
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
 
 use super::Operation;
 use super::raw::Raw;
+use crate::allocation::{self, Purpose};
 use crate::{ElementType, Error, Result};
 use call::Call;
 
@@ -66,10 +68,10 @@ impl Call<'_> {
         let (wanted, rank) = (input.as_ref().map(|input| input.element.clone()), self.rank);
         self.element = wanted.as_ref().map(ElementType::on_wire);
         let (bytes, counts) = match input {
-            Some(Parts { element: element @ ElementType::Record(_), bytes, counts }) => {
-                (element.to_wire(&bytes).into_owned(), counts)
-            }
-            Some(Parts { bytes, counts, .. }) => (bytes, counts),
+            Some(Parts { element, bytes, counts }) => match element.to_wire(&bytes)? {
+                Cow::Owned(wire) => (wire, counts),
+                Cow::Borrowed(_) => (bytes, counts),
+            },
             None if matches!(self.collective, Collective::Broadcast(root) | Collective::Scatter(root) if root != rank) => {
                 Default::default()
             }
@@ -96,11 +98,15 @@ impl Call<'_> {
             Collective::Scatter(root) => Some(vec![self.scatter(bytes.into(), &counts, root)?]),
             Collective::Alltoall => Some(self.alltoall(bytes.into())?),
         };
-        Ok(results.zip(wanted.or(self.element.clone())).map(|(mut parts, element)| {
-            let counts = parts.iter().map(|part| part.len() / self.element_size()).collect();
-            let wire = if parts.len() == 1 { parts.remove(0).into() } else { parts.concat() };
-            Parts { bytes: element.off_wire(wire), element, counts }
-        }))
+        let Some((mut parts, element)) = results.zip(wanted.or(self.element.clone())) else {
+            return Ok(None);
+        };
+        let counts = parts.iter().map(|part| part.len() / self.element_size()).collect();
+        let wire = match parts.len() {
+            1 => allocation::into_vec(parts.remove(0), Purpose::Collective)?,
+            _ => allocation::concat(&parts, Purpose::Collective)?,
+        };
+        Ok(Some(Parts { bytes: element.off_wire(wire)?, element, counts }))
     }
 
     fn broadcast(&mut self, mut bytes: Bytes, root: usize) -> Result<Bytes> {
@@ -160,8 +166,11 @@ impl Call<'_> {
             sums.last_mut().map_or(Ok(()), |sum| self.accumulate(sum, value, operation))?;
         }
         let runs = |team: usize| members.teams[team].iter().filter(|&&rank| starts_run(rank)).count();
-        let sums =
-            self.exchange(&heads, |_| sums.iter().flatten().map(|sum| sum.clone().into()).collect(), runs)?;
+        let sums = Vec::from_iter(sums.into_iter().flatten().map(Bytes::from));
+        let sums = self.exchange(&heads, |_| Ok(sums.clone()), runs)?;
+        let copy = |sum: &Option<Vec<u8>>| {
+            sum.as_deref().map(|sum| allocation::copy(sum, Purpose::Collective)).transpose()
+        };
         let (mut sums, mut values) =
             (Vec::from_iter(sums.into_iter().map(Vec::into_iter)), values.into_iter());
         let (mut before, mut running, mut results) = (None, None, Vec::new());
@@ -169,13 +178,14 @@ impl Call<'_> {
             if starts_run(rank) {
                 let sum = sums[team].next().unwrap_or_default();
                 self.check_len(rank, sum.len(), len)?;
-                running.clone_from(&before);
+                running = copy(&before)?;
                 self.accumulate(&mut before, &sum, operation)?;
             }
             if team == self.team {
-                let below = running.clone();
+                let below = if is_inclusive { None } else { copy(&running)? };
                 self.accumulate(&mut running, &values.next().unwrap_or_default(), operation)?;
-                results.push(if is_inclusive { running.clone() } else { below }.unwrap_or_default().into());
+                let result = if is_inclusive { copy(&running)? } else { below };
+                results.push(result.unwrap_or_default().into());
             }
         }
         self.deal(results)
@@ -197,7 +207,7 @@ impl Call<'_> {
     fn allgather(&mut self, bytes: Bytes) -> Result<Vec<Bytes>> {
         let (heads, members, mut all) = (self.heads(None)?, self.members, Vec::new());
         if let Some(own) = self.collect(heads[self.team], bytes)? {
-            let teams = self.exchange(&heads, |_| own.clone(), |team| members.teams[team].len())?;
+            let teams = self.exchange(&heads, |_| Ok(own.clone()), |team| members.teams[team].len())?;
             all = self.in_rank_order(teams);
         }
         self.down(heads[self.team], all, Some(self.group.size()))
@@ -246,9 +256,8 @@ impl Call<'_> {
             None => self.receive(head)?,
             Some(rows) => {
                 own.iter().zip(&rows).try_for_each(|(&rank, row)| self.check_len(rank, row.len(), len))?;
-                let row_for = |row: &Bytes, team: usize| {
-                    Vec::from_iter(teams[team].iter().map(|&rank| part(row, rank))).concat().into()
-                };
+                let row_for =
+                    |row: &Bytes, team: usize| join(teams[team].iter().map(|&rank| part(row, rank)));
                 let rows = self.exchange(
                     &heads,
                     |team| rows.iter().map(|row| row_for(row, team)).collect(),
@@ -256,11 +265,8 @@ impl Call<'_> {
                 )?;
                 let rows = self.in_rank_order(rows);
                 (0..size).try_for_each(|rank| self.check_len(rank, rows[rank].len() / own.len(), each))?;
-                self.deal(
-                    (0..own.len())
-                        .map(|place| Vec::from_iter(rows.iter().map(|row| part(row, place))).concat().into())
-                        .collect(),
-                )?
+                let columns = (0..own.len()).map(|place| join(rows.iter().map(|row| part(row, place))));
+                self.deal(columns.collect::<Result<_>>()?)?
             }
         };
         self.check_len(head, result.len(), len)?;
@@ -271,4 +277,8 @@ impl Call<'_> {
         let mut teams = Vec::from_iter(teams.into_iter().map(Vec::into_iter));
         self.members.team_of.iter().filter_map(|&team| teams[team].next()).collect()
     }
+}
+
+fn join(parts: impl Iterator<Item = Bytes>) -> Result<Bytes> {
+    allocation::concat(&Vec::from_iter(parts), Purpose::Collective).map(Bytes::from)
 }

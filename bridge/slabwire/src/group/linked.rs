@@ -14,10 +14,11 @@ mod walk;
 
 use std::time::{Duration, Instant};
 
-use super::Status;
 use super::mailbox::Receive;
 use super::post::Channel;
 use super::raw::Raw;
+use super::{Arrival, Status};
+use crate::allocation::{self, Purpose};
 use crate::{ElementType, FOREVER, Result};
 pub use contents::{Contents, Sent};
 pub use kinds::Kind;
@@ -41,15 +42,18 @@ pub trait Heap {
     /// Called once for each new node, after its last use, unless it is returned as the root.
     fn release(&mut self, _kind: usize, _node: Self::Node) {}
 
-    /// Calls `visit` once for each node that can be reached, with its kind and its plain fields.
-    fn walk(&self, root: Self::Node, mut visit: impl FnMut(usize, Self::Node, &[u8])) -> Result<()>
+    /// Calls `visit` once for each node that can be reached, with its kind and its plain fields, so that they can be freed.
+    fn walk(
+        &self,
+        root: Self::Node,
+        mut visit: impl FnMut(usize, Self::Node, &[u8]) -> Result<()>,
+    ) -> Result<()>
     where
         Self: Sized,
     {
-        walk::walk(self, root, &mut Vec::new(), |own, unwanted| {
-            visit(own.kind, own.node, own.plain);
+        walk::walk(self, root, &mut Vec::new(), Purpose::Freeing, |own, unwanted| {
             unwanted.clear();
-            Ok(())
+            visit(own.kind, own.node, own.plain)
         })
     }
 }
@@ -68,7 +72,7 @@ impl Raw {
         self.shared.check_process()?;
         let (start, packet_size, mut sends) = (Instant::now(), self.shared.lock().packet_size, Vec::new());
         packets::encode(heap, root, packet_size, |packet| {
-            let mut send = self.post(Channel::Linked, ElementType::U8, Box::new(packet), to, tag)?;
+            let mut send = self.post(Channel::Linked, ElementType::U8, packet.into(), to, tag)?;
             let has_left = send.test()?.is_some();
             sends.extend((!has_left).then_some(send));
             Ok(has_left)
@@ -83,13 +87,27 @@ impl Raw {
         mut tag: Option<u64>,
         mut timeout: Duration,
     ) -> Result<(Option<H::Node>, Status)> {
+        let mut refusal = None;
         let (root, count) = packets::decode(heap, || {
-            let filter = self.filter(Channel::Linked, from, tag)?;
-            let arrival = self
-                .expect(Receive { filter, element: None, at_most: usize::MAX, sink: None }, from)?
-                .receive(timeout)?;
-            (from, tag, timeout) = (Some(arrival.status.rank), Some(arrival.status.tag), FOREVER);
-            Ok(arrival.bytes)
+            loop {
+                let filter = self.filter(Channel::Linked, from, tag)?;
+                let Arrival { status, bytes, .. } = self
+                    .expect(Receive { filter, element: None, at_most: usize::MAX, sink: None }, from)?
+                    .receive(timeout)?;
+                from = Some(status.rank);
+                tag = Some(status.tag);
+                timeout = FOREVER;
+                // Of a packet that there was no memory for, only the last byte is left. The rest of its structure is
+                // used up too, so that the next one is found whole.
+                if bytes.len() < status.count {
+                    refusal.get_or_insert(allocation::refused(status.count, Purpose::Structure));
+                }
+                match &refusal {
+                    None => return Ok(bytes),
+                    Some(_) if packets::has_more(&bytes) => {}
+                    Some(error) => return Err(error.clone()),
+                }
+            }
         })?;
         Ok((root, Status { rank: from.unwrap_or_default(), tag: tag.unwrap_or_default(), count }))
     }

@@ -3,6 +3,7 @@
 
 mod carrier;
 mod receive;
+mod source;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -12,16 +13,21 @@ use rangemap::{RangeMap, RangeSet};
 use slabwire_link::LinkId;
 
 use super::peer::Peer;
-use super::post::{Context, Envelope, Notice, Post, World};
+use super::post::{Channel, Context, Envelope, Notice, Post, World};
 use super::{Arrival, Status};
+use crate::allocation::{self, Purpose};
 use crate::options::Identity;
 use crate::settings::Settings;
 use crate::{Error, Result};
 pub(super) use carrier::Carrier;
 pub(super) use receive::{Filter, Receive};
+pub(super) use source::Source;
 
 /// A longer message always waits for its receive.
 const MAX_WHOLE: usize = (1 << 20) + 1024;
+
+/// A message of up to this many bytes is kept even when memory is short, since a note of its loss would be no smaller.
+const MAX_ALWAYS_KEPT: usize = 64;
 
 /// The most room that one rank has at another.
 const MAX_SHARE: usize = 32 << 20;
@@ -29,8 +35,7 @@ const MAX_SHARE: usize = 32 << 20;
 /// The messages from one rank to another that may wait at the sender.
 const MAX_ANNOUNCED: usize = 1 << 16;
 
-/// A message's bytes, lent until its send is over.
-pub type Source = Box<dyn AsRef<[u8]> + Send>;
+/// Where a message is to go, lent until its receive is over.
 pub type Sink = Box<dyn AsMut<[u8]> + Send>;
 
 #[derive(Default)]
@@ -96,13 +101,15 @@ struct Filling {
     arrival: Arrival,
     sink: Option<Sink>,
     missing: RangeSet<usize>,
+    /// It is a packet of a linked structure that there is no memory for. Its last byte tells whether others follow.
+    keeps_last_byte_only: bool,
 }
 
 struct Unexpected {
     order: u64,
     envelope: Envelope,
     len: usize,
-    /// Its bytes, or the ticket by which they are pulled.
+    /// Its bytes, or the ticket by which they are pulled. If there was no memory for them, only the last is left.
     body: Result<Bytes, u64>,
 }
 
@@ -128,13 +135,15 @@ impl Mailbox {
     ) -> Result<Option<u64>> {
         self.check_open()?;
         self.fate(to).map_or(Ok(()), Err)?;
-        let (len, ticket, peer) =
-            ((*source).as_ref().len(), self.ticket(), self.peers.entry(to).or_default());
+        let len = source.as_ref().len();
+        let ticket = self.ticket();
+        let peer = self.peers.entry(to).or_default();
         let cost = envelope.cost(len);
+        allocation::reserve_in_queue(&mut peer.posts, 1, Purpose::Message)?;
         self.busy.insert(to);
         if len <= MAX_WHOLE && peer.spent + cost <= self.share {
+            peer.posts.push_back(Post::Whole(envelope, source.to_bytes()?));
             peer.spent += cost;
-            peer.posts.push_back(Post::Whole(envelope, Bytes::copy_from_slice((*source).as_ref())));
             return Ok(None);
         }
         if peer.announced == MAX_ANNOUNCED {
@@ -142,6 +151,7 @@ impl Mailbox {
                 "{MAX_ANNOUNCED} sends to one rank are waiting for their receives, which is the limit; wait for some"
             )));
         }
+        allocation::reserve_entry(&mut self.sends, Purpose::Message)?;
         peer.announced += 1;
         peer.posts.push_back(Post::Announce { envelope, len, ticket });
         self.sends.insert(ticket, Sending { to, source, status: Some(status) });
@@ -150,6 +160,7 @@ impl Mailbox {
 
     pub fn receive(&mut self, receive: Receive) -> Result<u64> {
         let (ticket, context) = (self.ticket(), receive.filter.context);
+        allocation::reserve_entry(&mut self.done, Purpose::Message)?;
         let found = self.find(&receive.filter).and_then(|(from, place)| {
             let queue = self.unexpected.get_mut(&(context, from))?;
             let message = queue.remove(place)?;
@@ -164,7 +175,11 @@ impl Mailbox {
                 self.check_open()?;
                 match self.obstacle(&receive.filter) {
                     Some(error) => self.finish(ticket, Err(error)),
-                    None => self.posted.entry(context).or_default().push_back((ticket, receive)),
+                    None => {
+                        let posted = self.posted.entry(context).or_default();
+                        allocation::reserve_in_queue(posted, 1, Purpose::Message)?;
+                        posted.push_back((ticket, receive));
+                    }
                 }
             }
         }
@@ -191,10 +206,27 @@ impl Mailbox {
         posted.iter().position(|(own, _)| *own == ticket).and_then(|place| posted.remove(place)).is_some()
     }
 
+    /// Lets a send go on without the memory that it was lent. If there is none for a copy, the send ends.
+    pub fn copy_send(&mut self, ticket: u64) -> Result<()> {
+        let Some(sending) = self.sends.get_mut(&ticket) else { return Ok(()) };
+        match sending.source.to_bytes() {
+            Ok(bytes) => {
+                sending.source = Source::Owned(bytes);
+                Ok(())
+            }
+            Err(error) => {
+                self.finish_send(ticket, Err(error.clone()));
+                Err(error)
+            }
+        }
+    }
+
     /// Gives back the memory that a request was lent. A send goes on from a copy.
     pub fn forget(&mut self, ticket: u64, context: Context) {
         if let Some(sending) = self.sends.get_mut(&ticket) {
-            (sending.source, sending.status) = (Box::new((*sending.source).as_ref().to_vec()), None);
+            sending.status = None;
+            // Nobody waits for the send any more, so `close` reports its failure.
+            let _ = self.copy_send(ticket);
         } else if self.done.remove(&ticket).is_none() && self.filling.remove(&ticket).is_none() {
             self.withdraw(ticket, context);
         }
@@ -325,12 +357,20 @@ impl Mailbox {
     }
 
     fn on_message(&mut self, from: usize, envelope: Envelope, len: usize, body: Result<Bytes, u64>) {
-        let message = Unexpected { order: self.ticket(), envelope, len, body };
+        let mut message = Unexpected { order: self.ticket(), envelope, len, body };
         let context = message.envelope.context;
         let waiting = self.posted.get_mut(&context).and_then(|posted| {
             posted
                 .remove(posted.iter().position(|(_, receive)| receive.filter.takes(from, &message.envelope))?)
         });
+        let has_sink = waiting.as_ref().is_some_and(|(_, receive)| receive.sink.is_some());
+        if let Ok(bytes) = &mut message.body
+            && !has_sink
+            && len > MAX_ALWAYS_KEPT
+            && allocation::admit(len, Purpose::Message).is_err()
+        {
+            *bytes = Bytes::copy_from_slice(&bytes[len - 1..]);
+        }
         match waiting {
             Some((ticket, receive)) => self.join(ticket, receive, from, message),
             None if self.is_closing => self.refuse(from, message),
@@ -339,35 +379,39 @@ impl Mailbox {
         self.has_news = true;
     }
 
-    /// As in MPI, a message that does not fit its receive is used up all the same.
+    /// As in MPI, a message that does not fit its receive is used up all the same. So is one that there is no memory for.
     fn join(&mut self, ticket: u64, receive: Receive, from: usize, message: Unexpected) {
         let status = receive.filter.status(from, &message);
         let fitting = receive.check(status, &message.envelope.element);
         self.release(from, &message);
         let (Unexpected { envelope, len, body, .. }, mut sink) = (message, receive.sink);
+        let is_packet = envelope.context.1 == Channel::Linked;
         let mut arrival = Arrival { status, element: envelope.element, bytes: Vec::new() };
         let outcome = match body {
-            Ok(bytes) => fitting.map(|()| {
+            Ok(bytes) if bytes.len() < len && !is_packet => {
+                fitting.and(Err(allocation::refused(len, Purpose::Message)))
+            }
+            Ok(bytes) => fitting.and_then(|()| {
                 match &mut sink {
                     Some(sink) => (**sink).as_mut()[..len].copy_from_slice(&bytes),
-                    None => arrival.bytes = bytes.into(),
+                    None => arrival.bytes = allocation::into_vec(bytes, Purpose::Message)?,
                 }
-                arrival
+                Ok(arrival)
             }),
             Err(theirs) => {
-                let no_memory = |_| {
-                    Error::Invalid(format!("the system has no {len} bytes for a message; send less at once"))
-                };
-                let own_len = if sink.is_some() { 0 } else { len };
-                let fitting = fitting.and(self.check_open()).and(self.fate(from).map_or(Ok(()), Err));
-                let fitting =
-                    fitting.and_then(|()| arrival.bytes.try_reserve_exact(own_len).map_err(no_memory));
+                let mut fitting = fitting.and(self.check_open()).and(self.fate(from).map_or(Ok(()), Err));
+                let mut keeps_last_byte_only = false;
+                if fitting.is_ok() && sink.is_none() {
+                    match allocation::reserve(&mut arrival.bytes, len, Purpose::Message) {
+                        Err(_) if is_packet => keeps_last_byte_only = true,
+                        reserved => fitting = reserved,
+                    }
+                }
                 if fitting.is_ok() && len > 0 {
                     self.post(from, Post::Pull { ticket: theirs, into: ticket });
-                    self.filling.insert(
-                        ticket,
-                        Filling { from, arrival, sink, missing: RangeSet::from_iter(Some(0..len)) },
-                    );
+                    let missing = RangeSet::from_iter(Some(0..len));
+                    self.filling
+                        .insert(ticket, Filling { from, arrival, sink, missing, keeps_last_byte_only });
                     return;
                 }
                 self.post(from, Post::Skip(theirs));

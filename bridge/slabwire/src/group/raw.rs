@@ -1,5 +1,6 @@
 //! A group whose element types are known only at run time. Every language's group is made of one.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -108,10 +109,25 @@ impl Raw {
         Self { shared, members, world, rank: self.rank, thread: None }
     }
 
-    /// The source holds whole elements, and is lent until the request has ended or is dropped.
-    pub fn isend(&self, element: &ElementType, mut source: Source, to: usize, tag: u64) -> Result<Pending> {
-        if let ElementType::Record(_) = element {
-            source = Box::new(element.to_wire((*source).as_ref()).into_owned());
+    /// The bytes are whole elements.
+    pub fn isend(&self, element: &ElementType, bytes: Vec<u8>, to: usize, tag: u64) -> Result<Pending> {
+        self.isend_from(element, bytes.into(), to, tag)
+    }
+
+    /// The same for bytes that are lent until the request has ended or is dropped.
+    pub fn isend_lent(
+        &self,
+        element: &ElementType,
+        bytes: impl AsRef<[u8]> + Send + 'static,
+        to: usize,
+        tag: u64,
+    ) -> Result<Pending> {
+        self.isend_from(element, Source::Lent(Box::new(bytes)), to, tag)
+    }
+
+    fn isend_from(&self, element: &ElementType, mut source: Source, to: usize, tag: u64) -> Result<Pending> {
+        if let Cow::Owned(wire) = element.to_wire(source.as_ref())? {
+            source = wire.into();
         }
         self.post(Channel::Tagged, element.on_wire(), source, to, tag)
     }
@@ -178,7 +194,7 @@ impl Raw {
         to: usize,
         tag: u64,
     ) -> Result<Pending> {
-        let count = (*source).as_ref().len().checked_div(element.size());
+        let count = source.as_ref().len().checked_div(element.size());
         let count = count
             .ok_or_else(|| Error::Invalid("a record with no fields cannot be sent; give it some".into()))?;
         let (status, context) = (Status { rank: to, tag, count }, (self.members.id, channel));

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::mailbox::{Mailbox, Sink};
 use super::post::Context;
+use crate::allocation::Purpose;
 use crate::shared::Shared;
 use crate::{ElementType, Error, FOREVER, Record, Result};
 
@@ -76,7 +77,7 @@ impl<T: Record> Request<T> {
 
     /// The values of a receive that has ended.
     pub fn into_values(mut self) -> Result<Vec<T>> {
-        Ok(T::unpack_all(&self.0.take()?.bytes))
+        T::unpack_all(&self.0.take()?.bytes, Purpose::Message)
     }
 }
 
@@ -142,6 +143,15 @@ impl Pending {
         self.take()
     }
 
+    /// For a send that nobody can come back to. After a timeout it goes on from a copy, if there is memory for one.
+    pub fn send(mut self, timeout: Duration) -> Result<()> {
+        let outcome = self.wait(timeout);
+        if let (Err(Error::Timeout { .. }), &Err(ticket)) = (&outcome, &self.state) {
+            self.shared.lock().copy_send(ticket)?;
+        }
+        outcome.map(drop)
+    }
+
     /// Ends even a send, for a caller whose memory may be gone.
     pub fn cancel(self) {
         if let (&Err(ticket), Ok(())) = (&self.state, self.shared.check_process()) {
@@ -158,21 +168,26 @@ impl Pending {
             self.shared.check_process()?;
             let ended =
                 |mailbox: &mut Mailbox| mailbox.take(ticket).map(Ok).or_else(|| obstacle(mailbox).map(Err));
-            let mut outcome = self.shared.wait(timeout, ended, |_| self.awaited.to_string())?;
-            if let (Ok(arrival), Some((element, sink))) = (&mut outcome, self.unpacking.take()) {
-                let wire = std::mem::take(&mut arrival.bytes);
-                match sink {
-                    Some(mut sink) => element.take_from_wire(&wire, (*sink).as_mut()),
-                    None => arrival.bytes = element.off_wire(wire),
-                }
-                arrival.element = element;
-            }
-            self.state = Ok(outcome);
+            let outcome = self.shared.wait(timeout, ended, |_| self.awaited.to_string())?;
+            self.state = Ok(outcome.and_then(|arrival| self.unpack(arrival)));
         }
         match &self.state {
             Ok(outcome) => outcome.as_ref().map(|arrival| arrival.status).map_err(Error::clone),
             Err(_) => Err(Error::Internal("a request ended with no outcome".into())),
         }
+    }
+
+    /// Gives records the layout that they are wanted in.
+    fn unpack(&mut self, mut arrival: Arrival) -> Result<Arrival> {
+        if let Some((element, sink)) = self.unpacking.take() {
+            let wire = std::mem::take(&mut arrival.bytes);
+            match sink {
+                Some(mut sink) => element.take_from_wire(&wire, (*sink).as_mut()),
+                None => arrival.bytes = element.off_wire(wire)?,
+            }
+            arrival.element = element;
+        }
+        Ok(arrival)
     }
 }
 

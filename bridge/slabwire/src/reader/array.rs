@@ -3,6 +3,7 @@ use std::sync::Weak;
 use parking_lot::Mutex;
 use slabwire_slab::{Pattern, Plan, Section};
 
+use crate::allocation::Purpose;
 use crate::pool::{Buffer, Pool};
 use crate::record::Conversion;
 use crate::{Element, ElementType, Error, Record, Result};
@@ -67,10 +68,14 @@ impl Array {
     }
 
     /// For each element, whether it is one of those.
+    ///
+    /// It allocates only its result, of one byte for each element. As for any `Vec`, the process aborts if the system
+    /// refuses that.
     pub fn missing_mask(&self) -> Vec<bool> {
-        let (mut marks, size) = (vec![0; self.buffer.len()], self.element.size());
-        self.holes.iter().for_each(|hole| hole.fill(&mut marks, &vec![1; size]));
-        marks.into_iter().step_by(size).map(|mark| mark == 1).collect()
+        let size = self.element.size();
+        let mut mask = vec![false; self.buffer.len() / size];
+        self.holes.iter().for_each(|hole| hole.mark(&mut mask, size));
+        mask
     }
 
     /// Its elements, which must be of type `T`.
@@ -89,7 +94,8 @@ impl Array {
 
     /// A copy of its records. Their fields are matched with those of `T` by name.
     pub fn records<T: Record>(&self) -> Result<Vec<T>> {
-        Ok(T::unpack_all(&Conversion::new(&self.element, &T::element_type()?)?.convert(&self.buffer)))
+        let conversion = Conversion::new(&self.element, &T::element_type()?)?;
+        T::unpack_all(&conversion.convert(&self.buffer)?, Purpose::Records)
     }
 
     /// Its elements' bytes. Numbers are aligned, and the fields of records lie end to end.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::RecordType;
+use crate::allocation::{self, Purpose};
 use crate::{ElementType, Error, Result};
 
 /// Copies elements field by field.
@@ -73,13 +74,19 @@ impl Conversion {
     }
 
     /// With no copy if the layouts are the same.
-    pub fn convert<'a>(&self, from: &'a [u8]) -> Cow<'a, [u8]> {
+    pub fn convert<'a>(&self, from: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         if self.is_plain() {
-            return from.into();
+            return Ok(from.into());
         }
-        let mut to = vec![0; from.len() / self.sizes.0.max(1) * self.sizes.1];
+        let len = (from.len() / self.sizes.0.max(1)).saturating_mul(self.sizes.1);
+        let mut to = allocation::zeroed(len, Purpose::Records)?;
         self.apply(from, &mut to);
-        to.into()
+        Ok(to.into())
+    }
+
+    /// The stretches of an element that are copied, each with its offset on either side and its length.
+    pub(crate) fn runs(&self) -> &[(usize, usize, usize)] {
+        &self.runs
     }
 
     /// Whether it changes nothing.
@@ -101,10 +108,10 @@ impl ElementType {
     }
 
     /// Elements of this type, as they travel.
-    pub fn to_wire<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+    pub fn to_wire<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         match self {
             Self::Record(record) => record.sorted().1[0].convert(bytes),
-            _ => bytes.into(),
+            _ => Ok(bytes.into()),
         }
     }
 
@@ -119,12 +126,12 @@ impl ElementType {
     }
 
     /// The reverse of `to_wire`.
-    pub fn off_wire(&self, wire: Vec<u8>) -> Vec<u8> {
+    pub fn off_wire(&self, wire: Vec<u8>) -> Result<Vec<u8>> {
         match self {
             Self::Record(record) if !record.sorted().1[1].is_plain() => {
-                record.sorted().1[1].convert(&wire).into_owned()
+                record.sorted().1[1].convert(&wire).map(Cow::into_owned)
             }
-            _ => wire,
+            _ => Ok(wire),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Rust's types as records. They are copied field by field, so neither padding nor `unsafe` comes into it.
 
+use crate::allocation::{self, Purpose};
 use crate::{Complex32, Complex64, Element, ElementType, Field, RecordType, Result};
 
 /// What a message or a variable can hold: a number, a boolean, or a struct with `#[derive(Record)]`.
@@ -25,13 +26,20 @@ pub trait Plain: Sized {
     fn pack(&self, bytes: &mut Vec<u8>);
     /// From the start of `bytes`.
     fn unpack(bytes: &[u8]) -> Self;
-    fn pack_all(values: &[Self]) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(values.len() * Self::SIZE);
-        values.iter().for_each(|value| value.pack(&mut bytes));
-        bytes
+    /// `bytes` has room for them.
+    fn pack_each(values: &[Self], bytes: &mut Vec<u8>) {
+        values.iter().for_each(|value| value.pack(bytes));
     }
-    fn unpack_all(bytes: &[u8]) -> Vec<Self> {
-        bytes.chunks_exact(Self::SIZE.max(1)).map(Self::unpack).collect()
+    fn pack_all(values: &[Self], purpose: Purpose) -> Result<Vec<u8>> {
+        let mut bytes = allocation::with_capacity(values.len() * Self::SIZE, purpose)?;
+        Self::pack_each(values, &mut bytes);
+        Ok(bytes)
+    }
+    fn unpack_all(bytes: &[u8], purpose: Purpose) -> Result<Vec<Self>> {
+        let packed = bytes.chunks_exact(Self::SIZE.max(1));
+        let mut values = allocation::with_capacity(packed.len(), purpose)?;
+        values.extend(packed.map(Self::unpack));
+        Ok(values)
     }
 }
 
@@ -77,8 +85,8 @@ macro_rules! numbers {
             fn unpack(bytes: &[u8]) -> Self {
                 bytemuck::pod_read_unaligned(&bytes[..Self::SIZE])
             }
-            fn pack_all(values: &[Self]) -> Vec<u8> {
-                bytemuck::cast_slice(values).to_vec()
+            fn pack_each(values: &[Self], bytes: &mut Vec<u8>) {
+                bytes.extend_from_slice(bytemuck::cast_slice(values));
             }
         }
     )*};

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::Collective;
-use crate::group::mailbox::Receive;
+use crate::allocation::{self, Purpose};
+use crate::group::mailbox::{Receive, Source};
 use crate::group::members::Members;
 use crate::group::post::Channel;
 use crate::group::raw::Raw;
@@ -144,14 +145,16 @@ impl<'a> Call<'a> {
     pub fn exchange(
         &mut self,
         heads: &[usize],
-        parts: impl Fn(usize) -> Vec<Bytes>,
+        parts: impl Fn(usize) -> Result<Vec<Bytes>>,
         count: impl Fn(usize) -> usize,
     ) -> Result<Vec<Vec<Bytes>>> {
-        self.others(heads).try_for_each(|(team, head)| self.send_parts(head, &parts(team)))?;
+        self.others(heads).try_for_each(|(team, head)| self.send_parts(head, &parts(team)?))?;
         (0..heads.len())
-            .map(|team| {
-                if team == self.team { Ok(parts(team)) } else { self.receive_parts(heads[team], count(team)) }
-            })
+            .map(
+                |team| {
+                    if team == self.team { parts(team) } else { self.receive_parts(heads[team], count(team)) }
+                },
+            )
             .collect()
     }
 
@@ -159,7 +162,7 @@ impl<'a> Call<'a> {
         let kernel = operation.kernel(self.element.as_ref().unwrap_or(&ElementType::U8))?;
         match sum {
             Some(sum) => kernel(sum, part),
-            None => *sum = Some(part.to_vec()),
+            None => *sum = Some(allocation::copy(part, Purpose::Collective)?),
         }
         Ok(())
     }
@@ -193,8 +196,9 @@ impl<'a> Call<'a> {
     pub fn send_parts(&mut self, to: usize, parts: &[Bytes]) -> Result<()> {
         let counts =
             parts.iter().flat_map(|part| ((part.len() / self.element_size()) as u64).to_le_bytes()).collect();
+        let joined = allocation::concat(parts, Purpose::Collective)?;
         self.send_as(ElementType::U64, to, counts)?;
-        self.send(to, parts.concat().into())
+        self.send(to, joined.into())
     }
 
     pub fn receive_parts(&mut self, from: usize, count: usize) -> Result<Vec<Bytes>> {
@@ -211,7 +215,7 @@ impl<'a> Call<'a> {
 
     fn send_as(&mut self, element: ElementType, to: usize, bytes: Bytes) -> Result<()> {
         self.sends
-            .push((to, self.group.post(Channel::Collective, element, Box::new(bytes), to, self.tag())?));
+            .push((to, self.group.post(Channel::Collective, element, Source::Owned(bytes), to, self.tag())?));
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 //! faster than a hash of every address.
 
 use super::cache::prefetch_item;
+use crate::allocation::{self, Purpose};
 use crate::{Error, Result};
 
 /// A page has this many places, about a node apart.
@@ -10,8 +11,8 @@ const PLACES: usize = 2048;
 /// The kind, and the address without its place.
 type Page = (usize, usize);
 
-#[derive(Default)]
 pub(super) struct Numbering {
+    purpose: Purpose,
     /// For each kind, the bits of an address that tell no two nodes apart.
     shifts: Vec<u32>,
     /// Where each page's table starts.
@@ -24,29 +25,41 @@ pub(super) struct Numbering {
 
 impl Numbering {
     /// The root has the first number.
-    pub fn new(sizes: impl Iterator<Item = usize>, root: usize) -> Self {
+    pub fn new(sizes: impl Iterator<Item = usize>, root: usize, purpose: Purpose) -> Result<Self> {
+        let shifts = sizes.map(|size| size.max(1).ilog2()).collect();
         let mut own =
-            Self { shifts: sizes.map(|size| size.max(1).ilog2()).collect(), count: 1, ..Self::default() };
-        let slot = own.slot(0, root);
+            Self { purpose, shifts, pages: Default::default(), last: None, tables: Vec::new(), count: 1 };
+        let slot = own.slot(0, root)?;
         own.tables[slot] = 1;
-        own
+        Ok(own)
     }
 
     /// Where a node is noted. That memory is asked for, but not touched.
     #[inline(always)]
-    pub fn slot(&mut self, kind: usize, address: usize) -> usize {
+    pub fn slot(&mut self, kind: usize, address: usize) -> Result<usize> {
         let address = address >> self.shifts[kind];
         let (page, place) = ((kind, address / PLACES), address % PLACES);
         let table = match self.last {
             Some((last, table)) if last == page => table,
-            _ => *self.pages.entry(page).or_insert_with(|| {
-                self.tables.resize(self.tables.len() + PLACES, 0);
-                self.tables.len() - PLACES
-            }),
+            _ => match self.pages.get(&page) {
+                Some(&table) => table,
+                None => self.add_page(page)?,
+            },
         };
         self.last = Some((page, table));
         prefetch_item(&self.tables, table + place);
-        table + place
+        Ok(table + place)
+    }
+
+    /// Returns where its table starts.
+    #[cold]
+    fn add_page(&mut self, page: Page) -> Result<usize> {
+        let table = self.tables.len();
+        allocation::reserve(&mut self.tables, PLACES, self.purpose)?;
+        allocation::reserve_entry(&mut self.pages, self.purpose)?;
+        self.tables.resize(table + PLACES, 0);
+        self.pages.insert(page, table);
+        Ok(table)
     }
 
     /// How many nodes have been numbered since this one, unless it gets its number now.

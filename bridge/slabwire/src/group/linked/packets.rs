@@ -10,12 +10,16 @@ use super::kinds::{self, Form};
 use super::rebuild::rebuild;
 use super::walk::{Visit, walk};
 use super::{Heap, Kind};
+use crate::allocation::{self, Purpose};
 use crate::{Error, Result};
 
 /// A target: none; a node that has not been mentioned; or an earlier one, plus the number of new nodes since.
 pub(super) const NONE: usize = 0;
 pub(super) const NEW: usize = 1;
 pub(super) const EARLIER: usize = 2;
+
+/// The most bytes that a number takes. None reaches 2^49, since each counts something that is in memory.
+pub(super) const MAX_NUMBER: usize = 7;
 
 const MORE: u8 = 0;
 const LAST: u8 = 1;
@@ -41,20 +45,31 @@ pub(crate) fn encode<H: Heap>(
     bytes.extend(head.into_iter().chain([root.is_some().into()]));
     let put_node = |node: Visit<H::Node>, bytes: &mut Vec<u8>| {
         if bytes.len() >= packet_size {
-            bytes.push(MORE);
+            let next = allocation::with_capacity(2 * packet_size, Purpose::Structure)?;
+            let has_left = emit(ended(std::mem::replace(bytes, next), MORE)?)?;
             has_begun = true;
-            let packet = std::mem::replace(bytes, Vec::with_capacity(2 * packet_size));
-            packet_size = if emit(packet)? { packet_size } else { usize::MAX };
+            packet_size = if has_left { packet_size } else { usize::MAX };
         }
-        put_values(&kinds[node.kind], &node, bytes);
-        Ok(())
+        put_values(&kinds[node.kind], &node, bytes)
     };
-    if let Some(Err(error)) = root.map(|root| walk(heap, root, &mut bytes, put_node)) {
-        has_begun.then(|| emit(vec![GIVEN_UP]));
-        return Err(error);
+    let walked = root.map_or(Ok(()), |root| walk(heap, root, &mut bytes, Purpose::Structure, put_node));
+    let outcome = walked.and_then(|()| emit(ended(bytes, LAST)?));
+    if outcome.is_err() && has_begun {
+        // If this fails too, the receiver is gone, and the first error says more.
+        let _ = emit(vec![GIVEN_UP]);
     }
-    bytes.push(LAST);
-    emit(bytes).map(drop)
+    outcome.map(drop)
+}
+
+fn ended(mut packet: Vec<u8>, last: u8) -> Result<Vec<u8>> {
+    allocation::reserve(&mut packet, 1, Purpose::Structure)?;
+    packet.push(last);
+    Ok(packet)
+}
+
+/// Whether another packet of the same structure follows this one.
+pub(super) fn has_more(packet: &[u8]) -> bool {
+    packet.last() == Some(&MORE)
 }
 
 /// Returns the root, and the number of nodes. A structure that does not fit is used up all the same.
@@ -69,7 +84,12 @@ pub(crate) fn decode<H: Heap>(
 }
 
 #[inline(always)]
-fn put_values<N>(kind: &Kind, Visit { form, plain, lists, .. }: &Visit<N>, bytes: &mut Vec<u8>) {
+fn put_values<N>(
+    kind: &Kind,
+    Visit { form, plain, lists, .. }: &Visit<N>,
+    bytes: &mut Vec<u8>,
+) -> Result<()> {
+    allocation::reserve(bytes, form.size, Purpose::Structure)?;
     if form.is_as_sent {
         bytes.extend_from_slice(plain);
     } else {
@@ -78,10 +98,12 @@ fn put_values<N>(kind: &Kind, Visit { form, plain, lists, .. }: &Visit<N>, bytes
         kind.plain.put_on_wire(plain, &mut bytes[at..]);
     }
     for &list in &form.lists {
-        let wire = kind.lists[list].1.to_wire(&lists[list]);
+        let wire = kind.lists[list].1.to_wire(&lists[list])?;
+        allocation::reserve(bytes, MAX_NUMBER + wire.len(), Purpose::Structure)?;
         put_number(bytes, wire.len());
         bytes.extend_from_slice(&wire);
     }
+    Ok(())
 }
 
 /// Splits off a node's plain fields and lists.
@@ -98,7 +120,7 @@ pub(super) fn take_lists(kind: &Kind, form: &Form, mut bytes: &[u8], lists: &mut
     for &list in &form.lists {
         let (element, wire) = (&kind.lists[list].1, counted(&mut bytes)?);
         wire.len().checked_rem(element.on_wire().size()).filter(|rest| *rest == 0).ok_or_else(malformed)?;
-        lists[list] = element.off_wire(wire.to_vec());
+        lists[list] = element.off_wire(allocation::copy(wire, Purpose::Structure)?)?;
     }
     Ok(())
 }

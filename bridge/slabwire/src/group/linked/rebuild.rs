@@ -9,6 +9,7 @@ use super::kinds::{self, Form};
 use super::packets::{EARLIER, NEW, NONE, Packets, counted, malformed, number, take_lists, values};
 use super::{Heap, Kind, Sent};
 use crate::Result;
+use crate::allocation::{self, Purpose};
 
 struct Rebuild<'a, H: Heap> {
     heap: &'a mut H,
@@ -95,7 +96,10 @@ impl<H: Heap> Rebuild<'_, H> {
             self.spans.resize(spans + form.links.len(), 0..0);
             for &(link, kind) in &form.links {
                 let start = self.targets.len();
-                for _ in 0..number(&mut bytes).ok_or_else(malformed)? {
+                // Each target takes a byte at least.
+                let count = number(&mut bytes).filter(|count| *count <= bytes.len()).ok_or_else(malformed)?;
+                allocation::reserve(&mut self.targets, count, Purpose::Structure)?;
+                for _ in 0..count {
                     self.add_target(kind, number(&mut bytes).ok_or_else(malformed)?)?;
                 }
                 self.spans[spans + link] = start..self.targets.len();
@@ -120,6 +124,7 @@ impl<H: Heap> Rebuild<'_, H> {
                 if let Some(due) = self.earlier.len().checked_sub(AHEAD) {
                     self.find(due)?;
                 }
+                allocation::reserve(&mut self.earlier, 1, Purpose::Structure)?;
                 self.earlier.push(Earlier { place: self.targets.len(), number, kind });
                 None
             }
@@ -139,6 +144,11 @@ impl<H: Heap> Rebuild<'_, H> {
 
     #[inline(always)]
     fn create(&mut self, kind: usize) -> Result<H::Node> {
+        // Room comes first, so that every node that is created is also released.
+        allocation::reserve(&mut self.nodes, 1, Purpose::Structure)?;
+        if self.kinds.len() > 1 {
+            allocation::reserve(&mut self.kind_of, 1, Purpose::Structure)?;
+        }
         let node = self.heap.create(kind)?;
         self.nodes.push(node);
         if self.kinds.len() > 1 {
@@ -160,6 +170,7 @@ impl<H: Heap> Rebuild<'_, H> {
             let (mut plain, rest) = values.split_at(form.size);
             if !form.is_as_sent {
                 converted.clear();
+                allocation::reserve(&mut converted, form.size_in_memory, Purpose::Structure)?;
                 converted.resize(form.size_in_memory, 0);
                 kind.plain.take_from_wire(plain, &mut converted);
                 plain = &converted;

@@ -6,6 +6,7 @@ use std::rc::{Rc, Weak};
 
 use super::Kind;
 use super::rust_heap::{Loading, Saving, Type};
+use crate::allocation::{self, Purpose};
 use crate::record::rust::{Packing, Plain};
 use crate::{ElementType, Result};
 
@@ -111,12 +112,13 @@ impl<T: Plain> Member for Vec<T> {
 
     #[inline]
     fn save(&self, cursor: &mut Saving) {
-        cursor.add_list(T::pack_all(self));
+        cursor.add_list(self);
     }
 
     #[inline]
     fn load(&mut self, cursor: &mut Loading) -> Option<()> {
-        *self = T::unpack_all(&cursor.take_list().filter(|bytes| bytes.len().is_multiple_of(T::SIZE))?);
+        let bytes = cursor.take_list().filter(|bytes| bytes.len().is_multiple_of(T::SIZE))?;
+        *self = cursor.granted(T::unpack_all(&bytes, Purpose::Structure))?;
         Some(())
     }
 }
@@ -128,7 +130,7 @@ impl Member for String {
 
     #[inline]
     fn save(&self, cursor: &mut Saving) {
-        cursor.add_list(self.as_bytes().to_vec());
+        cursor.add_list(self.as_bytes());
     }
 
     #[inline]
@@ -189,7 +191,13 @@ macro_rules! links {
             }
             #[inline]
             fn load(&mut self, cursor: &mut Loading) -> Option<()> {
-                cursor.take_link()?.map(Link::to).collect::<Option<_>>().map(|links| *self = links)
+                let count = cursor.next_link_len()?;
+                let mut links = cursor.granted(allocation::with_capacity(count, Purpose::Structure))?;
+                for target in cursor.take_link()? {
+                    links.push(Link::to(target)?);
+                }
+                *self = links;
+                Some(())
             }
         }
     )*};

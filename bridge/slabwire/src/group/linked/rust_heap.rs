@@ -14,6 +14,8 @@ use std::rc::Rc;
 use super::cache::prefetch;
 use super::rust::{Describing, Link, Node, describe};
 use super::{Contents, Heap, Kind, Sent};
+use crate::allocation::{self, Purpose};
+use crate::record::rust::Plain;
 use crate::{Error, Result};
 
 const AS_DESCRIBED: &str = "a derived node saves the links that it describes";
@@ -40,6 +42,8 @@ pub struct Saving<'a> {
     contents: &'a mut Contents<Address>,
     /// Those of the links that are still to come.
     targets: &'a [TypeId],
+    /// The error for memory that a member was refused.
+    refusal: Option<Box<Error>>,
 }
 
 /// Where a node's members take their values from.
@@ -47,6 +51,8 @@ pub struct Loading<'a> {
     sent: Sent<'a, Address>,
     targets: &'a [TypeId],
     link: usize,
+    /// The error for memory that a member was refused.
+    refusal: Option<Box<Error>>,
 }
 
 #[derive(Clone, Copy)]
@@ -88,14 +94,17 @@ impl<N: Node> RustHeap<N> {
     /// Drops a node that no strong link leads to. Its targets are held meanwhile, or the drop would recurse.
     #[cold]
     fn dismantle(&self, kind: usize, node: Address) {
-        let (mut held, mut contents) = (vec![(kind, node)], Contents::new());
+        let (mut held, mut contents) = (vec![(kind, node)], Contents::new(Purpose::Freeing));
         while let Some((kind, node)) = held.pop() {
             if (self.types[kind].release_if_shared)(node) {
                 continue;
             }
             contents.clear();
-            // It fails only for a node that is borrowed, and this one has no other owner.
+            // The node has no other owner to borrow it. Without memory to list its targets, they drop as Rust's own do.
             let _ = self.read(kind, node, &mut contents);
+            if allocation::reserve(&mut held, contents.targets.len(), Purpose::Freeing).is_err() {
+                contents.clear();
+            }
             for (span, &(_, kind)) in contents.spans.iter().zip(&self.kinds[kind].links) {
                 for &target in
                     contents.targets[span.clone()].iter().flatten().filter(|target| target.0 != node.0)
@@ -133,7 +142,7 @@ impl<N: Node> Heap for RustHeap<N> {
 
     #[inline(always)]
     fn read(&self, kind: usize, node: Address, contents: &mut Contents<Address>) -> Result<()> {
-        let mut saving = Saving { contents, targets: &self.targets[kind] };
+        let mut saving = Saving { contents, targets: &self.targets[kind], refusal: None };
         self.with_type(
             kind,
             #[inline(always)]
@@ -144,11 +153,13 @@ impl<N: Node> Heap for RustHeap<N> {
             Error::Usage(format!("a node of {name} is borrowed mutably; end the borrow before you send it"))
         })?;
         assert!(saving.targets.is_empty(), "{AS_DESCRIBED}");
-        Ok(())
+        saving.refusal.map_or(Ok(()), |refusal| Err(*refusal))
     }
 
     #[inline(always)]
     fn create(&mut self, kind: usize) -> Result<Address> {
+        // An `Rc` cannot be allocated in a way that may fail, so the memory is looked for first.
+        allocation::admit(self.types[kind].size, Purpose::Structure)?;
         Ok(self.with_type(
             kind,
             #[inline(always)]
@@ -164,8 +175,11 @@ impl<N: Node> Heap for RustHeap<N> {
 
     #[inline(always)]
     fn fill(&mut self, kind: usize, node: Address, sent: Sent<Address>) -> Result<()> {
-        let mut loading = Loading { sent, targets: &self.targets[kind], link: 0 };
+        let mut loading = Loading { sent, targets: &self.targets[kind], link: 0, refusal: None };
         self.with_type(kind, #[inline(always)] |own| (own.load)(node, &mut loading)).map_err(|field| {
+            if let Some(refusal) = loading.refusal.take() {
+                return *refusal;
+            }
             let name = self.types[kind].name;
             Error::Mismatch(format!("field {field:?} of {name} cannot hold what was sent: another number of pointers, a null one, or text that is not UTF-8; make the nodes agree"))
         })
@@ -231,14 +245,22 @@ impl Saving<'_> {
         &mut self.contents.plain
     }
 
-    pub(super) fn add_list(&mut self, values: Vec<u8>) {
-        self.contents.lists.push(values);
+    pub(super) fn add_list<T: Plain>(&mut self, values: &[T]) {
+        if let Err(refusal) =
+            self.contents.pack_list(values.len() * T::SIZE, |list| T::pack_each(values, list))
+        {
+            self.refusal = Some(refusal.into());
+        }
     }
 
     #[inline(always)]
     pub(super) fn add_link<L: Link>(&mut self, links: &[L]) {
         assert!(self.targets.split_off_first() == Some(&TypeId::of::<L::Target>()), "{AS_DESCRIBED}");
-        self.contents.add_link(links.iter().map(|link| Address::of(link.target())));
+        if self.refusal.is_none()
+            && let Err(refusal) = self.contents.add_link(links.iter().map(|link| Address::of(link.target())))
+        {
+            self.refusal = Some(refusal.into());
+        }
     }
 }
 
@@ -250,6 +272,18 @@ impl Loading<'_> {
 
     pub(super) fn take_list(&mut self) -> Option<Vec<u8>> {
         self.sent.lists.split_off_first_mut().map(std::mem::take)
+    }
+
+    /// The value, unless its memory was refused. Then the load fails with that error.
+    #[inline(always)]
+    pub(super) fn granted<T>(&mut self, value: Result<T>) -> Option<T> {
+        value.map_err(|refusal| self.refusal = Some(refusal.into())).ok()
+    }
+
+    /// The number of the next link's targets.
+    #[inline(always)]
+    pub(super) fn next_link_len(&self) -> Option<usize> {
+        self.sent.spans.get(self.link).map(ExactSizeIterator::len)
     }
 
     /// The targets of the next link, if it was described as leading to `N`.

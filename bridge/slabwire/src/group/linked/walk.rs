@@ -5,9 +5,10 @@ use std::collections::VecDeque;
 use super::cache::{AHEAD, BATCH, prefetch};
 use super::kinds::Form;
 use super::numbering::Numbering;
-use super::packets::{EARLIER, NEW, NONE, put_number};
+use super::packets::{EARLIER, MAX_NUMBER, NEW, NONE, put_number};
 use super::{Contents, Heap};
 use crate::Result;
+use crate::allocation::{self, Purpose};
 
 /// A batch is a copy, so one of large nodes ends early.
 const BATCH_BYTES: usize = 1 << 20;
@@ -27,11 +28,15 @@ pub(super) fn walk<H: Heap>(
     heap: &H,
     root: H::Node,
     wire: &mut Vec<u8>,
+    purpose: Purpose,
     mut visit: impl FnMut(Visit<H::Node>, &mut Vec<u8>) -> Result<()>,
 ) -> Result<()> {
     let forms = Vec::from_iter(heap.kinds().iter().map(Form::of));
-    let mut numbering = Numbering::new((0..forms.len()).map(|kind| heap.size(kind)), H::address(root));
-    let (mut waiting, mut contents, mut slots) = (VecDeque::from([(0, root)]), Contents::new(), Vec::new());
+    let sizes = (0..forms.len()).map(|kind| heap.size(kind));
+    let mut numbering = Numbering::new(sizes, H::address(root), purpose)?;
+    let mut waiting = VecDeque::from([(0, root)]);
+    let mut contents = Contents::new(purpose);
+    let mut slots = Vec::new();
     while !waiting.is_empty() {
         let (mut batch, mut listed) = (0, 0);
         while batch < waiting.len().min(BATCH) && listed + contents.plain.len() < BATCH_BYTES {
@@ -40,16 +45,23 @@ pub(super) fn walk<H: Heap>(
                 prefetch(H::address(later) + heap.size(kind) / 2);
             }
             let ((kind, node), first, lists) = (waiting[batch], contents.spans.len(), contents.lists.len());
+            allocation::reserve(&mut contents.plain, forms[kind].size_in_memory, purpose)?;
             heap.read(kind, node, &mut contents)?;
+            let new_targets = contents.targets.len() - slots.len();
+            allocation::reserve(&mut slots, new_targets, purpose)?;
             listed += contents.lists[lists..].iter().map(Vec::len).sum::<usize>();
             batch += 1;
             for (span, &(_, kind)) in contents.spans[first..].iter().zip(&heap.kinds()[kind].links) {
                 for target in &contents.targets[span.clone()] {
-                    slots.push(target.map_or(0, |target| numbering.slot(kind, H::address(target))));
+                    slots.push(match target {
+                        Some(target) => numbering.slot(kind, H::address(*target))?,
+                        None => 0,
+                    });
                 }
             }
         }
 
+        allocation::reserve_in_queue(&mut waiting, slots.len(), purpose)?;
         let (mut plain, mut lists, mut spans) =
             (&contents.plain[..], &contents.lists[..], &contents.spans[..]);
         for _ in 0..batch {
@@ -61,6 +73,7 @@ pub(super) fn walk<H: Heap>(
             (own_spans, spans) = spans.split_at(form.links.len());
             visit(Visit { kind, form, node, plain: own_plain, lists: own_lists }, wire)?;
             for &(link, kind) in &form.links {
+                allocation::reserve(wire, MAX_NUMBER * (1 + own_spans[link].len()), purpose)?;
                 put_number(wire, own_spans[link].len());
                 for place in own_spans[link].clone() {
                     let code = match contents.targets[place] {

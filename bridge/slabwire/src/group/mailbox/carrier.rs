@@ -151,17 +151,22 @@ impl Mailbox {
             return Err(Violation("a chunk outside its message"));
         }
         let own = &mut filling.arrival.bytes;
-        let bytes = match &mut filling.sink {
-            Some(sink) => (**sink).as_mut(),
-            None => {
-                own.resize(end.max(own.len()), 0);
-                own
-            }
-        };
-        fragments.iter().fold(offset, |at, fragment| {
-            bytes[at..][..fragment.len()].copy_from_slice(fragment);
-            at + fragment.len()
-        });
+        if !filling.keeps_last_byte_only {
+            let bytes = match &mut filling.sink {
+                Some(sink) => (**sink).as_mut(),
+                None => {
+                    // The memory was reserved when the message met its receive.
+                    own.resize(end.max(own.len()), 0);
+                    own
+                }
+            };
+            fragments.iter().fold(offset, |at, fragment| {
+                bytes[at..][..fragment.len()].copy_from_slice(fragment);
+                at + fragment.len()
+            });
+        } else if end == len {
+            *own = Vec::from_iter(fragments.iter().rev().find_map(|fragment| fragment.last().copied()));
+        }
         filling.missing.remove(offset..end);
         if filling.missing.is_empty()
             && let Some(filling) = self.filling.remove(&ticket)
@@ -263,7 +268,7 @@ impl Mailbox {
         {
             // A peer may hold only half of what is still free, so frozen ones leave room for the rest.
             let room = window.min(self.chunk_budget.saturating_sub(self.chunk_bytes - peer.chunk_bytes) / 2);
-            let rest = self.sends.get(ticket).map_or(&[][..], |sending| &(*sending.source).as_ref()[*sent..]);
+            let rest = self.sends.get(ticket).map_or(&[][..], |sending| &sending.source.as_ref()[*sent..]);
             let len = rest.len().min((room / 4).clamp(MIN_CHUNK, self.packet_size));
             if copied >= BURST
                 || (peer.chunks > 0 && (peer.chunk_bytes + len > room || peer.chunks == MAX_CHUNKS_IN_FLIGHT))
@@ -374,7 +379,7 @@ mod tests {
         let party = Party { job: "job".into(), room: mailbox.room, contacts };
         mailbox.on_world(Arc::new(World(vec![party])), &identity, &jobs);
         let envelope = Envelope { context: (0, Channel::Tagged), tag: 0, element: ElementType::U8 };
-        mailbox.send(1 - rank, envelope, Box::new([7]), Status { rank, tag: 0, count: 1 }).unwrap();
+        mailbox.send(1 - rank, envelope, vec![7].into(), Status { rank, tag: 0, count: 1 }).unwrap();
         mailbox
     }
 
