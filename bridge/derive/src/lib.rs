@@ -12,7 +12,8 @@ pub fn record(input: TokenStream) -> TokenStream {
         let plain = quote!(::slabwire::raw::Plain);
         quote! {
             impl ::slabwire::Record for #name {}
-            impl #plain for #name {
+            // SAFETY: `pack` calls only that of each field, whose type has made the same promise.
+            unsafe impl #plain for #name {
                 const SIZE: usize = 0 #(+ <#types as #plain>::SIZE)*;
                 fn element_type() -> ::slabwire::Result<::slabwire::ElementType> {
                     static TYPE: ::std::sync::LazyLock<::slabwire::Result<::slabwire::ElementType>> =
@@ -42,7 +43,8 @@ pub fn node(input: TokenStream) -> TokenStream {
     derive(input, |Struct { name, fields, labels, types }| {
         let (member, raw) = (quote!(::slabwire::raw::Member), quote!(::slabwire::raw));
         quote! {
-            impl ::slabwire::Node for #name {
+            // SAFETY: `save` hands each field to `Member::save`, and does nothing else.
+            unsafe impl ::slabwire::Node for #name {
                 fn describe(describing: &mut #raw::Describing) -> ::slabwire::Result<()> {
                     #(<#types as #member>::describe(#labels, describing)?;)*
                     ::std::result::Result::Ok(())

@@ -1,4 +1,5 @@
-//! Rust's types as records. They are copied field by field, so neither padding nor `unsafe` comes into it.
+//! Rust's types as records. They are copied field by field, so padding does not come into it.
+#![allow(unsafe_code, reason = "the walk through a linked structure trusts `Plain`")]
 
 use crate::allocation::{self, Purpose};
 use crate::{Complex32, Complex64, Element, ElementType, Field, RecordType, Result};
@@ -15,8 +16,23 @@ use crate::{Complex32, Complex64, Element, ElementType, Field, RecordType, Resul
 pub trait Record: Plain {}
 
 /// A record, or an array of them, as a field.
+///
+/// # Safety
+///
+/// `pack` and `pack_each` only read the values and append to `bytes`. They run while the nodes of a linked structure
+/// are known by their addresses alone, so they must not change or drop any node.
+///
+/// ```compile_fail,E0200
+/// struct Own;
+/// impl slabwire::raw::Plain for Own {
+///     const SIZE: usize = 0;
+///     fn element_type() -> slabwire::Result<slabwire::ElementType> { todo!() }
+///     fn pack(&self, _: &mut Vec<u8>) {}
+///     fn unpack(_: &[u8]) -> Self { Own }
+/// }
+/// ```
 #[doc(hidden)]
-pub trait Plain: Sized {
+pub unsafe trait Plain: Sized {
     /// Packed.
     const SIZE: usize;
     fn element_type() -> Result<ElementType>;
@@ -72,7 +88,8 @@ impl Packing {
 macro_rules! numbers {
     ($($number:ty),*) => {$(
         impl Record for $number {}
-        impl Plain for $number {
+        // SAFETY: packing copies bytes.
+        unsafe impl Plain for $number {
             const SIZE: usize = size_of::<Self>();
             fn element_type() -> Result<ElementType> {
                 Ok(Self::TYPE)
@@ -95,7 +112,8 @@ macro_rules! numbers {
 numbers!(i8, i16, i32, i64, u8, u16, u32, u64, f32, f64, Complex32, Complex64);
 
 impl Record for bool {}
-impl Plain for bool {
+// SAFETY: packing copies a byte.
+unsafe impl Plain for bool {
     const SIZE: usize = 1;
     fn element_type() -> Result<ElementType> {
         Ok(Self::TYPE)
@@ -108,7 +126,8 @@ impl Plain for bool {
     }
 }
 
-impl<T: Plain, const N: usize> Plain for [T; N] {
+// SAFETY: it packs with `T`, which has made the same promise.
+unsafe impl<T: Plain, const N: usize> Plain for [T; N] {
     const SIZE: usize = N * T::SIZE;
     fn element_type() -> Result<ElementType> {
         T::element_type()

@@ -1,4 +1,5 @@
 //! Records, and structures that are linked by pointers.
+#![forbid(unsafe_code, reason = "programs that derive `Record` and `Node` may forbid it")]
 
 use std::cell::RefCell;
 use std::collections::HashMap;

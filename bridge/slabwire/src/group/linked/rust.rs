@@ -1,4 +1,5 @@
 //! Rust's nodes, and the fields that they may have.
+#![allow(unsafe_code, reason = "`rust_heap` trusts these traits")]
 
 use std::any::TypeId;
 use std::cell::RefCell;
@@ -16,6 +17,7 @@ use crate::{ElementType, Result};
 /// `Rc`, `Option<Rc>` or `Weak` of a `RefCell`, alone or in a `Vec` or an array.
 ///
 /// ```
+/// # #![forbid(unsafe_code)]
 /// # use std::{cell::RefCell, rc::{Rc, Weak}};
 /// #[derive(Default, slabwire::Node)]
 /// struct Cell {
@@ -24,7 +26,25 @@ use crate::{ElementType, Result};
 ///     children: Vec<Rc<RefCell<Cell>>>,
 /// }
 /// ```
-pub trait Node: Default + 'static {
+///
+/// # Safety
+///
+/// Derive it: that is always sound, whatever the struct's `Default` and `Drop` do, and is allowed under
+/// `#![forbid(unsafe_code)]`. While a structure is sent, its nodes are known by their addresses alone. So the hidden
+/// method that saves a node must save only links that the node itself holds, and must not change or drop any node.
+///
+/// ```compile_fail,E0200
+/// # use slabwire::raw::{Describing, Loading, Saving};
+/// #[derive(Default)]
+/// struct ByHand;
+/// impl slabwire::Node for ByHand {
+/// #   fn describe(_: &mut Describing) -> slabwire::Result<()> { Ok(()) }
+/// #   fn save(&self, _: &mut Saving) {}
+/// #   fn load(&mut self, _: &mut Loading) -> Result<(), &'static str> { Ok(()) }
+///     // ...
+/// }
+/// ```
+pub unsafe trait Node: Default + 'static {
     #[doc(hidden)]
     fn describe(describing: &mut Describing) -> Result<()>;
     #[doc(hidden)]
@@ -35,7 +55,21 @@ pub trait Node: Default + 'static {
 }
 
 /// A field of a node.
-pub trait Member {
+///
+/// # Safety
+///
+/// As for [`Node`]: `save` adds only links that the field itself holds, and does not change or drop any node.
+///
+/// ```compile_fail,E0200
+/// # use slabwire::raw::{Describing, Loading, Member, Saving};
+/// struct ByHand;
+/// impl Member for ByHand {
+///     fn describe(_: &str, _: &mut Describing) -> slabwire::Result<()> { Ok(()) }
+///     fn save(&self, _: &mut Saving) {}
+///     fn load(&mut self, _: &mut Loading) -> Option<()> { Some(()) }
+/// }
+/// ```
+pub unsafe trait Member {
     fn describe(name: &str, describing: &mut Describing) -> Result<()>;
     fn save(&self, cursor: &mut Saving);
     fn load(&mut self, cursor: &mut Loading) -> Option<()>;
@@ -88,7 +122,8 @@ fn load_into<L: Link>(links: &mut [L], cursor: &mut Loading) -> Option<()> {
     links.iter_mut().zip(sent).try_for_each(|(link, target)| L::to(target).map(|target| *link = target))
 }
 
-impl<T: Plain> Member for T {
+// SAFETY: it saves no link, and `Plain` promises the rest.
+unsafe impl<T: Plain> Member for T {
     fn describe(name: &str, describing: &mut Describing) -> Result<()> {
         describing.plain.add::<T>(name)
     }
@@ -104,7 +139,8 @@ impl<T: Plain> Member for T {
     }
 }
 
-impl<T: Plain> Member for Vec<T> {
+// SAFETY: it saves no link, and `Plain` promises the rest.
+unsafe impl<T: Plain> Member for Vec<T> {
     fn describe(name: &str, describing: &mut Describing) -> Result<()> {
         describing.lists.push((name.to_owned(), T::element_type()?));
         Ok(())
@@ -123,7 +159,8 @@ impl<T: Plain> Member for Vec<T> {
     }
 }
 
-impl Member for String {
+// SAFETY: it saves a copy of its bytes.
+unsafe impl Member for String {
     fn describe(name: &str, describing: &mut Describing) -> Result<()> {
         Vec::<u8>::describe(name, describing)
     }
@@ -153,7 +190,8 @@ macro_rules! links {
             }
         }
 
-        impl<N: Node> Member for $link {
+        // SAFETY: it only reads the links that the field holds.
+        unsafe impl<N: Node> Member for $link {
             fn describe(name: &str, describing: &mut Describing) -> Result<()> {
                 describing.link::<N>(name)
             }
@@ -167,7 +205,8 @@ macro_rules! links {
             }
         }
 
-        impl<N: Node, const COUNT: usize> Member for [$link; COUNT] {
+        // SAFETY: it only reads the links that the field holds.
+        unsafe impl<N: Node, const COUNT: usize> Member for [$link; COUNT] {
             fn describe(name: &str, describing: &mut Describing) -> Result<()> {
                 describing.link::<N>(name)
             }
@@ -181,7 +220,8 @@ macro_rules! links {
             }
         }
 
-        impl<N: Node> Member for Vec<$link> {
+        // SAFETY: it only reads the links that the field holds.
+        unsafe impl<N: Node> Member for Vec<$link> {
             fn describe(name: &str, describing: &mut Describing) -> Result<()> {
                 describing.link::<N>(name)
             }

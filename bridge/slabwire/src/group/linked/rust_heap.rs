@@ -31,9 +31,11 @@ pub(crate) struct RustHeap<N> {
 
 /// The value of a living `Rc`, whose type is that of the kind that goes with it.
 ///
-/// The sender's stay alive because its root is borrowed, and its thread only reads nodes until the walk is over: the
-/// hidden traits are implemented by this crate and its derives alone. The receiver's each own a strong count, from
-/// `create` to `release`.
+/// The sender's stay alive because its root is borrowed, and its thread only reads nodes until the walk is over. The
+/// only code of the user's that runs meanwhile is that of the unsafe traits `Node`, `Member` and `Plain`, which promise so.
+///
+/// The receiver runs any `Default` and `Drop`, and those may keep, change or drop whatever links they find. So each of
+/// its addresses owns a strong count, from `create` to `release`.
 #[derive(Clone, Copy)]
 pub(crate) struct Address(NonNull<()>);
 
@@ -100,6 +102,7 @@ impl<N: Node> RustHeap<N> {
                 continue;
             }
             contents.clear();
+            // No `Drop` runs between reading the targets and retaining them.
             // The node has no other owner to borrow it. Without memory to list its targets, they drop as Rust's own do.
             let _ = self.read(kind, node, &mut contents);
             if allocation::reserve(&mut held, contents.targets.len(), Purpose::Freeing).is_err() {

@@ -175,3 +175,55 @@ fn no_damaged_byte_leaks_a_node_or_frees_one_twice() {
         assert_eq!(ALIVE.get(), [0, 0], "byte {place} as {byte}");
     }
 }
+
+/// Its `Drop` takes apart every node that it can reach, and keeps some of them for later.
+#[derive(Node)]
+struct Meddler {
+    next: Option<Shared<Meddler>>,
+    previous: Weak<RefCell<Meddler>>,
+}
+
+thread_local! {
+    static KEPT: RefCell<Vec<Shared<Meddler>>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Default for Meddler {
+    fn default() -> Self {
+        count(0, 1);
+        drop(KEPT.take());
+        Self { next: None, previous: Weak::new() }
+    }
+}
+
+impl Drop for Meddler {
+    fn drop(&mut self) {
+        count(0, -1);
+        for neighbour in [self.next.take(), self.previous.upgrade()].into_iter().flatten() {
+            let cut = neighbour.try_borrow_mut().ok().and_then(|mut neighbour| neighbour.next.take());
+            drop(cut);
+            drop(KEPT.replace(vec![neighbour]));
+        }
+    }
+}
+
+fn forget_meddlers() {
+    while !KEPT.take().is_empty() {}
+}
+
+#[test]
+fn a_default_and_a_drop_that_meddle_with_other_nodes_free_none_early_or_twice() {
+    let nodes = Vec::from_iter(std::iter::repeat_with(Shared::<Meddler>::default).take(300));
+    for pair in nodes.windows(2) {
+        pair[0].borrow_mut().next = Some(pair[1].clone());
+        pair[1].borrow_mut().previous = Rc::downgrade(&pair[0]);
+    }
+    // Only a weak link leads to the first half, so it is dropped while the receiver still holds addresses.
+    let packets = sent(&nodes[150], 100);
+    drop(nodes);
+    forget_meddlers();
+    for arrived in 0..=packets.len() {
+        assert_eq!(rebuilt::<Meddler>(packets[..arrived].to_vec()).is_ok(), arrived == packets.len());
+        forget_meddlers();
+        assert_eq!(ALIVE.get(), [0, 0]);
+    }
+}
