@@ -1,6 +1,8 @@
 //! Messages between jobs, in the manner of MPI.
 
+mod blame;
 mod collective;
+mod exit;
 mod leader;
 pub(crate) mod linked;
 mod mailbox;

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use rangemap::{RangeMap, RangeSet};
 use slabwire_link::LinkId;
 
+use super::blame::{Blame, CLOSED};
 use super::peer::Peer;
 use super::post::{Channel, Context, Envelope, Notice, Post, World};
 use super::{Arrival, Status};
@@ -59,6 +60,8 @@ pub(super) struct Mailbox {
     lines: HashMap<LinkId, Line>,
     /// The ranks that have gone: with `None` in good order, and else with the cause.
     fates: RangeMap<usize, Option<String>>,
+    /// The ranks that end because of another's death.
+    blames: RangeMap<usize, Blame>,
     /// Those that need their leader no more. One that has said goodbye here may still be delivering elsewhere.
     departed: RangeSet<usize>,
     /// For each group, the number of collectives begun, and the first that fails.
@@ -76,6 +79,11 @@ pub(super) struct Mailbox {
     done: foldhash::HashMap<u64, Result<Arrival>>,
     has_news: bool,
 
+    /// The death that the user was told of last, unless the user has gone on to another send or receive since.
+    blame: Option<Blame>,
+    /// The background thread has yet to pass that on, for a close or an abort.
+    owes_blame: bool,
+
     pub is_closing: bool,
     pub is_aborted: bool,
     pub has_left: bool,
@@ -87,6 +95,7 @@ pub(super) struct Mailbox {
 struct Line {
     rank: Option<usize>,
     window: usize,
+    has_opened: bool,
 }
 
 struct Sending {
@@ -135,6 +144,7 @@ impl Mailbox {
     ) -> Result<Option<u64>> {
         self.check_open()?;
         self.fate(to).map_or(Ok(()), Err)?;
+        self.set_blame(None);
         let len = source.as_ref().len();
         let ticket = self.ticket();
         let peer = self.peers.entry(to).or_default();
@@ -161,6 +171,7 @@ impl Mailbox {
     pub fn receive(&mut self, receive: Receive) -> Result<u64> {
         let (ticket, context) = (self.ticket(), receive.filter.context);
         allocation::reserve_entry(&mut self.done, Purpose::Message)?;
+        self.set_blame(None);
         let found = self.find(&receive.filter).and_then(|(from, place)| {
             let queue = self.unexpected.get_mut(&(context, from))?;
             let message = queue.remove(place)?;
@@ -261,8 +272,29 @@ impl Mailbox {
         }
     }
 
+    /// Takes note of the death that the user is being told of, or with `None` that the user goes on.
+    pub fn set_blame(&mut self, blame: Option<Blame>) {
+        if !self.is_closing && !self.is_aborted {
+            self.blame = blame;
+        }
+    }
+
+    /// Whether this rank would end because of another's death, if it ended now.
+    pub fn has_blame(&self) -> bool {
+        self.blame.is_some()
+    }
+
+    /// The error for the other ranks of a collective that this rank leaves with `error`.
+    pub fn passed_on(&self, error: &Error) -> Error {
+        match Blame::of(error).zip(self.name(self.own)).filter(|_| !Blame::is_passed_on(error)) {
+            Some((blame, (job, rank))) => blame.error(&job, rank, "has given up a collective"),
+            None => error.clone(),
+        }
+    }
+
     /// It receives no more, and leaves once its own messages have arrived.
     pub fn close(&mut self) {
+        self.owes_blame |= !self.is_closing && self.has_blame();
         self.is_closing = true;
         self.fail_receives(|_, _| Some(closed()));
         for ((_, from), queue) in std::mem::take(&mut self.unexpected) {
@@ -279,6 +311,7 @@ impl Mailbox {
     }
 
     pub fn abort(&mut self) {
+        self.owes_blame = self.has_blame();
         self.is_aborted = true;
         self.fail(closed());
     }
@@ -332,18 +365,25 @@ impl Mailbox {
             .flat_map(|(ranks, _)| ranks.clone())
             .find(is_member);
         let mut others = filter.members.in_world.iter().copied().filter(|&rank| rank != self.own);
-        let has_all_left = others.clone().all(|rank| self.fates.contains_key(&rank));
-        self.fate(lost.or(others.next().filter(|_| has_all_left))?)
+        if lost.is_none() && others.clone().all(|rank| self.fates.contains_key(&rank)) {
+            return self.fate(others.clone().find(|rank| self.blames.contains_key(rank)).or(others.next())?);
+        }
+        self.fate(lost?)
     }
 
     fn fate(&self, rank: usize) -> Option<Error> {
         let cause = self.fates.get(&rank)?.clone();
-        Some(self.lost(rank, cause.unwrap_or_else(|| "it has closed its group".into())))
+        Some(self.lost(rank, cause.unwrap_or_else(|| CLOSED.into())))
     }
 
+    /// The error for a rank that has gone. If that is because another has died, it names that one.
     fn lost(&self, rank: usize, cause: String) -> Error {
+        let blame = self.blames.get(&rank);
         let (job, rank) = self.name(rank).unwrap_or_default();
-        Error::RankLost { job, rank, cause }
+        match blame {
+            Some(blame) => blame.error(&job, rank, "has ended"),
+            None => Error::RankLost { job, rank, cause },
+        }
     }
 
     fn name(&self, rank: usize) -> Option<(String, usize)> {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use slabwire_link::LinkId;
 
+use super::blame::Blame;
 use super::post::{Batch, Post};
 
 /// A batch takes no more posts beyond this many bytes.
@@ -30,6 +31,8 @@ pub(super) struct Peer {
     pub chunks: usize,
     pub chunk_bytes: usize,
     pub has_bye: bool,
+    /// It has been told whose death this rank ends for.
+    pub has_blame: bool,
     sent: u64,
     confirmed: u64,
     received: u64,
@@ -75,7 +78,7 @@ impl Peer {
             return None;
         }
         self.sent += u64::from(!posts.is_empty());
-        if posts.iter().any(|post| matches!(post, Post::Whole(..))) {
+        if posts.iter().any(is_whole_message) {
             self.last_whole = self.sent;
         }
         (self.answered, self.must_answer) = (self.received, false);
@@ -90,13 +93,20 @@ impl Peer {
 
     /// Whether a send that has ended here may not have arrived.
     pub fn has_unconfirmed_messages(&self) -> bool {
-        self.confirmed < self.last_whole
-            || self.chunks > 0
-            || self.posts.iter().any(|post| matches!(post, Post::Whole(..)))
+        self.confirmed < self.last_whole || self.chunks > 0 || self.posts.iter().any(is_whole_message)
+    }
+
+    /// Whether any post has come from it.
+    pub fn has_posted(&self) -> bool {
+        self.received > 0
     }
 
     /// Whether it has all that was sent to it.
     pub fn is_settled(&self) -> bool {
         self.posts.is_empty() && self.confirmed == self.sent && self.announced == 0 && self.chunks == 0
     }
+}
+
+fn is_whole_message(post: &Post) -> bool {
+    matches!(post, Post::Whole(..)) && !Blame::is_in(post)
 }

@@ -28,7 +28,7 @@ pub(crate) enum Notice {
     /// These ranks have closed, and all that they sent has arrived.
     Left(Range<usize>),
     Lost(Range<usize>, String),
-    /// A group's collectives fail, from the one with this number on.
+    /// A group's collectives fail, from the one with this number on. The largest number marks a blame instead.
     Broken {
         group: u64,
         from: u64,

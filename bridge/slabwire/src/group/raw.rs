@@ -9,6 +9,7 @@ use super::leader::GroupLeader;
 use super::mailbox::{Carrier, Filter, Mailbox, Receive, Sink, Source};
 use super::members::Members;
 use super::post::{Channel, Envelope, World};
+use super::request::{Awaited, reported};
 use super::{Pending, Status};
 use crate::options::check_job_name;
 use crate::process::Process;
@@ -158,11 +159,8 @@ impl Raw {
     pub fn probe(&self, from: Option<usize>, tag: Option<u64>, timeout: Duration) -> Result<Status> {
         let filter = self.filter(Channel::Tagged, from, tag)?;
         self.shared.check_process()?;
-        self.shared.wait(
-            timeout,
-            |mailbox| mailbox.probe(&filter),
-            |_| super::request::Awaited::Receive(from, tag).to_string(),
-        )
+        let waiting_for = |_: &Mailbox| Awaited::Receive(from, tag).to_string();
+        reported(&self.shared, self.shared.wait(timeout, |mailbox| mailbox.probe(&filter), waiting_for))
     }
 
     /// The first half of `close`: it waits for this rank's messages, and not for its job's other ranks.
@@ -199,12 +197,9 @@ impl Raw {
             .ok_or_else(|| Error::Invalid("a record with no fields cannot be sent; give it some".into()))?;
         let (status, context) = (Status { rank: to, tag, count }, (self.members.id, channel));
         self.shared.check_process()?;
-        let ticket = self.shared.lock().send(
-            self.in_world(to)?,
-            Envelope { context, tag, element },
-            source,
-            status,
-        )?;
+        let sent =
+            self.shared.lock().send(self.in_world(to)?, Envelope { context, tag, element }, source, status);
+        let ticket = reported(&self.shared, sent)?;
         self.shared.wake_background();
         Ok(Pending::of_send(&self.shared, context, ticket, status))
     }
@@ -212,10 +207,12 @@ impl Raw {
     pub(super) fn expect(&self, receive: Receive, from: Option<usize>) -> Result<Pending> {
         self.shared.check_process()?;
         let (context, tag, mut mailbox) = (receive.filter.context, receive.filter.tag, self.shared.lock());
-        let ticket = mailbox.receive(receive)?;
+        let ticket = mailbox.receive(receive);
         if mailbox.is_busy() {
             self.shared.wake_background();
         }
+        drop(mailbox);
+        let ticket = reported(&self.shared, ticket)?;
         Ok(Pending::of_receive(&self.shared, context, ticket, from, tag))
     }
 

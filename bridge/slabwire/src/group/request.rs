@@ -5,6 +5,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::blame::Blame;
+use super::exit;
 use super::mailbox::{Mailbox, Sink};
 use super::post::Context;
 use crate::allocation::Purpose;
@@ -168,7 +170,8 @@ impl Pending {
             self.shared.check_process()?;
             let ended =
                 |mailbox: &mut Mailbox| mailbox.take(ticket).map(Ok).or_else(|| obstacle(mailbox).map(Err));
-            let outcome = self.shared.wait(timeout, ended, |_| self.awaited.to_string())?;
+            let outcome = self.shared.wait(timeout, ended, |_| self.awaited.to_string());
+            let outcome = reported(&self.shared, reported(&self.shared, outcome)?);
             self.state = Ok(outcome.and_then(|arrival| self.unpack(arrival)));
         }
         match &self.state {
@@ -199,6 +202,15 @@ impl Drop for Pending {
             self.shared.lock().forget(ticket, self.context);
         }
     }
+}
+
+/// Takes note of an outcome that goes to the user. If it is a rank's death, this rank may well end because of that.
+pub(super) fn reported<T>(shared: &Arc<Shared<Mailbox>>, outcome: Result<T>) -> Result<T> {
+    if let Some(blame) = outcome.as_ref().err().and_then(Blame::of) {
+        shared.lock().set_blame(Some(blame));
+        exit::watch(shared);
+    }
+    outcome
 }
 
 impl Arrival {

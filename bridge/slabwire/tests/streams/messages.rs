@@ -233,3 +233,120 @@ fn rank_0_stays_while_a_rank_that_has_said_goodbye_to_it_still_delivers() {
         group.close(PATIENCE).unwrap();
     });
 }
+
+/// Checks the job and the rank that an error names, and returns its cause.
+#[track_caller]
+fn cause_of_loss<T: std::fmt::Debug>(outcome: slabwire::Result<T>, named: (&str, usize)) -> String {
+    match outcome {
+        Err(Error::RankLost { job, rank, cause }) if (&*job, rank) == named => cause,
+        other => panic!("{other:?} does not name {named:?}"),
+    }
+}
+
+/// The last rank, which is rank 1 of "job2", dies. `follower` ends because of that, and `waiter` needs `follower` alone.
+fn follow_a_death(
+    follower: usize,
+    waiter: usize,
+    closes: bool,
+    is_linked: bool,
+    call: fn(&Group) -> slabwire::Result<()>,
+) {
+    let ready = Barrier::new(6);
+    let done = Barrier::new(5);
+    Site::new("").groups(&[2, 2, 2], |group| {
+        let pair = group.subgroup(1, &[follower, waiter]).unwrap();
+        if let Some(pair) = pair.as_ref().filter(|_| is_linked) {
+            // Both send at once, so that there may be a link from each.
+            pair.send(&[0u8], 1 - pair.rank(), 0, PATIENCE).unwrap();
+            pair.recv::<u8>(None, None, PATIENCE).unwrap();
+        }
+        ready.wait();
+        if group.rank() == 5 {
+            return;
+        }
+        if group.rank() == follower {
+            let outcome = group.recv::<u8>(Some(5), None, PATIENCE);
+            // The job's other rank stays to the end, so a rank 0 cannot wait for it.
+            if closes {
+                drop(group.close(if follower == 0 { 4 * MOMENT } else { PATIENCE }));
+            } else {
+                drop(group);
+            }
+            done.wait();
+            cause_of_loss(outcome, ("job2", 1));
+            return;
+        }
+        let outcome = pair.map(|pair| call(&pair));
+        done.wait();
+        if let Some(outcome) = outcome {
+            let cause = cause_of_loss(outcome, ("job2", 1));
+            assert!(cause.contains(&format!("rank {follower} of job \"job0\" has ended")), "{cause}");
+        }
+    });
+}
+
+#[test]
+fn a_rank_that_ends_because_of_a_death_is_not_named_in_its_place() {
+    let calls: [fn(&Group) -> slabwire::Result<()>; 4] = [
+        |pair| pair.recv::<u8>(Some(0), None, PATIENCE).map(drop),
+        |pair| pair.probe(None, None, PATIENCE).map(drop),
+        |pair| pair.send(&vec![0u8; 2 << 20], 0, 0, PATIENCE),
+        |pair| pair.barrier(PATIENCE),
+    ];
+    // Most of a case's time goes in waiting for links to end, so they run side by side.
+    std::thread::scope(|scope| {
+        for (follower, waiter) in [(1, 3), (0, 3), (0, 1), (1, 0)] {
+            for closes in [true, false] {
+                scope.spawn(move || {
+                    calls.into_iter().for_each(|call| follow_a_death(follower, waiter, closes, true, call));
+                    calls[..2].iter().for_each(|&call| follow_a_death(follower, waiter, closes, false, call));
+                });
+            }
+        }
+    });
+}
+
+#[test]
+fn the_first_death_is_named_along_a_chain_of_ranks() {
+    let opened = Barrier::new(6);
+    Site::new("").groups(&[1, 2, 2, 1], |group| {
+        opened.wait();
+        // Rank 2 ends because its job has lost its rank 0, and rank 4 likewise, though neither waits for that one.
+        let (awaited, mentioned) = match group.rank() {
+            0 => return,
+            1 => (0, "without closing"),
+            2 => (5, "rank 0 of job \"job1\" has ended"),
+            3 => (2, "rank 1 of job \"job1\" has ended"),
+            4 => (5, "rank 0 of job \"job2\" has ended"),
+            _ => (4, "rank 1 of job \"job2\" has ended"),
+        };
+        let cause = cause_of_loss(group.recv::<u8>(Some(awaited), None, PATIENCE), ("job0", 0));
+        assert!(cause.contains(mentioned) && cause.matches("has ended").count() <= 1, "{cause}");
+    });
+}
+
+#[test]
+fn a_rank_that_ends_for_its_own_reasons_after_a_death_is_named_itself() {
+    for (is_told, closes) in [(true, true), (true, false), (false, true), (false, false)] {
+        let opened = Barrier::new(3);
+        let known = Barrier::new(2);
+        Site::new("").groups(&[1, 1, 1], |group| {
+            opened.wait();
+            if group.rank() == 1 {
+                if is_told {
+                    cause_of_loss(group.recv::<u8>(Some(0), None, PATIENCE), ("job0", 0));
+                    group.send(&[0u8], 2, 0, PATIENCE).unwrap();
+                }
+                known.wait();
+                if closes {
+                    group.close(PATIENCE).unwrap();
+                }
+            } else if group.rank() == 2 {
+                cause_of_loss(group.recv::<u8>(Some(0), None, PATIENCE), ("job0", 0));
+                known.wait();
+                cause_of_loss(group.recv::<u8>(Some(1), Some(1), PATIENCE), ("job1", 0));
+                group.close(PATIENCE).unwrap();
+            }
+        });
+    }
+}

@@ -109,6 +109,27 @@ fn a_variable_of_records_is_cut_like_any_other() {
 }
 
 #[test]
+fn large_records_lose_their_padding_too() {
+    const LEN: usize = 50_000;
+    let wide = Field { name: "wide".into(), element: ElementType::U8, shape: vec![LEN], offset: 8 };
+    let first = Field { name: "first".into(), element: ElementType::U8, shape: vec![], offset: 1 };
+    let element = ElementType::Record(RecordType::new(LEN + 16, [wide, first]).unwrap());
+    let bytes = Vec::from_iter((0..3 * (LEN + 16)).map(|place| (place % 251) as u8));
+    Site::keeping().couple(
+        (1, |writer, _| {
+            writer.begin_step(None).unwrap();
+            writer.put("u", Block::from_bytes(&bytes, element.clone(), &[3]), &[3], &[0]).unwrap();
+            writer.end_step().unwrap();
+        }),
+        (1, |reader, _| {
+            let packed =
+                bytes.chunks(LEN + 16).flat_map(|record| record[8..][..LEN].iter().chain(&record[1..2]));
+            assert!(next(reader).array("u").unwrap().bytes().iter().eq(packed));
+        }),
+    );
+}
+
+#[test]
 fn a_record_type_is_checked() {
     let field =
         |name: &str, offset| Field { name: name.into(), element: ElementType::F64, shape: vec![], offset };

@@ -10,6 +10,7 @@ use crate::group::mailbox::{Receive, Source};
 use crate::group::members::Members;
 use crate::group::post::Channel;
 use crate::group::raw::Raw;
+use crate::group::request::reported;
 use crate::group::{Arrival, Operation, Pending};
 use crate::{ElementType, Error, Result};
 
@@ -31,7 +32,9 @@ impl<'a> Call<'a> {
     pub fn begin(group: &'a Raw, collective: Collective, timeout: Duration) -> Result<Self> {
         group.shared.check_process()?;
         let (members, rank, start) = (&*group.members, group.rank(), Instant::now());
-        let (number, team) = (group.shared.lock().begin_collective(members.id)?, members.team_of[rank]);
+        let number = group.shared.lock().begin_collective(members.id);
+        let number = reported(&group.shared, number)?;
+        let team = members.team_of[rank];
         Ok(Self {
             group,
             members,
@@ -55,7 +58,8 @@ impl<'a> Call<'a> {
         if let Err(error) = &outcome {
             sends.into_iter().for_each(|(_, send)| send.cancel());
             let news = match error {
-                Error::RankLost { .. } | Error::Mismatch(_) => error.clone(),
+                Error::RankLost { .. } => self.group.shared.lock().passed_on(error),
+                Error::Mismatch(_) => error.clone(),
                 _ => Error::Usage(format!(
                     "{:?} failed on rank {} ({error}), which ends this group's collectives; go on in a new subgroup",
                     self.collective, self.rank

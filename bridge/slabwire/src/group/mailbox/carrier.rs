@@ -6,8 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use slabwire_link::{Chunk, LinkError, LinkId, MAX_CHUNKS_IN_FLIGHT};
 
-use super::{MAX_ANNOUNCED, MAX_SHARE, Mailbox};
+use super::{Line, MAX_ANNOUNCED, MAX_SHARE, Mailbox};
 use crate::Error;
+use crate::group::blame::{Blame, CLOSED, NOT_RECEIVED};
 use crate::group::post::{Batch, Notice, Post, World};
 use crate::message::Message;
 use crate::options::Identity;
@@ -44,6 +45,38 @@ impl Mailbox {
         (self.world, self.has_news) = (Some(world), true);
     }
 
+    /// Blames come first, since a leader may put a rank's end ahead of its reason.
+    fn on_notices(&mut self, notices: Vec<Notice>) {
+        for (rank, blame) in notices.iter().filter_map(Blame::from_notice) {
+            self.on_blame(rank..rank.saturating_add(1), blame);
+        }
+        notices.into_iter().for_each(|notice| self.on_notice(notice));
+    }
+
+    /// A rank that took this one for dead was wrong, and so is named itself.
+    fn on_blame(&mut self, ranks: Range<usize>, blame: Blame) {
+        let is_about_this_rank =
+            self.name(self.own).is_some_and(|(job, rank)| job == blame.job && rank == blame.rank);
+        if !ranks.is_empty() && !is_about_this_rank {
+            self.blames.insert(ranks, blame);
+        }
+    }
+
+    /// Several ranks are lost at once only when their job has lost its rank 0. Those that were left end because of that.
+    fn on_lost(&mut self, ranks: Range<usize>, cause: String) {
+        if ranks.len() > 1 {
+            let first = ranks.start;
+            let error = self.fate(first).unwrap_or_else(|| self.lost(first, cause.clone()));
+            let others = first + 1..ranks.end;
+            let left = Vec::from_iter(self.fates.gaps(&others));
+            let unexplained = Vec::from_iter(left.iter().flat_map(|ranks| self.blames.gaps(ranks)));
+            if let Some(blame) = Blame::of(&error) {
+                unexplained.into_iter().for_each(|ranks| self.on_blame(ranks, blame.clone()));
+            }
+        }
+        self.on_gone(ranks, Some(cause));
+    }
+
     fn on_notice(&mut self, notice: Notice) {
         if let Notice::Left(ranks) | Notice::Lost(ranks, _) = &notice
             && !ranks.is_empty()
@@ -52,7 +85,7 @@ impl Mailbox {
         }
         match notice {
             Notice::Left(ranks) => self.on_gone(ranks, None),
-            Notice::Lost(ranks, cause) => self.on_gone(ranks, Some(cause)),
+            Notice::Lost(ranks, cause) => self.on_lost(ranks, cause),
             Notice::Broken { group, from, error } if self.breakage(group, from).is_none() => {
                 self.broken.insert(group, (from, error));
                 self.has_news = true;
@@ -67,8 +100,7 @@ impl Mailbox {
         for ranks in gaps {
             self.fates.insert(ranks.clone(), cause.clone());
             for rank in Vec::from_iter(self.peers.keys().copied().filter(|rank| ranks.contains(rank))) {
-                let error =
-                    self.lost(rank, cause.clone().unwrap_or_else(|| "it has closed its group".into()));
+                let error = self.lost(rank, cause.clone().unwrap_or_else(|| CLOSED.into()));
                 self.fail_transfers(|other| other == rank, &error);
                 let Some(peer) = self.peers.get_mut(&rank) else { continue };
                 if cause.is_some() && peer.has_unconfirmed_messages() {
@@ -103,7 +135,13 @@ impl Mailbox {
     fn on_post(&mut self, from: usize, post: Post) -> Handled {
         let is_ours = |ticket| self.sends.get(&ticket).is_some_and(|sending| sending.to == from);
         let peer = self.peers.entry(from).or_default();
+        let is_blame = Blame::is_in(&post);
         match post {
+            Post::Whole(_, bytes) if is_blame => {
+                Blame::from_message(&bytes)
+                    .into_iter()
+                    .for_each(|blame| self.on_blame(from..from + 1, blame));
+            }
             Post::Whole(envelope, bytes) if bytes.len().checked_rem(envelope.element.size()) == Some(0) => {
                 if peer.held + envelope.cost(bytes.len()) > self.room {
                     return Err(Violation("more messages than it has room for"));
@@ -128,10 +166,7 @@ impl Mailbox {
             }
             Post::Skip(ticket) if is_ours(ticket) => self.finish_send(ticket, Ok(())),
             Post::Refuse(ticket) if is_ours(ticket) => {
-                self.finish_send(
-                    ticket,
-                    Err(self.lost(from, "it closed its group, and did not receive this message".into())),
-                );
+                self.finish_send(ticket, Err(self.lost(from, NOT_RECEIVED.into())));
             }
             Post::Bye => self.on_gone(from..from + 1, None),
             // Its send has failed meanwhile.
@@ -179,7 +214,11 @@ impl Mailbox {
     fn on_input(&mut self, input: Input) -> Handled {
         let rank_on = |link| self.lines.get(&link).and_then(|line| line.rank);
         match input {
-            Input::Opened(link, route) => self.lines.entry(link).or_default().window = route.window / 2,
+            Input::Opened(link, route) => {
+                let line = self.lines.entry(link).or_default();
+                line.window = route.window / 2;
+                line.has_opened = true;
+            }
             Input::Message(link, Message::Posts(batch)) => return self.on_batch(Some(link), batch),
             Input::Data(link, data) => return self.on_data(rank_on(link), data),
             Input::Sent(link, bytes) => {
@@ -191,11 +230,17 @@ impl Mailbox {
                 }
             }
             Input::Closed(link, cause) => {
-                let Some(rank) = self.lines.remove(&link).and_then(|line| line.rank) else { return Ok(()) };
+                let Some(Line { rank: Some(rank), has_opened, .. }) = self.lines.remove(&link) else {
+                    return Ok(());
+                };
                 // A rank that leaves ends both links, and its answer to a goodbye may still be on the other.
                 let may_answer = matches!(cause, LinkError::Finished)
                     && self.peers.get(&rank).is_some_and(|peer| peer.has_bye && peer.link != Some(link));
-                if !may_answer {
+                // Only a rank that is ending turns a new link away. It cannot say why on that link, but its leader will.
+                let is_turned_away = matches!(cause, LinkError::Finished)
+                    && !has_opened
+                    && self.peers.get(&rank).is_some_and(|peer| !peer.has_posted());
+                if !may_answer && !is_turned_away {
                     self.on_gone(rank..rank + 1, Some(cause.to_string()));
                 }
             }
@@ -206,6 +251,9 @@ impl Mailbox {
 
     /// Returns whether there is more to do at once.
     fn poll(&mut self, out: &mut Outbox) -> bool {
+        if std::mem::take(&mut self.owes_blame) {
+            self.announce_blame(out);
+        }
         let Some(world) = self.world.clone().filter(|_| self.failure.is_none()) else { return false };
         if self.is_closing {
             self.say_goodbye();
@@ -223,6 +271,15 @@ impl Mailbox {
                 self.lines.entry(link).or_default().rank = Some(rank);
             }
             let link = peer.link;
+            if let Some(blame) =
+                self.blame.as_ref().filter(|_| self.is_closing && !is_gone && rank != self.own)
+                && !std::mem::replace(&mut peer.has_blame, true)
+            {
+                // It goes ahead of refusals and the goodbye. An older peer counts it as a message, and may give its room back.
+                let (envelope, bytes) = blame.to_message();
+                peer.spent += envelope.cost(bytes.len());
+                peer.posts.push_front(Post::Whole(envelope, bytes.into()));
+            }
             for batch in Vec::from_iter(std::iter::from_fn(|| peer.next_batch(self.own, self.share))) {
                 match link {
                     Some(link) => out.send(link, Message::Posts(batch)),
@@ -243,6 +300,25 @@ impl Mailbox {
             out.tell_leader(Message::Notices(std::mem::take(&mut self.notices)));
         }
         has_more || (self.is_closing && self.say_goodbye())
+    }
+
+    /// Tells the leader why this rank ends. If it is about to end its links without a goodbye, it also says so on each of
+    /// them, since any of their ends may overtake the leader's notice.
+    fn announce_blame(&mut self, out: &mut Outbox) {
+        let Some(blame) = &self.blame else { return };
+        self.notices.push(blame.to_notice(self.own));
+        out.tell_leader(Message::Notices(std::mem::take(&mut self.notices)));
+        if self.failure.is_none() {
+            return;
+        }
+        let (envelope, bytes) = blame.to_message();
+        let batch =
+            Batch { from: self.own, posts: vec![Post::Whole(envelope, bytes.into())], ..Batch::default() };
+        for (link, line) in &self.lines {
+            if line.rank.is_some_and(|rank| !self.fates.contains_key(&rank)) {
+                out.send(*link, Message::Posts(batch.clone()));
+            }
+        }
     }
 
     /// To each peer that has all its messages' bytes. Returns whether there was a new one.
@@ -315,7 +391,7 @@ impl Rank for Carrier {
             Message::World(world) if mailbox.world.is_none() => {
                 mailbox.on_world(world, &self.identity, &self.jobs)
             }
-            Message::Notices(notices) => notices.into_iter().for_each(|notice| mailbox.on_notice(notice)),
+            Message::Notices(notices) => mailbox.on_notices(notices),
             Message::End(Err(error)) => mailbox.fail(error),
             _ => return OUT_OF_TURN,
         }
@@ -335,7 +411,13 @@ impl Rank for Carrier {
             Standing::Waiting(_) | Standing::Joined => {}
             Standing::Shut(error) | Standing::Refused(error) => mailbox.fail(error),
             Standing::Orphaned(_) if mailbox.has_left => {}
-            Standing::Orphaned(cause) => mailbox.fail(Error::RankLost { job, rank: 0, cause }),
+            Standing::Orphaned(cause) => {
+                let error = match mailbox.world {
+                    Some(_) => mailbox.lost(mailbox.team.start, cause),
+                    None => Error::RankLost { job, rank: 0, cause },
+                };
+                mailbox.fail(error)
+            }
         }
     }
 
@@ -352,9 +434,10 @@ impl Rank for Carrier {
     /// Rank 0 passes on what becomes of the other ranks, so it stays until they have gone.
     fn is_finished(&self) -> bool {
         let mailbox = self.mailbox.lock();
-        mailbox.is_aborted
+        let has_ended = mailbox.is_aborted
             || (mailbox.is_closing && mailbox.failure.is_some())
-            || (mailbox.has_left && (self.identity.rank > 0 || mailbox.remaining().is_none()))
+            || (mailbox.has_left && (self.identity.rank > 0 || mailbox.remaining().is_none()));
+        has_ended && !mailbox.owes_blame
     }
 }
 
@@ -415,6 +498,17 @@ mod tests {
             assert!(early.has_left);
             early.outcome().unwrap();
         }
+    }
+
+    #[test]
+    fn a_rank_that_turns_a_link_away_is_judged_by_its_leader_s_notices() {
+        let mut own = mailbox(0);
+        sent_by(&mut own);
+        own.on_input(Input::Closed(DIALLED, LinkError::Finished)).unwrap();
+        assert_eq!(own.fate(1), None);
+        let death = Error::RankLost { job: "other".into(), rank: 7, cause: "it fell silent".into() };
+        own.on_notices(vec![Notice::Lost(1..2, "it ended".into()), Blame::of(&death).unwrap().to_notice(1)]);
+        assert!(matches!(own.outcome(), Err(Error::RankLost { rank: 7, .. })));
     }
 
     #[test]
