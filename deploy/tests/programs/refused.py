@@ -94,7 +94,7 @@ def messages():
             sweep(exchange)
         piece = np.zeros(4000, np.uint8)
         for _ in range(repeat_until_refused(lambda: group.isend(piece, 0))):
-            is_refused(lambda: group.recv(timeout=PATIENCE))
+            assert group.recv(timeout=PATIENCE).size == piece.size
         assert group.allreduce(7) == 7
 
 

@@ -404,7 +404,9 @@ impl Mailbox {
                 .remove(posted.iter().position(|(_, receive)| receive.filter.takes(from, &message.envelope))?)
         });
         let has_sink = waiting.as_ref().is_some_and(|(_, receive)| receive.sink.is_some());
+        // The bytes stay unless they go to a sink. Those of this rank's own messages were admitted when they were sent.
         if let Ok(bytes) = &mut message.body
+            && from != self.own
             && !has_sink
             && len > MAX_ALWAYS_KEPT
             && allocation::admit(len, Purpose::Message).is_err()
