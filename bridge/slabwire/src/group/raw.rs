@@ -1,5 +1,6 @@
 //! A group whose element types are known only at run time. Every language's group is made of one.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use super::leader::GroupLeader;
 use super::mailbox::{Carrier, Filter, Mailbox, Receive, Sink, Source};
 use super::members::Members;
 use super::post::{Channel, Envelope, World};
+use super::request::{Awaited, reported};
 use super::{Pending, Status};
 use crate::options::check_job_name;
 use crate::process::Process;
@@ -108,10 +110,25 @@ impl Raw {
         Self { shared, members, world, rank: self.rank, thread: None }
     }
 
-    /// The source holds whole elements, and is lent until the request has ended or is dropped.
-    pub fn isend(&self, element: &ElementType, mut source: Source, to: usize, tag: u64) -> Result<Pending> {
-        if let ElementType::Record(_) = element {
-            source = Box::new(element.to_wire((*source).as_ref()).into_owned());
+    /// The bytes are whole elements.
+    pub fn isend(&self, element: &ElementType, bytes: Vec<u8>, to: usize, tag: u64) -> Result<Pending> {
+        self.isend_from(element, bytes.into(), to, tag)
+    }
+
+    /// The same for bytes that are lent until the request has ended or is dropped.
+    pub fn isend_lent(
+        &self,
+        element: &ElementType,
+        bytes: impl AsRef<[u8]> + Send + 'static,
+        to: usize,
+        tag: u64,
+    ) -> Result<Pending> {
+        self.isend_from(element, Source::Lent(Box::new(bytes)), to, tag)
+    }
+
+    fn isend_from(&self, element: &ElementType, mut source: Source, to: usize, tag: u64) -> Result<Pending> {
+        if let Cow::Owned(wire) = element.to_wire(source.as_ref())? {
+            source = wire.into();
         }
         self.post(Channel::Tagged, element.on_wire(), source, to, tag)
     }
@@ -142,11 +159,8 @@ impl Raw {
     pub fn probe(&self, from: Option<usize>, tag: Option<u64>, timeout: Duration) -> Result<Status> {
         let filter = self.filter(Channel::Tagged, from, tag)?;
         self.shared.check_process()?;
-        self.shared.wait(
-            timeout,
-            |mailbox| mailbox.probe(&filter),
-            |_| super::request::Awaited::Receive(from, tag).to_string(),
-        )
+        let waiting_for = |_: &Mailbox| Awaited::Receive(from, tag).to_string();
+        reported(&self.shared, self.shared.wait(timeout, |mailbox| mailbox.probe(&filter), waiting_for))
     }
 
     /// The first half of `close`: it waits for this rank's messages, and not for its job's other ranks.
@@ -179,17 +193,14 @@ impl Raw {
         to: usize,
         tag: u64,
     ) -> Result<Pending> {
-        let count = (*source).as_ref().len().checked_div(element.size());
+        let count = source.as_ref().len().checked_div(element.size());
         let count = count
             .ok_or_else(|| Error::Invalid("a record with no fields cannot be sent; give it some".into()))?;
         let (status, context) = (Status { rank: to, tag, count }, (self.members.id, channel));
         self.shared.check_process()?;
-        let ticket = self.shared.lock().send(
-            self.in_world(to)?,
-            Envelope { context, tag, element },
-            source,
-            status,
-        )?;
+        let sent =
+            self.shared.lock().send(self.in_world(to)?, Envelope { context, tag, element }, source, status);
+        let ticket = reported(&self.shared, sent)?;
         self.shared.wake_background();
         Ok(Pending::of_send(&self.shared, context, ticket, status))
     }
@@ -197,10 +208,12 @@ impl Raw {
     pub(super) fn expect(&self, receive: Receive, from: Option<usize>) -> Result<Pending> {
         self.shared.check_process()?;
         let (context, tag, mut mailbox) = (receive.filter.context, receive.filter.tag, self.shared.lock());
-        let ticket = mailbox.receive(receive)?;
+        let ticket = mailbox.receive(receive);
         if mailbox.is_busy() {
             self.shared.wake_background();
         }
+        drop(mailbox);
+        let ticket = reported(&self.shared, ticket)?;
         Ok(Pending::of_receive(&self.shared, context, ticket, from, tag))
     }
 

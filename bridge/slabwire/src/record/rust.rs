@@ -1,5 +1,7 @@
-//! Rust's types as records. They are copied field by field, so neither padding nor `unsafe` comes into it.
+//! Rust's types as records. They are copied field by field, so padding does not come into it.
+#![allow(unsafe_code, reason = "the walk through a linked structure trusts `Plain`")]
 
+use crate::allocation::{self, Purpose};
 use crate::{Complex32, Complex64, Element, ElementType, Field, RecordType, Result};
 
 /// What a message or a variable can hold: a number, a boolean, or a struct with `#[derive(Record)]`.
@@ -14,8 +16,23 @@ use crate::{Complex32, Complex64, Element, ElementType, Field, RecordType, Resul
 pub trait Record: Plain {}
 
 /// A record, or an array of them, as a field.
+///
+/// # Safety
+///
+/// `pack` and `pack_each` only read the values and append to `bytes`. They run while the nodes of a linked structure
+/// are known by their addresses alone, so they must not change or drop any node.
+///
+/// ```compile_fail,E0200
+/// struct Own;
+/// impl slabwire::raw::Plain for Own {
+///     const SIZE: usize = 0;
+///     fn element_type() -> slabwire::Result<slabwire::ElementType> { todo!() }
+///     fn pack(&self, _: &mut Vec<u8>) {}
+///     fn unpack(_: &[u8]) -> Self { Own }
+/// }
+/// ```
 #[doc(hidden)]
-pub trait Plain: Sized {
+pub unsafe trait Plain: Sized {
     /// Packed.
     const SIZE: usize;
     fn element_type() -> Result<ElementType>;
@@ -25,13 +42,20 @@ pub trait Plain: Sized {
     fn pack(&self, bytes: &mut Vec<u8>);
     /// From the start of `bytes`.
     fn unpack(bytes: &[u8]) -> Self;
-    fn pack_all(values: &[Self]) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(values.len() * Self::SIZE);
-        values.iter().for_each(|value| value.pack(&mut bytes));
-        bytes
+    /// `bytes` has room for them.
+    fn pack_each(values: &[Self], bytes: &mut Vec<u8>) {
+        values.iter().for_each(|value| value.pack(bytes));
     }
-    fn unpack_all(bytes: &[u8]) -> Vec<Self> {
-        bytes.chunks_exact(Self::SIZE.max(1)).map(Self::unpack).collect()
+    fn pack_all(values: &[Self], purpose: Purpose) -> Result<Vec<u8>> {
+        let mut bytes = allocation::with_capacity(values.len() * Self::SIZE, purpose)?;
+        Self::pack_each(values, &mut bytes);
+        Ok(bytes)
+    }
+    fn unpack_all(bytes: &[u8], purpose: Purpose) -> Result<Vec<Self>> {
+        let packed = bytes.chunks_exact(Self::SIZE.max(1));
+        let mut values = allocation::with_capacity(packed.len(), purpose)?;
+        values.extend(packed.map(Self::unpack));
+        Ok(values)
     }
 }
 
@@ -64,7 +88,8 @@ impl Packing {
 macro_rules! numbers {
     ($($number:ty),*) => {$(
         impl Record for $number {}
-        impl Plain for $number {
+        // SAFETY: packing copies bytes.
+        unsafe impl Plain for $number {
             const SIZE: usize = size_of::<Self>();
             fn element_type() -> Result<ElementType> {
                 Ok(Self::TYPE)
@@ -77,8 +102,8 @@ macro_rules! numbers {
             fn unpack(bytes: &[u8]) -> Self {
                 bytemuck::pod_read_unaligned(&bytes[..Self::SIZE])
             }
-            fn pack_all(values: &[Self]) -> Vec<u8> {
-                bytemuck::cast_slice(values).to_vec()
+            fn pack_each(values: &[Self], bytes: &mut Vec<u8>) {
+                bytes.extend_from_slice(bytemuck::cast_slice(values));
             }
         }
     )*};
@@ -87,7 +112,8 @@ macro_rules! numbers {
 numbers!(i8, i16, i32, i64, u8, u16, u32, u64, f32, f64, Complex32, Complex64);
 
 impl Record for bool {}
-impl Plain for bool {
+// SAFETY: packing copies a byte.
+unsafe impl Plain for bool {
     const SIZE: usize = 1;
     fn element_type() -> Result<ElementType> {
         Ok(Self::TYPE)
@@ -100,7 +126,8 @@ impl Plain for bool {
     }
 }
 
-impl<T: Plain, const N: usize> Plain for [T; N] {
+// SAFETY: it packs with `T`, which has made the same promise.
+unsafe impl<T: Plain, const N: usize> Plain for [T; N] {
     const SIZE: usize = N * T::SIZE;
     fn element_type() -> Result<ElementType> {
         T::element_type()

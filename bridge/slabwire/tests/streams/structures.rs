@@ -1,4 +1,5 @@
 //! Records, and structures that are linked by pointers.
+#![forbid(unsafe_code, reason = "programs that derive `Record` and `Node` may forbid it")]
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -103,6 +104,27 @@ fn a_variable_of_records_is_cut_like_any_other() {
             let array = next(reader).get("u", &Selection::new([Axis::every(2)]), PATIENCE).unwrap();
             assert_eq!(array.records::<Reordered>().unwrap(), [0, 2, 4].map(reordered));
             assert_says(array.records::<Narrower>(), &["field \"id\""]);
+        }),
+    );
+}
+
+#[test]
+fn large_records_lose_their_padding_too() {
+    const LEN: usize = 50_000;
+    let wide = Field { name: "wide".into(), element: ElementType::U8, shape: vec![LEN], offset: 8 };
+    let first = Field { name: "first".into(), element: ElementType::U8, shape: vec![], offset: 1 };
+    let element = ElementType::Record(RecordType::new(LEN + 16, [wide, first]).unwrap());
+    let bytes = Vec::from_iter((0..3 * (LEN + 16)).map(|place| (place % 251) as u8));
+    Site::keeping().couple(
+        (1, |writer, _| {
+            writer.begin_step(None).unwrap();
+            writer.put("u", Block::from_bytes(&bytes, element.clone(), &[3]), &[3], &[0]).unwrap();
+            writer.end_step().unwrap();
+        }),
+        (1, |reader, _| {
+            let packed =
+                bytes.chunks(LEN + 16).flat_map(|record| record[8..][..LEN].iter().chain(&record[1..2]));
+            assert!(next(reader).array("u").unwrap().bytes().iter().eq(packed));
         }),
     );
 }

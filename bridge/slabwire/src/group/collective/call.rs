@@ -5,10 +5,12 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::Collective;
-use crate::group::mailbox::Receive;
+use crate::allocation::{self, Purpose};
+use crate::group::mailbox::{Receive, Source};
 use crate::group::members::Members;
 use crate::group::post::Channel;
 use crate::group::raw::Raw;
+use crate::group::request::reported;
 use crate::group::{Arrival, Operation, Pending};
 use crate::{ElementType, Error, Result};
 
@@ -30,7 +32,9 @@ impl<'a> Call<'a> {
     pub fn begin(group: &'a Raw, collective: Collective, timeout: Duration) -> Result<Self> {
         group.shared.check_process()?;
         let (members, rank, start) = (&*group.members, group.rank(), Instant::now());
-        let (number, team) = (group.shared.lock().begin_collective(members.id)?, members.team_of[rank]);
+        let number = group.shared.lock().begin_collective(members.id);
+        let number = reported(&group.shared, number)?;
+        let team = members.team_of[rank];
         Ok(Self {
             group,
             members,
@@ -54,7 +58,8 @@ impl<'a> Call<'a> {
         if let Err(error) = &outcome {
             sends.into_iter().for_each(|(_, send)| send.cancel());
             let news = match error {
-                Error::RankLost { .. } | Error::Mismatch(_) => error.clone(),
+                Error::RankLost { .. } => self.group.shared.lock().passed_on(error),
+                Error::Mismatch(_) => error.clone(),
                 _ => Error::Usage(format!(
                     "{:?} failed on rank {} ({error}), which ends this group's collectives; go on in a new subgroup",
                     self.collective, self.rank
@@ -144,14 +149,16 @@ impl<'a> Call<'a> {
     pub fn exchange(
         &mut self,
         heads: &[usize],
-        parts: impl Fn(usize) -> Vec<Bytes>,
+        parts: impl Fn(usize) -> Result<Vec<Bytes>>,
         count: impl Fn(usize) -> usize,
     ) -> Result<Vec<Vec<Bytes>>> {
-        self.others(heads).try_for_each(|(team, head)| self.send_parts(head, &parts(team)))?;
+        self.others(heads).try_for_each(|(team, head)| self.send_parts(head, &parts(team)?))?;
         (0..heads.len())
-            .map(|team| {
-                if team == self.team { Ok(parts(team)) } else { self.receive_parts(heads[team], count(team)) }
-            })
+            .map(
+                |team| {
+                    if team == self.team { parts(team) } else { self.receive_parts(heads[team], count(team)) }
+                },
+            )
             .collect()
     }
 
@@ -159,7 +166,7 @@ impl<'a> Call<'a> {
         let kernel = operation.kernel(self.element.as_ref().unwrap_or(&ElementType::U8))?;
         match sum {
             Some(sum) => kernel(sum, part),
-            None => *sum = Some(part.to_vec()),
+            None => *sum = Some(allocation::copy(part, Purpose::Collective)?),
         }
         Ok(())
     }
@@ -193,8 +200,9 @@ impl<'a> Call<'a> {
     pub fn send_parts(&mut self, to: usize, parts: &[Bytes]) -> Result<()> {
         let counts =
             parts.iter().flat_map(|part| ((part.len() / self.element_size()) as u64).to_le_bytes()).collect();
+        let joined = allocation::concat(parts, Purpose::Collective)?;
         self.send_as(ElementType::U64, to, counts)?;
-        self.send(to, parts.concat().into())
+        self.send(to, joined.into())
     }
 
     pub fn receive_parts(&mut self, from: usize, count: usize) -> Result<Vec<Bytes>> {
@@ -211,7 +219,7 @@ impl<'a> Call<'a> {
 
     fn send_as(&mut self, element: ElementType, to: usize, bytes: Bytes) -> Result<()> {
         self.sends
-            .push((to, self.group.post(Channel::Collective, element, Box::new(bytes), to, self.tag())?));
+            .push((to, self.group.post(Channel::Collective, element, Source::Owned(bytes), to, self.tag())?));
         Ok(())
     }
 

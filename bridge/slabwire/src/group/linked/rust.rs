@@ -1,4 +1,5 @@
 //! Rust's nodes, and the fields that they may have.
+#![allow(unsafe_code, reason = "`rust_heap` trusts these traits")]
 
 use std::any::TypeId;
 use std::cell::RefCell;
@@ -6,6 +7,7 @@ use std::rc::{Rc, Weak};
 
 use super::Kind;
 use super::rust_heap::{Loading, Saving, Type};
+use crate::allocation::{self, Purpose};
 use crate::record::rust::{Packing, Plain};
 use crate::{ElementType, Result};
 
@@ -15,6 +17,7 @@ use crate::{ElementType, Result};
 /// `Rc`, `Option<Rc>` or `Weak` of a `RefCell`, alone or in a `Vec` or an array.
 ///
 /// ```
+/// # #![forbid(unsafe_code)]
 /// # use std::{cell::RefCell, rc::{Rc, Weak}};
 /// #[derive(Default, slabwire::Node)]
 /// struct Cell {
@@ -23,7 +26,25 @@ use crate::{ElementType, Result};
 ///     children: Vec<Rc<RefCell<Cell>>>,
 /// }
 /// ```
-pub trait Node: Default + 'static {
+///
+/// # Safety
+///
+/// Derive it: that is always sound, whatever the struct's `Default` and `Drop` do, and is allowed under
+/// `#![forbid(unsafe_code)]`. While a structure is sent, its nodes are known by their addresses alone. So the hidden
+/// method that saves a node must save only links that the node itself holds, and must not change or drop any node.
+///
+/// ```compile_fail,E0200
+/// # use slabwire::raw::{Describing, Loading, Saving};
+/// #[derive(Default)]
+/// struct ByHand;
+/// impl slabwire::Node for ByHand {
+/// #   fn describe(_: &mut Describing) -> slabwire::Result<()> { Ok(()) }
+/// #   fn save(&self, _: &mut Saving) {}
+/// #   fn load(&mut self, _: &mut Loading) -> Result<(), &'static str> { Ok(()) }
+///     // ...
+/// }
+/// ```
+pub unsafe trait Node: Default + 'static {
     #[doc(hidden)]
     fn describe(describing: &mut Describing) -> Result<()>;
     #[doc(hidden)]
@@ -34,7 +55,21 @@ pub trait Node: Default + 'static {
 }
 
 /// A field of a node.
-pub trait Member {
+///
+/// # Safety
+///
+/// As for [`Node`]: `save` adds only links that the field itself holds, and does not change or drop any node.
+///
+/// ```compile_fail,E0200
+/// # use slabwire::raw::{Describing, Loading, Member, Saving};
+/// struct ByHand;
+/// impl Member for ByHand {
+///     fn describe(_: &str, _: &mut Describing) -> slabwire::Result<()> { Ok(()) }
+///     fn save(&self, _: &mut Saving) {}
+///     fn load(&mut self, _: &mut Loading) -> Option<()> { Some(()) }
+/// }
+/// ```
+pub unsafe trait Member {
     fn describe(name: &str, describing: &mut Describing) -> Result<()>;
     fn save(&self, cursor: &mut Saving);
     fn load(&mut self, cursor: &mut Loading) -> Option<()>;
@@ -87,7 +122,8 @@ fn load_into<L: Link>(links: &mut [L], cursor: &mut Loading) -> Option<()> {
     links.iter_mut().zip(sent).try_for_each(|(link, target)| L::to(target).map(|target| *link = target))
 }
 
-impl<T: Plain> Member for T {
+// SAFETY: it saves no link, and `Plain` promises the rest.
+unsafe impl<T: Plain> Member for T {
     fn describe(name: &str, describing: &mut Describing) -> Result<()> {
         describing.plain.add::<T>(name)
     }
@@ -103,7 +139,8 @@ impl<T: Plain> Member for T {
     }
 }
 
-impl<T: Plain> Member for Vec<T> {
+// SAFETY: it saves no link, and `Plain` promises the rest.
+unsafe impl<T: Plain> Member for Vec<T> {
     fn describe(name: &str, describing: &mut Describing) -> Result<()> {
         describing.lists.push((name.to_owned(), T::element_type()?));
         Ok(())
@@ -111,24 +148,26 @@ impl<T: Plain> Member for Vec<T> {
 
     #[inline]
     fn save(&self, cursor: &mut Saving) {
-        cursor.add_list(T::pack_all(self));
+        cursor.add_list(self);
     }
 
     #[inline]
     fn load(&mut self, cursor: &mut Loading) -> Option<()> {
-        *self = T::unpack_all(&cursor.take_list().filter(|bytes| bytes.len().is_multiple_of(T::SIZE))?);
+        let bytes = cursor.take_list().filter(|bytes| bytes.len().is_multiple_of(T::SIZE))?;
+        *self = cursor.granted(T::unpack_all(&bytes, Purpose::Structure))?;
         Some(())
     }
 }
 
-impl Member for String {
+// SAFETY: it saves a copy of its bytes.
+unsafe impl Member for String {
     fn describe(name: &str, describing: &mut Describing) -> Result<()> {
         Vec::<u8>::describe(name, describing)
     }
 
     #[inline]
     fn save(&self, cursor: &mut Saving) {
-        cursor.add_list(self.as_bytes().to_vec());
+        cursor.add_list(self.as_bytes());
     }
 
     #[inline]
@@ -151,7 +190,8 @@ macro_rules! links {
             }
         }
 
-        impl<N: Node> Member for $link {
+        // SAFETY: it only reads the links that the field holds.
+        unsafe impl<N: Node> Member for $link {
             fn describe(name: &str, describing: &mut Describing) -> Result<()> {
                 describing.link::<N>(name)
             }
@@ -165,7 +205,8 @@ macro_rules! links {
             }
         }
 
-        impl<N: Node, const COUNT: usize> Member for [$link; COUNT] {
+        // SAFETY: it only reads the links that the field holds.
+        unsafe impl<N: Node, const COUNT: usize> Member for [$link; COUNT] {
             fn describe(name: &str, describing: &mut Describing) -> Result<()> {
                 describing.link::<N>(name)
             }
@@ -179,7 +220,8 @@ macro_rules! links {
             }
         }
 
-        impl<N: Node> Member for Vec<$link> {
+        // SAFETY: it only reads the links that the field holds.
+        unsafe impl<N: Node> Member for Vec<$link> {
             fn describe(name: &str, describing: &mut Describing) -> Result<()> {
                 describing.link::<N>(name)
             }
@@ -189,7 +231,13 @@ macro_rules! links {
             }
             #[inline]
             fn load(&mut self, cursor: &mut Loading) -> Option<()> {
-                cursor.take_link()?.map(Link::to).collect::<Option<_>>().map(|links| *self = links)
+                let count = cursor.next_link_len()?;
+                let mut links = cursor.granted(allocation::with_capacity(count, Purpose::Structure))?;
+                for target in cursor.take_link()? {
+                    links.push(Link::to(target)?);
+                }
+                *self = links;
+                Some(())
             }
         }
     )*};
