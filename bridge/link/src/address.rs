@@ -3,7 +3,6 @@
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 
-use serde::{Deserialize, Serialize};
 use socket2::{Domain, Socket, Type};
 
 use crate::LinkError;
@@ -13,16 +12,6 @@ pub(crate) const MAX_ADDRESSES: usize = 64;
 
 /// About 30 ms at 1 Gbit/s. The kernel silently grants less where its limit is lower.
 const SOCKET_BUFFER: usize = 4 << 20;
-
-/// How to reach one process.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Contact {
-    /// Drawn at random by the process, to tell it from another that has the same port later or elsewhere.
-    /// 0 stands for whoever answers.
-    pub node: u64,
-    /// All are dialled at once.
-    pub addresses: Vec<SocketAddr>,
-}
 
 /// Splits `HOST:PORT`.
 pub fn split_host_port(address: &str) -> Result<(&str, u16), LinkError> {

@@ -18,7 +18,7 @@ use crate::connections::{Queued, Reporter};
 use crate::hello::Hello;
 use crate::packet::{Along, Packet, Signal};
 use crate::throttle;
-use crate::{Endpoint, LinkError};
+use crate::{Endpoint, LinkError, Route, Transport};
 
 /// How long a closing side waits for the other to confirm that it has read everything.
 pub(crate) const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
@@ -29,35 +29,6 @@ const CONTROL_PRIORITY: i32 = 2;
 type Incoming = Box<dyn AsyncRead + Send + Unpin>;
 type Outgoing = Box<dyn AsyncWrite + Send + Unpin>;
 
-/// How a connection is carried.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Transport {
-    Quic,
-    Tcp,
-    /// TCP through an HTTP proxy.
-    Proxy,
-    /// A command's standard input and output.
-    Command,
-}
-
-/// What is known of the way to a peer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Route {
-    /// Of the first hop.
-    pub transport: Transport,
-    /// The first hop's far end.
-    pub address: SocketAddr,
-    /// The hubs on the way.
-    pub hubs: u8,
-    /// When it was made.
-    pub round_trip: Duration,
-    /// The bytes that the peer will buffer.
-    pub window: usize,
-    /// The number by which both ends know the link that takes this way.
-    pub link_number: u64,
-}
-
 /// A connection whose peer holds the secret and speaks a common version. Dropping it closes it at once.
 pub struct Connection {
     incoming: Incoming,
@@ -67,12 +38,6 @@ pub struct Connection {
     pub(crate) peer: Hello,
     /// The way to its peer.
     pub route: Route,
-}
-
-impl std::fmt::Display for Transport {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(["quic", "tcp", "proxy", "command"][*self as usize])
-    }
 }
 
 impl Connection {
@@ -96,6 +61,7 @@ impl Connection {
             round_trip: quic.rtt(),
             window: 0,
             link_number: 0,
+            reads_sections: false,
         };
         let (incoming, outgoing) = stream.into_inner();
         let (incoming, outgoing, own) = (Box::new(incoming), Box::new(outgoing), own.clone());
@@ -110,8 +76,15 @@ impl Connection {
     ) -> Result<Self, LinkError> {
         let (start, address) = (Instant::now(), canonical(address));
         let peer = own.exchange(&mut tls, address).await?;
-        let route =
-            Route { transport, address, hubs: 0, round_trip: start.elapsed(), window: 0, link_number: 0 };
+        let route = Route {
+            transport,
+            address,
+            hubs: 0,
+            round_trip: start.elapsed(),
+            window: 0,
+            link_number: 0,
+            reads_sections: false,
+        };
         let (incoming, outgoing) = match (own.is_lane || peer.is_lane) && own.is_clear && peer.is_clear {
             true => halves(in_the_clear(tls).await?),
             false => halves(tls),

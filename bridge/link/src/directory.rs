@@ -3,17 +3,15 @@
 
 mod folder;
 
-use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::member::Command;
-use crate::{Contact, LinkError, Operator};
+use crate::{Contact, LinkError, Listing, News, Operator};
 use folder::Folder;
 
 /// A listed job that does not answer in this time is taken for dead, and its name is free.
@@ -27,32 +25,6 @@ const WATCH: Duration = Duration::from_millis(500);
 
 /// A job that takes over a name has found its holder silent already, so a watcher needs less time to confirm it.
 const SECOND_OPINION: Duration = Duration::from_secs(1);
-
-/// A job's entry in the directory.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Listing {
-    /// The name that it is found by. It must be usable as a file's name.
-    pub name: String,
-    /// Its leader.
-    pub contact: Contact,
-}
-
-/// What the directory has to say while it is used.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum News {
-    /// The job is listed, beside these names.
-    Listed(Vec<String>),
-    /// What holds things up for now, in words for the user.
-    Waiting(String),
-    /// A fault that someone has to mend. The directory goes on trying.
-    Trouble(LinkError),
-    /// The job that is looked for listed itself at these addresses meanwhile, and did not answer within `peer_timeout`.
-    Unanswered(Vec<SocketAddr>),
-    /// The job that is watched is silent, and another that answers has its name.
-    Replaced,
-    /// What a job of the watched name has left.
-    Note(Vec<u8>),
-}
 
 /// One process's access to its coupling's directory.
 #[derive(Debug)]

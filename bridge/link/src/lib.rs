@@ -7,31 +7,31 @@
 #![forbid(unsafe_code)]
 
 mod address;
-pub mod codec;
 mod congestion;
 mod connection;
 mod connections;
 mod directory;
 mod endpoint;
-mod error;
+mod failure;
 mod hello;
 mod hub;
 mod keys;
 mod member;
 mod packet;
-mod recycled;
 mod sequence;
 mod switchboard;
 mod throttle;
 
-pub use address::{Contact, resolve, split_host_port};
-pub use connection::{Connection, Route, Transport};
+pub use address::{resolve, split_host_port};
+pub use connection::Connection;
 pub use connections::MAX_LINKS;
-pub use directory::{Directory, Listing, News};
+pub use directory::Directory;
 pub use endpoint::{Config, Endpoint, Routing, pipe};
-pub use error::LinkError;
 pub use hub::Hub;
 pub use keys::Secret;
-pub use packet::{MAX_CHUNK, decode_any};
-pub use recycled::Recycled;
-pub use switchboard::{Chunk, Event, LinkId, MAX_CHUNKS_IN_FLIGHT, Operator, Switchboard};
+pub use packet::decode_any;
+pub use slabwire_peer::{
+    Chunk, Contact, Event, LinkError, LinkId, Listing, MAX_CHUNK, MAX_CHUNKS_IN_FLIGHT, News, Recycled,
+    Route, Transport, codec,
+};
+pub use switchboard::{Operator, Switchboard};

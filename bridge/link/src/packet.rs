@@ -7,10 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::hello::Hello;
-use crate::{Contact, LinkError, Listing, Recycled, codec};
-
-/// The most bytes in one chunk, or in any other payload.
-pub const MAX_CHUNK: usize = 1 << 20;
+use crate::{Contact, LinkError, Listing, MAX_CHUNK, Recycled, codec};
 
 /// Room for all of a hub's listings.
 const MAX_SIGNAL: usize = 256 << 10;

@@ -1,59 +1,13 @@
 //! A process's links, as its user sees them. [`Member`] does the work, in a task of its own.
 
-use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 use crate::member::{Command, Member};
-use crate::{Contact, Endpoint, LinkError, Listing, Route};
-
-/// The chunks that a caller may have unconfirmed on one link. Compressed ones are small, and a long link with losses
-/// needs three round trips' worth.
-pub const MAX_CHUNKS_IN_FLIGHT: usize = 512;
+use crate::{Chunk, Contact, Endpoint, Event, LinkError, LinkId, Listing, Route};
 
 /// Each event may hold a chunk. The member waits when it is full.
 const EVENT_QUEUE: usize = 32;
-
-/// Names a link within one process. The caller numbers the links that it opens, below [`Self::ACCEPTED`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct LinkId(pub u64);
-
-impl LinkId {
-    /// The first number for a link that a peer opened.
-    pub const ACCEPTED: Self = Self(1 << 62);
-}
-
-/// Bytes that say where they belong.
-#[derive(Debug, Clone)]
-pub struct Chunk {
-    /// The request that they answer, as its sender numbered it.
-    pub ticket: u64,
-    /// Where in the answer they start.
-    pub offset: usize,
-    /// At most [`MAX_CHUNK`](crate::MAX_CHUNK).
-    pub bytes: Bytes,
-    /// Whether to overtake other chunks.
-    pub urgent: bool,
-}
-
-/// What happened on a link. `Closed` is its last event, and does not follow [`Switchboard::close`].
-#[derive(Debug)]
-#[allow(missing_docs)]
-pub enum Event {
-    Opened(Route),
-    /// It has resumed, or found a better way.
-    Rerouted(Route),
-    Frame(Vec<u8>),
-    /// A chunk's bytes. After a cut they may come again.
-    Data {
-        ticket: u64,
-        offset: usize,
-        fragments: Vec<Bytes>,
-    },
-    /// The peer has a chunk of this many bytes.
-    Sent(usize),
-    Closed(LinkError),
-}
 
 /// The owner of a process's links and their tasks.
 pub struct Switchboard {

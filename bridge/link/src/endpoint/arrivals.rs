@@ -36,8 +36,8 @@ impl Endpoint {
     }
 
     async fn admit_quic(self, incoming: quinn::Incoming, peer: SocketAddr) -> Result<Connection, LinkError> {
-        let quic = incoming.await.map_err(|error| LinkError::in_handshake(error, peer))?;
-        let streams = quic.accept_bi().await?;
+        let quic = incoming.await.map_err(|error| crate::failure::in_handshake(error, peer))?;
+        let streams = quic.accept_bi().await.map_err(crate::failure::in_quic)?;
         Connection::over_quic(quic, streams, &self.hello).await
     }
 

@@ -127,8 +127,8 @@ impl Endpoint {
     async fn over_quic(&self, target: SocketAddr) -> Result<Connection, LinkError> {
         let connecting =
             self.quic.connect(target, SERVER_NAME).map_err(|error| LinkError::Broken(error.to_string()))?;
-        let quic = connecting.await.map_err(|error| LinkError::in_handshake(error, target))?;
-        let streams = quic.open_bi().await?;
+        let quic = connecting.await.map_err(|error| crate::failure::in_handshake(error, target))?;
+        let streams = quic.open_bi().await.map_err(crate::failure::in_quic)?;
         Connection::over_quic(quic, streams, &self.hello).await
     }
 
@@ -158,8 +158,11 @@ impl Endpoint {
         peer: SocketAddr,
     ) -> Result<Connection, LinkError> {
         let name = SERVER_NAME.try_into().expect("it is a valid name");
-        let tls =
-            self.connector.connect(name, stream).await.map_err(|error| LinkError::in_tls(error, peer))?;
+        let tls = self
+            .connector
+            .connect(name, stream)
+            .await
+            .map_err(|error| crate::failure::in_tls(error, peer))?;
         let bundle = if self.hello.is_lane { self.hello.bundle } else { fastrand::u64(1..) };
         Connection::over_tls(tls.into(), (transport, peer), &Hello { bundle, ..self.hello.clone() }).await
     }

@@ -2,8 +2,6 @@ use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use quinn::ConnectionError;
-
 /// Why a link could not be made or kept.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
@@ -39,31 +37,6 @@ impl LinkError {
     /// Whether trying again is pointless until someone changes something.
     pub fn is_refusal(&self) -> bool {
         matches!(self, Self::WrongSecret(_) | Self::Version { .. } | Self::Taken(_))
-    }
-
-    pub(crate) fn in_tls(error: std::io::Error, peer: SocketAddr) -> Self {
-        match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-            Some(rustls::Error::InvalidCertificate(_)) => Self::WrongSecret(peer),
-            _ => error.into(),
-        }
-    }
-
-    pub(crate) fn in_handshake(error: ConnectionError, peer: SocketAddr) -> Self {
-        // QUIC reports TLS alert n as 0x100 + n. These are bad_certificate, unknown_ca and decrypt_error.
-        let about_keys = |code: quinn::TransportErrorCode| [0x12a, 0x130, 0x133].contains(&u64::from(code));
-        match error {
-            ConnectionError::TransportError(error) if about_keys(error.code) => Self::WrongSecret(peer),
-            ConnectionError::ConnectionClosed(close) if about_keys(close.error_code) => {
-                Self::WrongSecret(peer)
-            }
-            other => other.into(),
-        }
-    }
-}
-
-impl From<ConnectionError> for LinkError {
-    fn from(error: ConnectionError) -> Self {
-        Self::Broken(error.to_string())
     }
 }
 

@@ -1,0 +1,24 @@
+//! How processes and jobs are found.
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+/// How to reach one process.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Contact {
+    /// Drawn at random by the process, to tell it from another that has the same port later or elsewhere.
+    /// 0 stands for whoever answers.
+    pub node: u64,
+    /// All are dialled at once.
+    pub addresses: Vec<SocketAddr>,
+}
+
+/// A job's entry in the directory.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listing {
+    /// The name that it is found by. It must be usable as a file's name.
+    pub name: String,
+    /// Its leader.
+    pub contact: Contact,
+}
