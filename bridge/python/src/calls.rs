@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::ThreadId;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 use slabwire::raw::with_default_floating_point;
 use slabwire::{Error, FOREVER, Result};
@@ -84,10 +84,12 @@ impl Stopper {
 
     /// The error for a call on a closed handle. A thread that did not close it itself has made no mistake.
     pub fn closed(&self, what: &str) -> Error {
-        match self.closer.get() {
-            Some(closer) if *closer != std::thread::current().id() => Error::Interrupted,
-            _ => Error::Usage(format!("the {what} is closed; open another")),
-        }
+        self.excuse(Error::Usage(format!("the {what} is closed; open another")))
+    }
+
+    fn excuse(&self, error: Error) -> Error {
+        let is_closed_by_another = self.closer.get().is_some_and(|closer| *closer != std::thread::current().id());
+        if is_closed_by_another && matches!(error, Error::Usage(_)) { Error::Interrupted } else { error }
     }
 }
 
@@ -97,7 +99,7 @@ impl<T: Send> Handle<T> {
     }
 
     pub fn call<R: Send>(&self, py: Python, body: impl FnOnce(&mut T) -> Result<R> + Send) -> PyResult<R> {
-        call(py, || self.lock()?.as_mut().map_or_else(|| Err(self.stopper.closed(self.what)), body))
+        self.with_lock(py, |value| body(value.as_mut().ok_or_else(|| self.stopper.closed(self.what))?))
     }
 
     /// `None` if it was closed before.
@@ -106,7 +108,7 @@ impl<T: Send> Handle<T> {
         py: Python,
         body: impl FnOnce(T) -> Result<R> + Send,
     ) -> PyResult<Option<R>> {
-        call(py, || self.lock()?.take().map(body).transpose())
+        self.with_lock(py, |value| value.take().map(body).transpose())
     }
 
     /// As `close`, but another thread's call is stopped, and is no obstacle.
@@ -117,11 +119,11 @@ impl<T: Send> Handle<T> {
         })
     }
 
-    fn lock(&self) -> Result<MutexGuard<'_, Option<T>>> {
-        let is_closing = || self.stopper.closer.get().is_some();
-        self.value
-            .try_lock()
-            .ok_or_else(|| if is_closing() { self.stopper.closed(self.what) } else { self.busy() })
+    fn with_lock<R: Send>(&self, py: Python, body: impl FnOnce(&mut Option<T>) -> Result<R> + Send) -> PyResult<R> {
+        call(py, || {
+            let outcome = self.value.try_lock().map_or_else(|| Err(self.busy()), |mut value| body(&mut value));
+            outcome.map_err(|error| self.stopper.excuse(error))
+        })
     }
 
     fn busy(&self) -> Error {
