@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
+use slabwire::allocation::{self, Purpose};
 use slabwire::raw::{Pending, Raw};
 use slabwire::{ElementType, Error, Result, Status};
 
@@ -53,7 +54,7 @@ pub fn isend(
     to: c_int,
     tag: u64,
 ) -> Result<Pending> {
-    group.isend(element, Box::new(data.lend(count, element)?), natural(to, "rank")?, tag)
+    group.isend_lent(element, data.lend(count, element)?, natural(to, "rank")?, tag)
 }
 
 pub fn irecv(
@@ -172,6 +173,7 @@ extern "C" fn slabwire_isend(
 ) -> c_int {
     call(|| {
         create(request, || {
+            allocation::admit(size_of::<Pending>(), Purpose::Message)?;
             isend(&open(group, "group")?.raw, data, count, &element_type(element)?, to, natural(tag, "tag")?)
         })
     })
@@ -189,6 +191,7 @@ extern "C" fn slabwire_irecv(
 ) -> c_int {
     call(|| {
         create(request, || {
+            allocation::admit(size_of::<Pending>(), Purpose::Message)?;
             irecv(
                 &open(group, "group")?.raw,
                 data,
@@ -213,7 +216,7 @@ extern "C" fn slabwire_send(
 ) -> c_int {
     call(|| {
         let (group, timeout) = (&open(group, "group")?.raw, timeout(seconds)?);
-        isend(group, data, count, &element_type(element)?, to, natural(tag, "tag")?)?.wait(timeout).map(drop)
+        isend(group, data, count, &element_type(element)?, to, natural(tag, "tag")?)?.send(timeout)
     })
 }
 

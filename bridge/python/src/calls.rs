@@ -88,7 +88,8 @@ impl Stopper {
     }
 
     fn excuse(&self, error: Error) -> Error {
-        let is_closed_by_another = self.closer.get().is_some_and(|closer| *closer != std::thread::current().id());
+        let is_closed_by_another =
+            self.closer.get().is_some_and(|closer| *closer != std::thread::current().id());
         if is_closed_by_another && matches!(error, Error::Usage(_)) { Error::Interrupted } else { error }
     }
 }
@@ -119,9 +120,14 @@ impl<T: Send> Handle<T> {
         })
     }
 
-    fn with_lock<R: Send>(&self, py: Python, body: impl FnOnce(&mut Option<T>) -> Result<R> + Send) -> PyResult<R> {
+    fn with_lock<R: Send>(
+        &self,
+        py: Python,
+        body: impl FnOnce(&mut Option<T>) -> Result<R> + Send,
+    ) -> PyResult<R> {
         call(py, || {
-            let outcome = self.value.try_lock().map_or_else(|| Err(self.busy()), |mut value| body(&mut value));
+            let outcome =
+                self.value.try_lock().map_or_else(|| Err(self.busy()), |mut value| body(&mut value));
             outcome.map_err(|error| self.stopper.excuse(error))
         })
     }

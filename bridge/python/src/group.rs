@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use parking_lot::RwLock;
 use pyo3::prelude::*;
+use slabwire::allocation::{self, Purpose};
 use slabwire::raw::{Collective, Parts, Pending, Raw};
-use slabwire::{ElementType, Error, Operation, Result, Status};
+use slabwire::{Error, Operation, Result, Status};
 
 use crate::arrays::{Values, View};
 use crate::calls::{Handle, Options, Stopper, call, timeout};
@@ -29,6 +30,10 @@ pub struct Request(Handle<Pending>);
 impl Group {
     fn call<R: Send>(&self, py: Python, body: impl FnOnce(&Raw) -> Result<R> + Send) -> PyResult<R> {
         call(py, || body(self.raw.read().as_ref().ok_or_else(|| self.stopper.closed("group"))?))
+    }
+
+    fn request(&self, pending: Pending) -> Request {
+        Request(Handle::new(pending, "request", self.stopper.clone()))
     }
 
     /// Closing a subgroup stops nothing, since that would stop its parent too.
@@ -74,7 +79,8 @@ impl Group {
     fn isend(&self, array: &Bound<PyAny>, to: usize, tag: u64) -> PyResult<Request> {
         let view = View::of(array)?;
         self.call(array.py(), |group| {
-            group.isend(&view.element, Box::new(view.dense()?.to_vec()), to, tag).map(Request::new)
+            let bytes = allocation::copy(view.dense()?, Purpose::Message)?;
+            group.isend(&view.element, bytes, to, tag).map(|pending| self.request(pending))
         })
     }
 
@@ -87,7 +93,9 @@ impl Group {
         tag: Option<u64>,
     ) -> PyResult<Request> {
         let element = dtype.map(dtypes::element).transpose()?;
-        self.call(py, |group| group.irecv(element.as_ref(), at_most, None, from, tag).map(Request::new))
+        self.call(py, |group| {
+            group.irecv(element.as_ref(), at_most, None, from, tag).map(|pending| self.request(pending))
+        })
     }
 
     fn probe(
@@ -140,12 +148,6 @@ impl Group {
     }
 }
 
-impl Request {
-    fn new(pending: Pending) -> Self {
-        Self(Handle::new(pending, "request", Stopper::default()))
-    }
-}
-
 #[pymethods]
 impl Request {
     fn wait(&self, py: Python, seconds: Option<f64>) -> PyResult<(Envelope, Values)> {
@@ -167,7 +169,8 @@ fn envelope(Status { rank, tag, count, .. }: Status) -> Envelope {
 }
 
 fn parts(view: &View, counts: Vec<usize>) -> Result<Parts> {
-    let (element, bytes): (ElementType, _) = (view.element.clone(), view.dense()?.to_vec());
+    let element = view.element.clone();
+    let bytes = allocation::copy(view.dense()?, Purpose::Collective)?;
     let counts = if counts.is_empty() { vec![bytes.len() / element.size().max(1)] } else { counts };
     Ok(Parts { element, bytes, counts })
 }
