@@ -2,7 +2,6 @@
 
 mod blame;
 mod collective;
-mod exit;
 mod leader;
 pub(crate) mod linked;
 mod mailbox;

@@ -13,6 +13,9 @@ use crate::{Error, Result};
 /// How soon Ctrl-C is answered, or a stop from another thread.
 const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
 
+/// Far longer than anyone holds the lock.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+
 /// What may end a wait before its time.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Interruptions {
@@ -53,8 +56,9 @@ impl<S> Shared<S> {
         self.state.lock()
     }
 
-    pub fn can_lock_within(&self, timeout: Duration) -> bool {
-        self.state.try_lock_for(timeout).is_some()
+    /// It is not in a forked child, nor if a signal handler exits in the middle of a call that has the lock.
+    pub fn is_usable_at_exit(&self) -> bool {
+        self.check_process().is_ok() && self.state.try_lock_for(LOCK_PATIENCE).is_some()
     }
 
     /// Fails if another thread has asked the user's calls to stop.

@@ -11,6 +11,7 @@ use super::members::Members;
 use super::post::{Channel, Envelope, World};
 use super::request::{Awaited, reported};
 use super::{Pending, Status};
+use crate::host::exit::{self, AtExit};
 use crate::options::check_job_name;
 use crate::process::Process;
 use crate::shared::Shared;
@@ -34,7 +35,13 @@ pub struct Raw {
 }
 
 /// Dropping it aborts.
-struct Thread(Background<Mailbox>);
+struct Thread {
+    background: Background<Mailbox>,
+    _at_exit: Arc<BlameAtExit>,
+}
+
+/// A program that exits on hearing of a rank's death, and leaves its group open, still tells the others why it ends.
+struct BlameAtExit(Arc<Shared<Mailbox>>);
 
 impl Raw {
     pub fn open(coupling_file: &Path, jobs: &[&str], options: &Options, timeout: Duration) -> Result<Self> {
@@ -55,9 +62,12 @@ impl Raw {
         );
         let (room, shared) = (mailbox.room, Arc::new(Shared::new(mailbox, options.interruptions.clone())));
         let carrier = Carrier { mailbox: shared.clone(), identity: identity.clone(), jobs: jobs.clone() };
-        let thread = Thread(Background::start(coupling, shared.clone(), |contact| {
+        let background = Background::start(coupling, shared.clone(), |contact| {
             Process::new(identity.clone(), contact, carrier, || GroupLeader::new(&identity, &jobs, own, room))
-        })?);
+        })?;
+        let at_exit = Arc::new(BlameAtExit(shared.clone()));
+        exit::register(&at_exit);
+        let thread = Thread { background, _at_exit: at_exit };
         let met = |mailbox: &mut Mailbox| {
             mailbox.world.clone().map(|world| Ok((world, mailbox.own))).or(mailbox.failure.clone().map(Err))
         };
@@ -240,8 +250,20 @@ impl std::fmt::Debug for Raw {
 
 impl Drop for Thread {
     fn drop(&mut self) {
-        if self.0.shared.check_process().is_ok() {
-            self.0.shared.lock().abort();
+        if self.background.shared.check_process().is_ok() {
+            self.background.shared.lock().abort();
+        }
+    }
+}
+
+impl AtExit for BlameAtExit {
+    fn run(&self) {
+        let shared = &self.0;
+        if shared.is_usable_at_exit() && shared.lock().has_blame() {
+            shared.lock().abort();
+            shared.wake_background();
+            // As for any abort, the background thread gives its last frames a few seconds at most.
+            shared.wait_until(|_| shared.is_stopped().then_some(()));
         }
     }
 }

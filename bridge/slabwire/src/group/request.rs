@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::blame::Blame;
-use super::exit;
 use super::mailbox::{Mailbox, Sink};
 use super::post::Context;
 use crate::allocation::Purpose;
@@ -205,10 +204,9 @@ impl Drop for Pending {
 }
 
 /// Takes note of an outcome that goes to the user. If it is a rank's death, this rank may well end because of that.
-pub(super) fn reported<T>(shared: &Arc<Shared<Mailbox>>, outcome: Result<T>) -> Result<T> {
+pub(super) fn reported<T>(shared: &Shared<Mailbox>, outcome: Result<T>) -> Result<T> {
     if let Some(blame) = outcome.as_ref().err().and_then(Blame::of) {
         shared.lock().set_blame(Some(blame));
-        exit::watch(shared);
     }
     outcome
 }

@@ -1,7 +1,6 @@
 //! Ends a run whose writer was not closed: it was dropped, or the program exits.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tracing::warn;
 
@@ -10,9 +9,6 @@ use crate::host::exit::AtExit;
 use crate::options::Identity;
 use crate::shared::Shared;
 use crate::{Error, log};
-
-/// The store's lock is held only for moments, unless the exiting thread was interrupted while it had it.
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(super) struct Abort {
@@ -55,7 +51,7 @@ impl Abort {
 
 impl AtExit for Abort {
     fn run(&self) {
-        if self.store.check_process().is_ok() && self.store.can_lock_within(LOCK_PATIENCE) {
+        if self.store.is_usable_at_exit() {
             self.begin();
             self.finish();
         }
