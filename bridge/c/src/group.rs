@@ -86,7 +86,7 @@ extern "C" fn slabwire_group_open(
 ) -> c_int {
     let make = |stop: &Arc<AtomicBool>| {
         let jobs = Vec::from_iter(jobs.get("list of jobs")?.split([',', ' ']).filter(|job| !job.is_empty()));
-        Raw::open(
+        slabwire::raw::open_group(
             file.path()?,
             &jobs,
             &options(job, place, settings)?.stopped_by(stop.clone()),

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
-use slabwire::tools;
+use slabwire_tools as tools;
 
 /// Couples jobs on different clusters.
 #[derive(Parser)]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use serde::Serialize;
-use slabwire::tools::{self, JobStatus};
+use slabwire_tools::{self as tools, JobStatus};
 
 /// The time over which rates are measured.
 const SAMPLE: Duration = Duration::from_secs(1);

@@ -43,7 +43,7 @@ impl Sites {
     pub fn meet(file: &Path, side: Side, purpose: &'static str) -> Result<Self> {
         let jobs = ["sim", "view"].map(|side| format!("{purpose}-{side}"));
         let options = Options::new(&jobs[side as usize]);
-        if slabwire::tools::launched_rank()? == 0 {
+        if slabwire_tools::launched_rank()? == 0 {
             let other = if side == Side::Sim { "view" } else { "sim" };
             eprintln!("Waiting for `slabwire {purpose} {} {other}` at the other site", file.display());
         }

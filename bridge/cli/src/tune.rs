@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use slabwire::{Selection, tools};
+use slabwire::{Selection};
+use slabwire_tools as tools;
 
 use crate::trial::{PATIENCE, Side, Sites};
 

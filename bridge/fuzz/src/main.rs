@@ -1,4 +1,4 @@
 //! `bridge/fuzz/run` builds this with coverage, and runs it.
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| slabwire::tools::decode_any(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| slabwire_fuzz::decode_any(bytes));

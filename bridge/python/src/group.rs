@@ -59,7 +59,7 @@ impl Group {
     ) -> PyResult<Self> {
         let jobs = Vec::from_iter(jobs.iter().map(String::as_str));
         let stopper = Stopper::default();
-        let raw = call(py, || Raw::open(&file, &jobs, &options.stopped_by(&stopper), timeout(seconds)?))?;
+        let raw = call(py, || slabwire::raw::open_group(&file, &jobs, &options.stopped_by(&stopper), timeout(seconds)?))?;
         Ok(Self { raw: Some(raw).into(), stopper, is_subgroup: false })
     }
 

@@ -1,5 +1,7 @@
 //! The coupling file: all that the jobs of a coupling share.
 
+mod tuned;
+
 use std::fs::{File, OpenOptions};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -17,7 +19,7 @@ const FORMAT: i64 = 1;
 const MAX_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, Clone)]
-pub(crate) struct Coupling {
+pub struct Coupling {
     /// Absolute and free of links, so that jobs agree on the folder beside it wherever they run.
     pub path: PathBuf,
     pub secret: Secret,
@@ -40,7 +42,7 @@ impl Coupling {
         };
         let (text, canonical) =
             (read_text(path).map_err(unreadable)?, path.canonicalize().map_err(unreadable)?);
-        let (secret, mut settings) = parse(&text, path, crate::tuned::load(&canonical)?)?;
+        let (secret, mut settings) = parse(&text, path, tuned::load(&canonical)?)?;
         settings.set_from_environment(crate::launcher::environment())?;
         for (name, value) in arguments {
             settings.set(name, value, "in the arguments")?;
@@ -79,6 +81,11 @@ impl Coupling {
         })
     }
 
+    /// Saves what `slabwire tune` has found beside the coupling file, and returns where.
+    pub fn save_tuned(&self, found: &[(&str, String)]) -> Result<PathBuf> {
+        tuned::save(&self.path, found)
+    }
+
     /// Opens this process's socket. Must be called within a tokio runtime.
     pub fn bind(&self) -> Result<Endpoint> {
         Ok(Endpoint::bind(self.link_config())?)
@@ -87,7 +94,7 @@ impl Coupling {
     pub fn link_config(&self) -> Config {
         let Settings { interface, peer_timeout, transport, routing, hubs, proxy, via, .. } =
             self.settings.clone();
-        let (secret, window) = (self.secret.clone(), self.settings.transport_memory());
+        let (secret, window) = (self.secret.clone(), self.settings.memory.for_links());
         Config {
             secret,
             interface,
@@ -109,12 +116,12 @@ impl Coupling {
     }
 }
 
-pub(crate) fn read_text(path: &Path) -> std::io::Result<String> {
+fn read_text(path: &Path) -> std::io::Result<String> {
     std::io::read_to_string(File::open(path)?.take(MAX_BYTES + 1))
 }
 
 /// No error quotes a line of the file, since that line may hold the secret.
-pub(crate) fn parse(text: &str, path: &Path, mut settings: Settings) -> Result<(Secret, Settings)> {
+pub fn parse(text: &str, path: &Path, mut settings: Settings) -> Result<(Secret, Settings)> {
     let shown = path.display();
     let bad = |problem: String| Error::Config(format!("the coupling file {shown} {problem}"));
     if text.len() as u64 > MAX_BYTES {
@@ -153,7 +160,7 @@ pub(crate) fn parse(text: &str, path: &Path, mut settings: Settings) -> Result<(
 }
 
 /// A value as it would be written in the environment.
-pub(crate) fn spelling(value: &Value) -> String {
+fn spelling(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Array(values) => values.iter().map(spelling).collect::<Vec<_>>().join(","),

@@ -1,29 +1,19 @@
 //! Messages between jobs, in the manner of MPI.
 
-mod blame;
-mod collective;
-mod leader;
-pub(crate) mod linked;
-mod mailbox;
-mod members;
-mod peer;
-pub(crate) mod post;
-pub(crate) mod raw;
-mod reduction;
-mod request;
+pub(crate) mod opening;
 
 use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use crate::allocation::{self, Purpose};
-use crate::{Node, Options, Record, Result};
-pub use collective::{Collective, Parts};
-use linked::rust_heap::RustHeap;
-use raw::Raw;
-pub use reduction::Operation;
-pub use request::{Arrival, Pending, Request, Status};
+use slabwire_data::allocation::{self, Purpose};
+use slabwire_data::{Record, Result};
+use slabwire_group::linked::rust::Node;
+use slabwire_group::linked::rust::heap::RustHeap;
+use slabwire_group::{Collective, Operation, Parts, Raw, Status};
+
+use crate::{Options, Request};
 
 /// Ranks of one or more jobs that exchange messages. They are numbered from 0.
 ///
@@ -44,7 +34,7 @@ impl Group {
         options: Options,
         timeout: Duration,
     ) -> Result<Self> {
-        Raw::open(coupling_file.as_ref(), jobs, &options, timeout).map(Self)
+        opening::open_group(coupling_file.as_ref(), jobs, &options, timeout).map(Self)
     }
 
     /// This process's rank.

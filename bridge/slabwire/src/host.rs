@@ -4,5 +4,6 @@
 
 pub(crate) mod exit;
 pub(crate) mod floating_point;
+pub(crate) mod log;
 pub(crate) mod standard_streams;
 pub(crate) mod threads;

@@ -51,6 +51,11 @@ pub(crate) fn hydra_id() -> Option<String> {
     })
 }
 
+/// This process's rank, as its launcher has it.
+pub fn launched_rank() -> Result<usize> {
+    Ok(detect(&environment().collect())?.map_or(0, |launch| launch.rank))
+}
+
 pub(crate) fn environment() -> impl Iterator<Item = (String, String)> {
     std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()))
 }

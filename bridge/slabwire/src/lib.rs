@@ -23,73 +23,53 @@
 //! # }
 //! ```
 
-// The derive macros name the crate.
-extern crate self as slabwire;
 
-#[doc(hidden)]
-pub mod allocation;
-mod attribute;
-mod block;
-mod compression;
+#[allow(missing_docs, reason = "it is for Slabwire's own tools")]
 mod coupling;
-mod element;
-mod error;
-#[allow(missing_docs, reason = "what `raw` exports is for the bindings")]
 mod group;
 mod host;
 mod launcher;
-mod log;
-mod manifest;
-mod message;
 mod options;
-mod pool;
-mod process;
 mod reader;
-mod record;
-#[cfg(test)]
-mod schedules;
+mod request;
+#[allow(missing_docs, reason = "the manual describes each setting")]
 mod settings;
-mod shared;
 mod shell;
-mod spool;
-mod status;
-mod steering;
-#[doc(hidden)]
-pub mod tools;
-mod tuned;
-mod wish;
 mod writer;
 
-pub use attribute::Attribute;
-pub use block::Block;
-pub use element::{Complex32, Complex64, Element, ElementType};
-pub use error::{Error, Result};
-pub use group::linked::rust::Node;
-pub use group::{Group, Operation, Request, Status};
-pub use manifest::Variable;
+pub use group::Group;
 pub use options::Options;
-pub use reader::{Array, Policy, Reader, Step};
-pub use record::rust::Record;
-pub use record::{Field, RecordType};
+pub use reader::{Reader, Step};
+pub use request::Request;
+#[doc(hidden)]
+pub use slabwire_data::allocation;
+pub use slabwire_data::{
+    Attribute, Block, Complex32, Complex64, Element, ElementType, Error, FOREVER, Field, Parameter, Policy, Record,
+    RecordType, Result, Variable,
+};
 pub use slabwire_derive::{Node, Record};
+pub use slabwire_group::linked::rust::Node;
+pub use slabwire_group::{Operation, Status};
 pub use slabwire_slab::{Axis, Distribution, Selection, SelectionError, Spread};
-pub use steering::Parameter;
-pub use writer::{Summary, Writer};
+pub use slabwire_stream::{Array, Summary};
+pub use writer::Writer;
 
-/// The timeout that never runs out.
-pub const FOREVER: std::time::Duration = std::time::Duration::MAX;
-
-/// For the bindings and the derive macros. It may change in any release.
+/// For the bindings, the derive macros and Slabwire's own tools. It may change in any release.
 #[doc(hidden)]
 pub mod raw {
-    pub use crate::group::linked::rust::{Describing, Member};
-    pub use crate::group::linked::rust_heap::{Loading, Saving};
-    pub use crate::group::linked::{Contents, Heap, Kind, Sent};
-    pub use crate::group::raw::{MESSAGES, Raw};
-    pub use crate::group::{Arrival, Collective, Parts, Pending};
+    pub use slabwire_data::{Conversion, Packing, Plain};
+    pub use slabwire_group::linked::rust::heap::{Loading, Saving};
+    pub use slabwire_group::linked::rust::{Describing, Member};
+    pub use slabwire_group::linked::{Contents, Heap, Kind, Sent};
+    pub use slabwire_group::{Arrival, Collective, Parts, Pending, Raw};
+
+    pub use crate::coupling::{Coupling, parse as parse_coupling_file};
+    pub use crate::group::opening::{MESSAGES, open_group};
     pub use crate::host::floating_point::with_default_floating_point;
+    pub use crate::host::log::enter as enter_log;
     pub use crate::host::standard_streams::StandardError;
     pub use crate::host::threads::spawn;
-    pub use crate::record::Conversion;
-    pub use crate::record::rust::{Packing, Plain};
+    pub use crate::launcher::launched_rank;
+    pub use crate::shell::runtime;
+    pub use crate::writer::replay::replay;
 }

@@ -5,12 +5,11 @@ use std::sync::atomic::AtomicBool;
 
 use slabwire_link::Routing;
 
+use slabwire_data::check_job_name;
+use slabwire_job::{Identity, MAX_RANKS};
 use crate::coupling::Coupling;
-use crate::shared::Interruptions;
+use slabwire_job::Interruptions;
 use crate::{Error, Result, launcher};
-
-/// Bounds what a leader sets aside for a job before its ranks have joined.
-pub(crate) const MAX_RANKS: usize = 1 << 20;
 
 /// Who a writer or reader is, and the settings that it overrides.
 #[derive(Debug, Clone)]
@@ -21,17 +20,6 @@ pub struct Options {
     settings: Vec<(String, String)>,
     pub(crate) interruptions: Interruptions,
     ends_when_replaced: bool,
-}
-
-/// One process's place in a coupling.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Identity {
-    pub job: String,
-    /// The job that it reads from. A writer has none.
-    pub source: Option<String>,
-    pub launch: String,
-    pub rank: usize,
-    pub size: usize,
 }
 
 impl Options {
@@ -118,36 +106,3 @@ impl Options {
     }
 }
 
-impl Identity {
-    pub fn place(&self) -> (usize, usize) {
-        (self.rank, self.size)
-    }
-
-    /// Its leader's name in the directory. One job may be listed once as a writer, and once for each source.
-    pub fn listing(&self) -> String {
-        match &self.source {
-            Some(source) => format!("{}@{source}", self.job),
-            None => self.job.clone(),
-        }
-    }
-
-    /// The jobs among `listings` that read from this one.
-    pub fn readers_among<'a>(&self, listings: &'a [String]) -> impl Iterator<Item = &'a str> {
-        listings
-            .iter()
-            .filter_map(|name| name.split_once('@'))
-            .filter(|(_, source)| self.job.split('+').next() == Some(source))
-            .map(|(job, _)| job)
-    }
-}
-
-/// A job's name becomes a file's name, and stands in lists that commas divide.
-pub(crate) fn check_job_name(job: &str) -> Result<(), String> {
-    let allowed = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.');
-    if (1..=64).contains(&job.len()) && job.chars().all(allowed) && !job.starts_with('.') {
-        return Ok(());
-    }
-    Err(format!(
-        "{job:?} cannot name a job; use up to 64 letters, digits, '_', '-' and '.', and no '.' first"
-    ))
-}

@@ -1,37 +1,21 @@
-mod array;
-pub(crate) mod fetcher;
-pub(crate) mod intake;
-pub(crate) mod leader;
 mod step;
-mod subscriptions;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 
 use crate::coupling::Coupling;
-use crate::options::Identity;
-use crate::process::Process;
-use crate::shared::{Interruptions, Shared};
+use slabwire_job::Identity;
+use slabwire_job::Process;
+use slabwire_job::{Interruptions, Shared};
 use crate::shell::Background;
-use crate::steering::Order;
+use slabwire_data::steering::Order;
 use crate::{Error, Options, Result, Selection, Variable};
-pub use array::Array;
-use intake::{Intake, ReaderRank};
-use leader::ReaderLeader;
+use slabwire_stream::reader::intake::{Intake, ReaderRank};
+use slabwire_stream::reader::leader::ReaderLeader;
+use crate::Policy;
 pub use step::Step;
-
-/// Which steps a reader gets.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Policy {
-    /// The newest whole step, with a count of those skipped.
-    Latest,
-    /// Every step from when it attaches, in order, or [`Error::Overrun`].
-    All,
-}
 
 /// One rank's end of a stream of steps from another job.
 ///
@@ -60,7 +44,7 @@ impl Opening {
         // Each run has a leader of its own here too.
         let identity =
             Identity { launch: format!("{}/{}", self.identity.launch, self.runs), ..self.identity.clone() };
-        let (source, settings) = (identity.source.as_deref().unwrap_or_default(), &self.coupling.settings);
+        let (source, settings) = (identity.source.as_deref().unwrap_or_default(), &self.coupling.settings.for_reader());
         let mut intake = Intake::new(&identity, source, settings);
         let after = previous.and_then(|previous| previous.lock().hand_over(&mut intake));
         let shared = Arc::new(Shared::new(intake, self.interruptions.clone()));
@@ -215,20 +199,3 @@ impl Drop for Reader {
     }
 }
 
-impl std::str::FromStr for Policy {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "latest" => Ok(Self::Latest),
-            "all" => Ok(Self::All),
-            _ => Err(Error::Invalid(format!("there is no policy {name:?}; use \"latest\" or \"all\""))),
-        }
-    }
-}
-
-impl std::fmt::Display for Policy {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(if *self == Self::All { "all" } else { "latest" })
-    }
-}

@@ -1,14 +1,17 @@
 //! Settings, which have one name everywhere: default < coupling file < `SLABWIRE_<NAME>` < argument.
 
+mod narrowing;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use slabwire_link::{MAX_CHUNK, MAX_LINKS, Routing, Transport};
 
-use crate::compression::Compression;
-use crate::spool::record::Marks;
-use crate::writer::narrowing::Narrowing;
+use slabwire_data::compression::Compression;
+use slabwire_job::MemoryCap;
+use slabwire_stream::settings::{ReaderSettings, Resumed, WriterSettings};
+pub use narrowing::Narrowing;
 use crate::{Error, Result};
 
 const NAMES: [&str; 24] = [
@@ -38,20 +41,14 @@ const NAMES: [&str; 24] = [
     "when_full",
 ];
 
-/// What `memory` is at least, when it is not set.
-pub(crate) const DEFAULT_MEMORY: usize = 256 << 20;
-
 /// Below this, the transport's eighth holds too few packets to make progress.
 const MIN_MEMORY: usize = 64 << 10;
-
-/// Half of this goes to one link: enough for 10 Gbit/s over 100 ms.
-const MAX_TRANSPORT: usize = 256 << 20;
 
 /// Longer than any job, and short enough that no sum of times overflows.
 pub(crate) const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Settings {
+pub struct Settings {
     pub hubs: Vec<String>,
     pub transport: Option<Transport>,
     /// Not settings: what `slabwire tune` has found, and the size of the job.
@@ -69,7 +66,7 @@ pub(crate) struct Settings {
     pub proxy: Option<String>,
     pub via: Option<String>,
     pub interface: Option<String>,
-    pub memory: Option<usize>,
+    pub memory: MemoryCap,
     /// The `keep_for` readers that take whole steps, and the others.
     pub keep_for: Vec<String>,
     pub narrowed: Vec<Narrowing>,
@@ -79,23 +76,13 @@ pub(crate) struct Settings {
     pub follow: bool,
     /// Not a setting: the reader gives up a silent run as soon as another has taken its name.
     pub ends_when_replaced: bool,
+    /// Not a setting: the run that `slabwire replay` carries on.
     pub resumed: Option<Resumed>,
     pub wait_when_full: bool,
     pub full_timeout: Duration,
     pub linger: Duration,
     pub packet_size: usize,
     pub peer_timeout: Duration,
-}
-
-/// Not a setting: the run that `slabwire replay` carries on.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Resumed {
-    pub run: u64,
-    pub marks: Marks,
-    /// The number of its first step.
-    pub first: u64,
-    /// For a run that did not close.
-    pub ending: Option<Error>,
 }
 
 impl Default for Settings {
@@ -124,7 +111,7 @@ impl Default for Settings {
             ends_when_replaced: false,
             resumed: None,
             interface: None,
-            memory: None,
+            memory: MemoryCap(None),
             keep_for: Vec::new(),
             wait_when_full: true,
             full_timeout: Duration::from_secs(86_400),
@@ -164,16 +151,27 @@ impl Settings {
         !self.hubs.is_empty() || self.via.is_some()
     }
 
-    /// The part of `memory` that links may fill.
-    pub fn transport_memory(&self) -> usize {
-        (self.memory.unwrap_or(DEFAULT_MEMORY) / 8).min(MAX_TRANSPORT)
+    pub(crate) fn for_writer(&self) -> WriterSettings {
+        WriterSettings {
+            memory: self.memory,
+            chunk_size: self.chunk_size,
+            retains_all: self.retains_all,
+            keep_for: self.keep_for.clone(),
+            narrowed: self.narrowed.iter().map(|narrowing| narrowing.reader.clone()).collect(),
+            has_spool: self.spool.is_some(),
+            spool_limit: self.spool_limit,
+            linger: self.linger,
+            resumed: self.resumed.clone(),
+        }
     }
 
-    /// The part of `memory` that is left for steps, given the largest step so far.
-    pub fn step_memory(&self, largest_step: usize) -> usize {
-        match self.memory {
-            Some(memory) => memory - self.transport_memory(),
-            None => (DEFAULT_MEMORY - self.transport_memory()).max(largest_step.saturating_mul(4)),
+    pub(crate) fn for_reader(&self) -> ReaderSettings {
+        ReaderSettings {
+            memory: self.memory,
+            compression: self.compression.clone(),
+            acks_by_hand: self.acks_by_hand,
+            linger: self.linger,
+            ends_when_replaced: self.ends_when_replaced,
         }
     }
 
@@ -189,7 +187,7 @@ impl Settings {
             }
             "via" => self.via = given.map(str::to_owned),
             "interface" => self.interface = given.map(str::to_owned),
-            "memory" => self.memory = given.map(bytes).transpose()?,
+            "memory" => self.memory = MemoryCap(given.map(bytes).transpose()?),
             "keep_for" => {
                 let (whole, narrowed): (Vec<_>, _) = list()
                     .map(Narrowing::parse)
@@ -314,8 +312,8 @@ mod tests {
 
     #[test]
     fn values_are_read_as_people_write_them() {
-        assert_eq!(set("memory", " 2 GiB ").unwrap().memory, Some(2 << 30));
-        assert_eq!(set("memory", "1.5MB").unwrap().memory, Some(1_500_000));
+        assert_eq!(set("memory", " 2 GiB ").unwrap().memory.0, Some(2 << 30));
+        assert_eq!(set("memory", "1.5MB").unwrap().memory.0, Some(1_500_000));
         assert_eq!(set("linger", "0.5").unwrap().linger, Duration::from_millis(500));
         assert_eq!(set("linger", "1m 30s").unwrap().linger, Duration::from_secs(90));
         assert_eq!(set("keep_for", "a, b").unwrap().keep_for, ["a", "b"]);

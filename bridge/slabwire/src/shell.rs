@@ -11,8 +11,8 @@ use tokio::task::JoinSet;
 
 use crate::coupling::Coupling;
 use crate::host::threads;
-use crate::process::{Action, Data, Input, Leader, Process, Rank};
-use crate::shared::Shared;
+use slabwire_job::{Action, Data, Input, Leader, Process, Rank};
+use slabwire_job::Shared;
 use crate::{Error, FOREVER, Result};
 
 /// Inputs taken between two polls. More share a poll's cost; fewer keep answers prompt.
@@ -46,7 +46,7 @@ struct Shell {
 struct StopOnExit<S>(Arc<Shared<S>>);
 
 /// One thread for the links, and one more while a file or a host name is looked up.
-pub(crate) fn runtime() -> Result<Runtime> {
+pub fn runtime() -> Result<Runtime> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.enable_all().max_blocking_threads(1).thread_name("slabwire-lookup");
     builder.thread_stack_size(threads::stack_size()).build().map_err(threads::cannot_start)

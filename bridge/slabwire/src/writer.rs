@@ -1,39 +1,31 @@
 mod abort;
-mod departures;
-pub(crate) mod draft;
-mod follower;
-mod helm;
-pub(crate) mod leader;
-mod ledger;
-pub(crate) mod narrowing;
-mod picker;
-pub(crate) mod rank;
+mod narrowing;
 pub(crate) mod replay;
-mod server;
 mod sieve;
+mod spooler;
 mod steer;
-pub(crate) mod store;
-mod wishlist;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::coupling::Coupling;
 use crate::host::{exit, threads};
-use crate::manifest::Kind;
-use crate::options::Identity;
-use crate::process::Process;
+use slabwire_data::manifest::Kind;
+use slabwire_job::Identity;
+use slabwire_job::Process;
 use crate::settings::Settings;
-use crate::shared::{Interruptions, Shared};
+use slabwire_job::{Interruptions, Shared};
 use crate::shell::Background;
-use crate::spool::spooler::{self, SpoolThread};
-use crate::{Attribute, Block, Distribution, Error, Options, Result, log};
+use spooler::SpoolThread;
+use slabwire_stream::Summary;
+use crate::{Attribute, Block, Distribution, Error, Options, Result};
+use crate::host::log;
 use abort::Abort;
-use draft::{Copied, Draft, Place, Put};
-use leader::WriterLeader;
+use slabwire_stream::writer::draft::{Copied, Draft, Place, Put};
+use slabwire_stream::writer::leader::WriterLeader;
 use narrowing::Narrowed;
-use rank::WriterRank;
-use store::Store;
+use slabwire_stream::writer::rank::WriterRank;
+use slabwire_stream::writer::store::Store;
 
 /// One rank's end of a stream of steps.
 ///
@@ -52,20 +44,6 @@ pub struct Writer {
     narrowed: Vec<Narrowed>,
 }
 
-/// How one rank's run went.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Summary {
-    /// The steps that it ended or aborted.
-    pub steps: u64,
-    /// Those of them for which it had no memory, and which no reader got.
-    pub skipped: u64,
-    /// Those that were sealed into the spool, for `slabwire replay`.
-    pub spooled: u64,
-    /// The first disagreement between ranks that made a step void.
-    pub void: Option<String>,
-}
-
 impl Writer {
     /// Reads the coupling file and starts the background thread. It waits for nobody.
     pub fn open(coupling_file: impl AsRef<Path>, options: Options) -> Result<Self> {
@@ -76,7 +54,7 @@ impl Writer {
             )));
         }
         let (narrowings, mut narrowed) = (coupling.settings.narrowed.clone(), Vec::new());
-        coupling.settings.memory.iter_mut().for_each(|memory| *memory /= 1 + narrowings.len());
+        coupling.settings.memory.0.iter_mut().for_each(|memory| *memory /= 1 + narrowings.len());
         coupling.settings.max_rate.iter_mut().for_each(|rate| *rate /= (1 + narrowings.len()) as f64);
         for narrowing in narrowings {
             let (mut own, job) = (coupling.clone(), format!("{}+{}", identity.job, narrowing.reader));
@@ -94,10 +72,11 @@ impl Writer {
 
     fn start(identity: Identity, coupling: Coupling, interruptions: Interruptions) -> Result<Self> {
         let settings = coupling.settings.clone();
-        let shared = Arc::new(Shared::new(Store::new(settings.clone()), interruptions));
-        let rank = WriterRank::new(&identity, &settings, shared.clone());
+        let for_machines = settings.for_writer();
+        let shared = Arc::new(Shared::new(Store::new(for_machines.clone()), interruptions));
+        let rank = WriterRank::new(&identity, &for_machines, shared.clone());
         let background = Background::start(coupling, shared.clone(), |contact| {
-            Process::new(identity.clone(), contact, rank, || WriterLeader::new(&identity, &settings))
+            Process::new(identity.clone(), contact, rank, || WriterLeader::new(&identity, &for_machines))
         })?;
         let (spool, limit) =
             (settings.spool.clone().filter(|_| shared.lock().has_spool()), settings.spool_limit);
@@ -224,10 +203,8 @@ impl Writer {
             .collect::<Vec<_>>()
             .into_iter()
             .collect::<Result<Vec<_>>>()?;
-        let summary = Summary {
-            spooled: summaries.iter().map(|summary| summary.spooled).max().unwrap_or_default(),
-            ..summaries[0].clone()
-        };
+        let mut summary = summaries[0].clone();
+        summary.spooled = summaries.iter().map(|summary| summary.spooled).max().unwrap_or_default();
         if left_open {
             return Err(Error::Usage(
                 "the writer was closed with a step open, which is lost; call end_step first".into(),
@@ -265,7 +242,7 @@ impl Writer {
         shape: &[usize],
         place: Place,
     ) -> Result<()> {
-        draft::check_name("a variable", name)?;
+        slabwire_data::check_name("a variable", name)?;
         let put = Put { kind, name, block, shape, place };
         let own = match self.draft.sieve().filter(|_| kind != Kind::Static) {
             Some(wanted) => self.sift(put, &wanted)?,
@@ -320,7 +297,7 @@ impl Writer {
                 && !std::mem::replace(&mut self.has_given_notice, true)
             {
                 let _log = log::enter();
-                tracing::info!(target: log::NOTICE, "waiting for {waiting_for}");
+                tracing::info!(target: slabwire_job::NOTICE, "waiting for {waiting_for}");
             }
             let waited = since.get_or_insert_with(std::time::Instant::now).elapsed();
             let left = self.settings.full_timeout.saturating_sub(waited);

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use slabwire::allocation::{self, Purpose};
 use slabwire::raw::{Pending, Raw};
-use slabwire::{Error, FOREVER, Options, Result, Status, tools};
+use slabwire::{Error, FOREVER, Options, Result, Status};
+use slabwire_tools as tools;
 
 use crate::arguments::{Out, given};
 
@@ -65,7 +66,7 @@ impl Session {
             }
             options = options.set("hub", master);
         }
-        let world = Raw::open(&file, &Vec::from_iter(jobs.iter().map(String::as_str)), &options, timeout)?;
+        let world = slabwire::raw::open_group(&file, &Vec::from_iter(jobs.iter().map(String::as_str)), &options, timeout)?;
         let sizes =
             jobs.iter().map(|job| world.ranks_of(job).map(|ranks| ranks.len())).collect::<Result<_>>()?;
         *session =

@@ -69,7 +69,7 @@ pub struct Planned<'a> {
 }
 
 pub fn script(Arguments { file, site, job }: &Arguments) -> anyhow::Result<String> {
-    job.script(&profile::load(site, Path::new(""))?, &slabwire::tools::settings_in(file)?, None)
+    job.script(&profile::load(site, Path::new(""))?, &slabwire_tools::settings_in(file)?, None)
 }
 
 impl Job {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use minijinja::context;
-use slabwire::tools;
+use slabwire_tools as tools;
 
 use super::login::Login;
 use super::plan::Plan;

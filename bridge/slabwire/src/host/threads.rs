@@ -9,7 +9,8 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::unistd::Pid;
 
 use super::floating_point::with_default_floating_point;
-use crate::{Error, Result, log};
+use crate::{Error, Result};
+use crate::host::log;
 
 /// What the library's code gets, whatever `ulimit -s` says.
 const STACK: usize = 2 << 20;

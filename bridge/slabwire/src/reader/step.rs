@@ -1,8 +1,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::intake::{Delivery, Intake, Subscribed};
-use crate::shared::Shared;
+use slabwire_stream::reader::intake::{Delivery, Intake, Subscribed};
+use slabwire_job::Shared;
 use crate::{Array, Error, Parameter, Result, Selection, Variable};
 
 /// One moment of the simulation, with the parts of it that this rank subscribed to.

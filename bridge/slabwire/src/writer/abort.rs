@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use tracing::warn;
 
-use super::store::Store;
+use slabwire_stream::writer::store::Store;
 use crate::host::exit::AtExit;
-use crate::options::Identity;
-use crate::shared::Shared;
-use crate::{Error, log};
+use slabwire_job::Identity;
+use slabwire_job::Shared;
+use crate::{Error};
+use crate::host::log;
 
 #[derive(Debug)]
 pub(super) struct Abort {

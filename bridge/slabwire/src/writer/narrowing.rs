@@ -4,18 +4,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Writer;
-use super::draft::{Copied, Place, Put};
-use crate::manifest::Kind;
-use crate::options::check_job_name;
+use slabwire_stream::writer::draft::{Copied, Place, Put};
+use slabwire_data::manifest::Kind;
+use crate::settings::Narrowing;
 use crate::{Attribute, Error, Result};
-
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Narrowing {
-    pub reader: String,
-    /// Empty for all. Static variables are always kept.
-    variables: Vec<String>,
-    stride: usize,
-}
 
 #[derive(Debug)]
 pub(super) struct Narrowed {
@@ -26,24 +18,6 @@ pub(super) struct Narrowed {
     /// The variables that are not thinned at all, and the spacing of each before it was widened.
     unthinned: HashSet<String>,
     spacings: HashMap<String, Attribute>,
-}
-
-impl Narrowing {
-    /// From `view`, or `view variables=u+v stride=4`.
-    pub fn parse(entry: &str) -> Result<Self, String> {
-        let mut words = entry.split_whitespace();
-        let reader = words.next().unwrap_or_default().to_owned();
-        check_job_name(&reader)?;
-        words.try_fold(Self { reader, variables: Vec::new(), stride: 1 }, |own, word| match word.split_once('=') {
-            Some(("variables", names)) => Ok(Self { variables: names.split('+').map(str::to_owned).collect(), ..own }),
-            Some(("stride", stride)) if stride.parse::<std::num::NonZeroU16>().is_ok() => Ok(Self { stride: stride.parse().unwrap_or(1), ..own }),
-            _ => Err(format!("{word:?} is not understood; write it like \"view variables=u+v stride=4\", with commas between jobs")),
-        })
-    }
-
-    pub fn is_whole(&self) -> bool {
-        self.variables.is_empty() && self.stride == 1
-    }
 }
 
 impl Narrowed {

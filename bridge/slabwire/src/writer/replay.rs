@@ -7,19 +7,21 @@ use slabwire_slab::Placement;
 use tracing::warn;
 
 use super::Writer;
-use super::store::{Charge, EmptyBlock, Held, Reservation, Store, StoredBlock};
+use slabwire_stream::writer::store::{Charge, EmptyBlock, Held, Reservation, Store, StoredBlock};
 use crate::coupling::Coupling;
-use crate::manifest::{Kind, Layout, Manifest};
-use crate::message::Stamp;
-use crate::options::Identity;
-use crate::settings::{MAX_DURATION, Resumed, Settings};
-use crate::shared::Shared;
-use crate::spool::record::Location;
-use crate::spool::scan::{Scan, Stored};
-use crate::{Error, Result, log};
+use slabwire_data::manifest::{Kind, Layout, Manifest};
+use slabwire_wire::message::Stamp;
+use slabwire_job::Identity;
+use crate::settings::{MAX_DURATION, Settings};
+use slabwire_stream::settings::Resumed;
+use slabwire_job::Shared;
+use slabwire_stream::spool::record::Location;
+use slabwire_stream::spool::scan::{Scan, Stored};
+use crate::{Error, Result};
+use crate::host::log;
 
 /// Returns when every reader has released the last step. `tell` gets what a user should know, in words.
-pub(crate) fn replay(coupling_file: &Path, spool: &Path, afresh: bool, tell: impl Fn(String)) -> Result<()> {
+pub fn replay(coupling_file: &Path, spool: &Path, afresh: bool, tell: impl Fn(String)) -> Result<()> {
     let (mut coupling, scan) = (Coupling::load(coupling_file, &[])?, Scan::new(spool, afresh)?);
     let (first, end) = (scan.marks.values().copied().min().unwrap_or_default(), scan.end());
     let readers: Vec<String> = scan.marks.keys().cloned().collect();
@@ -50,7 +52,7 @@ pub(crate) fn replay(coupling_file: &Path, spool: &Path, afresh: bool, tell: imp
         retains_all: true,
         spool: None,
         // It is meant for one rank's part of a step.
-        memory: None,
+        memory: slabwire_job::MemoryCap(None),
         wait_when_full: true,
         linger: MAX_DURATION,
         full_timeout: MAX_DURATION,

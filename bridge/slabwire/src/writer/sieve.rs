@@ -1,9 +1,10 @@
 //! With `retain = "subscribed"`: copies from a block what each wish asks for.
 
 use super::Writer;
-use super::draft::{Copied, Place, Put};
-use crate::wish::{Wanted, part_name};
-use crate::{Error, Result, log};
+use slabwire_stream::writer::draft::{Copied, Place, Put};
+use slabwire_data::wish::{Wanted, part_name};
+use crate::{Error, Result};
+use crate::host::log;
 
 impl Writer {
     pub(super) fn sift(&mut self, put: Put, wanted: &Wanted) -> Result<Vec<Copied>> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use slabwire_link::codec;
 
 use super::Writer;
-use crate::steering::Controls;
+use slabwire_data::steering::Controls;
 use crate::{Attribute, Error, Parameter, Result};
 
 /// Far more than the most parameters take.

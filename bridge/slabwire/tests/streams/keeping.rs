@@ -113,7 +113,7 @@ fn a_waiting_reader_hears_of_any_rank_that_fails_at_once() {
     for victim in 0..2 {
         let site = Site::new("");
         let mut reader = site.reader(Policy::All, 0, 1);
-        let is_listed = |_: &_| !slabwire::tools::status(&site.file).unwrap().is_empty();
+        let is_listed = |_: &_| !slabwire_tools::status(&site.file).unwrap().is_empty();
         assert!((0..10_000).find(is_listed).is_some());
         let _survivor = site.writer(1 - victim, 2);
         drop(site.writer(victim, 2));

@@ -20,7 +20,7 @@ impl Site {
     pub fn new(settings: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let file = folder.path().join("run.toml");
-        slabwire::tools::init(&file, None, &[]).unwrap();
+        slabwire_tools::init(&file, None, &[]).unwrap();
         let text = std::fs::read_to_string(&file).unwrap();
         std::fs::write(&file, format!("{text}interface = \"127.0.0.1\"\n{settings}\n")).unwrap();
         Self { file, _folder: folder }

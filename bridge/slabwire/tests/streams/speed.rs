@@ -150,12 +150,12 @@ fn what_was_tuned_stands_in_for_the_defaults_and_a_damaged_file_is_named() {
     let site = Site::new("links = 2");
     let found =
         [("transport", "tcp".to_owned()), ("links", "4".to_owned()), ("chunk_size", "64 KiB".to_owned())];
-    let (path, overridden) = slabwire::tools::save_tuned(&site.file, &found).unwrap();
+    let (path, overridden) = slabwire_tools::save_tuned(&site.file, &found).unwrap();
     assert!(overridden.contains(&"links") && !overridden.contains(&"chunk_size"));
     let (mut writer, mut reader) = (site.writer(0, 1), site.reader(Policy::Latest, 0, 1));
     write_step(&mut writer, 0, 10, (0, 1)).unwrap();
     next(&mut reader);
-    assert_eq!(slabwire::tools::status(&site.file).unwrap()[1].route.as_ref().unwrap().transport, "tcp");
+    assert_eq!(slabwire_tools::status(&site.file).unwrap()[1].route.as_ref().unwrap().transport, "tcp");
     for text in ["links 4", "format = 1\nencrypt = false", "format = 1\nvia = \"true\""] {
         std::fs::write(&path, text).unwrap();
         assert_says(Writer::open(&site.file, Options::new("other")), &["run.tuned.toml", "slabwire tune"]);

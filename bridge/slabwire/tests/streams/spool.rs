@@ -21,7 +21,7 @@ fn replay(site: &Site, read: impl FnOnce()) -> (slabwire::Result<()>, String) {
     std::thread::spawn(move || {
         let said = Mutex::new(String::new());
         let tell = |news: String| said.lock().unwrap().push_str(&news);
-        let outcome = slabwire::tools::replay(&file, &file.with_file_name("spool"), false, tell);
+        let outcome = slabwire_tools::replay(&file, &file.with_file_name("spool"), false, tell);
         ended.send((outcome, said.into_inner().unwrap()))
     });
     read();

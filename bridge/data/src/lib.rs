@@ -1,0 +1,35 @@
+//! What a step is: elements, records, attributes, blocks and layouts, and how they are compressed. No I/O.
+//!
+//! The `slabwire` crate re-exports the public types. Their members that are hidden from the documentation are for
+//! Slabwire's own crates.
+#![allow(missing_docs, reason = "what users see of it is documented, and the rest is for Slabwire's own crates")]
+
+pub mod allocation;
+mod attribute;
+mod block;
+pub mod compression;
+mod element;
+mod error;
+pub mod manifest;
+mod names;
+mod policy;
+pub mod pool;
+mod rust_records;
+pub mod steering;
+pub mod wish;
+
+pub use attribute::Attribute;
+pub use block::Block;
+pub use element::conversion::Conversion;
+pub use element::record::{Field, RecordType};
+pub use element::{Complex32, Complex64, Element, ElementType};
+pub use error::{Error, Result};
+pub use manifest::Variable;
+pub use names::{check_job_name, check_name};
+pub use policy::Policy;
+pub use rust_records::{Packing, Plain, Record};
+pub use slabwire_slab::{Axis, Distribution, Selection, SelectionError};
+pub use steering::Parameter;
+
+/// The timeout that never runs out.
+pub const FOREVER: std::time::Duration = std::time::Duration::MAX;

@@ -1,0 +1,57 @@
+//! What readers have subscribed to, on its way to the writer's ranks, for `retain = "subscribed"` and `wants`.
+//!
+//! A rank that retains only what is subscribed copies each wish's part of a block as a variable of its own. Ranks hear of
+//! a wish at different steps. So the leader numbers its lists in *editions*, and *grants* a wish from the first step for
+//! which all ranks had an edition with it.
+
+use serde::{Deserialize, Serialize};
+use slabwire_slab::Stride;
+
+use crate::{Axis, Selection};
+
+/// One subscription of one reader rank.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Wish {
+    /// Never used again.
+    pub id: u64,
+    pub variable: String,
+    /// None for the whole variable, which is also what a combination or a distribution needs.
+    pub axes: Vec<Axis>,
+    /// The reader's rank and size.
+    pub place: (usize, usize),
+}
+
+/// All readers' wishes, sorted by variable.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wanted {
+    pub edition: u64,
+    pub wishes: Vec<Wish>,
+}
+
+/// The variable that holds a wish's part. No user's name has a NUL.
+pub fn part_name(id: u64) -> String {
+    format!("\0{id:x}")
+}
+
+pub fn is_part(name: &str) -> bool {
+    name.starts_with('\0')
+}
+
+impl Wish {
+    pub fn is_sound(&self) -> bool {
+        self.place.0 < self.place.1 && Selection::new(self.axes.iter().copied()).check().is_ok()
+    }
+
+    /// `None` if it needs the whole variable.
+    pub fn strides(&self, shape: &[usize]) -> Option<Vec<Stride>> {
+        let strides = Selection::new(self.axes.iter().copied()).strides(shape, self.place.0, self.place.1)?;
+        strides.iter().zip(shape).any(|(stride, &extent)| stride.count < extent).then_some(strides)
+    }
+}
+
+impl Wanted {
+    pub fn of<'a>(&'a self, variable: &'a str) -> impl Iterator<Item = &'a Wish> {
+        let first = self.wishes.partition_point(|wish| *wish.variable < *variable);
+        self.wishes[first..].iter().take_while(move |wish| wish.variable == variable)
+    }
+}

@@ -1,0 +1,136 @@
+//! One entry to every decoder, for the seeded tests and for the fuzzer.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Weak;
+
+use slabwire::raw::parse_coupling_file;
+use slabwire::{Node, Selection};
+use slabwire_data::compression::Codec;
+use slabwire_data::manifest::Manifest;
+use slabwire_group::linked::packets;
+use slabwire_group::linked::rust::heap::RustHeap;
+use slabwire_slab::Plan;
+use slabwire_stream::spool::record::{decode_head, read_heads};
+use slabwire_wire::Conversation;
+use slabwire_wire::message::{Content, Message};
+
+/// Its links are weak, so a cycle does not leak.
+#[derive(Default, Node)]
+struct Sample {
+    value: u16,
+    name: String,
+    links: Vec<Weak<RefCell<Sample>>>,
+}
+
+/// The first byte picks a decoder for the rest. What decodes is then checked and used, as a peer's would be.
+pub fn decode_any(bytes: &[u8]) {
+    let Some((decoder, bytes)) = bytes.split_first() else { return };
+    match decoder % 7 {
+        0 => Conversation::default().receive(bytes).into_iter().flatten().for_each(use_message),
+        1 => {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+            runtime.expect("it needs no resources").block_on(slabwire_link::decode_any(bytes));
+        }
+        2 => {
+            drop(parse_coupling_file(&String::from_utf8_lossy(bytes), Path::new("run.toml"), Default::default()))
+        }
+        3 => drop(read_heads(std::io::Cursor::new(bytes), Path::new("spool"), |_, _| {})),
+        // Behind the checksum.
+        4 => drop(decode_head(bytes)),
+        6 => [4, 8].into_iter().for_each(|width| drop(Codec { width, tolerance: Some(0.5) }.decode(bytes))),
+        _ => RustHeap::<Sample>::new().into_iter().for_each(|heap| {
+            let mut packet = bytes.to_vec();
+            drop(heap.adopt(|heap| packets::decode(heap, || Ok(std::mem::take(&mut packet)))))
+        }),
+    }
+}
+
+fn use_message(message: Message) {
+    match message {
+        Message::Fetch(fetches) => {
+            for (pattern, end) in
+                fetches.iter().flat_map(|fetch| &fetch.cuts).filter_map(|cut| cut.pattern().ok())
+            {
+                if end < 1 << 16 {
+                    pattern.gather(&vec![0; end], 0, &mut vec![0; pattern.bytes()]);
+                }
+            }
+        }
+        Message::Manifest(manifest) if manifest.is_sound(4) => plan(&manifest),
+        Message::Report(report) => {
+            for span in report.spans {
+                if let Content::Changed(layout) = span.content
+                    && layout.all_arrays().all(|(_, array)| array.check().is_ok())
+                {
+                    Manifest::assemble([&*layout; 2].into_iter()).iter().for_each(plan);
+                }
+            }
+        }
+        Message::Wanted(wanted) => wanted
+            .wishes
+            .iter()
+            .filter(|wish| wish.is_sound())
+            .for_each(|wish| drop(wish.strides(&[5, 0, 3]))),
+        _ => {}
+    }
+}
+
+fn plan(manifest: &Manifest) {
+    for array in manifest.variables.iter().map(|variable| &variable.array) {
+        if let Ok(section) = Selection::all().resolve(&array.shape, 0, 1) {
+            let _ = Plan::new(&section, &array.shape, array.tile(), &array.blocks, array.element.size());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::rc::Rc;
+
+    use super::*;
+
+    const GOLDEN: [&str; 2] = [include_str!("../../wire/src/v1/golden.txt"), include_str!("../../wire/src/sections/golden.txt")];
+
+    #[test]
+    fn a_linked_structure_keeps_its_bytes() {
+        let nodes = [1, 2, 3, 4].map(|value| Rc::new(RefCell::new(Sample { value, ..Sample::default() })));
+        for (node, targets) in nodes.iter().zip([&[0, 1, 2][..], &[3, 0], &[1], &[]]) {
+            node.borrow_mut().links.extend(targets.iter().map(|&target| Rc::downgrade(&nodes[target])));
+        }
+        let [root, ..] = &nodes;
+        root.borrow_mut().links.push(Weak::new());
+        root.borrow_mut().name.push('a');
+        let mut bytes = Vec::new();
+        let keep = |packet| {
+            bytes = packet;
+            Ok(true)
+        };
+        RustHeap::new().unwrap().lend(root, |heap, root| packets::encode(heap, root, 1000, keep)).unwrap();
+        assert_eq!(
+            include_str!("../seeds.txt").lines().last().unwrap(),
+            format!("05{}", hex::encode(bytes))
+        );
+    }
+
+    #[test]
+    fn no_decoder_panics_on_damaged_input() {
+        let seeds = include_str!("../seeds.txt").lines().map(str::to_owned);
+        let messages = GOLDEN.iter().flat_map(|file| file.lines()).map(|line| format!("00{line}"));
+        let seeds: Vec<Vec<u8>> = seeds.chain(messages).map(|line| hex::decode(line).unwrap()).collect();
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..200_000 {
+            let mut bytes = rng.choice(&seeds).unwrap().clone();
+            for _ in 0..rng.usize(1..4) {
+                let at = rng.usize(1..=bytes.len());
+                let new = match rng.u8(..4) {
+                    0 => vec![],
+                    1 => [&[253][..], &(u64::MAX >> rng.u32(..64)).to_le_bytes()].concat(),
+                    _ => vec![rng.u8(..) >> rng.u32(..8)],
+                };
+                bytes.splice(at..bytes.len().min(at + rng.usize(..2)), new);
+            }
+            decode_any(&bytes);
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! The state machines of messages and collectives, and linked structures. The `slabwire` crate gives them a thread,
+//! sockets and time.
+#![allow(missing_docs, reason = "what users see of it is documented, and the rest is for Slabwire's own crates")]
+
+mod arrival;
+mod blame;
+mod collective;
+mod leader;
+pub mod linked;
+mod mailbox;
+mod members;
+mod peer;
+mod raw;
+mod reduction;
+mod request;
+
+pub use arrival::{Arrival, Status};
+pub use collective::{Collective, Parts};
+pub use leader::GroupLeader;
+pub use mailbox::{Carrier, Mailbox};
+pub use raw::Raw;
+pub use reduction::Operation;
+pub use request::Pending;

@@ -1,0 +1,253 @@
+//! Rust's nodes, and the fields that they may have.
+#![allow(unsafe_code, reason = "`rust_heap` trusts these traits")]
+
+pub mod heap;
+
+use std::any::TypeId;
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+
+use super::Kind;
+use heap::{Loading, Saving, Type};
+use slabwire_data::allocation::{self, Purpose};
+use slabwire_data::{Packing, Plain};
+use slabwire_data::{ElementType, Result};
+
+/// A struct with `#[derive(Node)]`, which lives in an `Rc<RefCell<_>>`.
+///
+/// Its fields are what a [`Record`](slabwire_data::Record) may have; a `String`, or a `Vec` of records; or links to nodes:
+/// `Rc`, `Option<Rc>` or `Weak` of a `RefCell`, alone or in a `Vec` or an array.
+///
+/// ```
+/// # #![forbid(unsafe_code)]
+/// # use std::{cell::RefCell, rc::{Rc, Weak}};
+/// #[derive(Default, slabwire::Node)]
+/// struct Cell {
+///     mass: f64,
+///     parent: Weak<RefCell<Cell>>,
+///     children: Vec<Rc<RefCell<Cell>>>,
+/// }
+/// ```
+///
+/// # Safety
+///
+/// Derive it: that is always sound, whatever the struct's `Default` and `Drop` do, and is allowed under
+/// `#![forbid(unsafe_code)]`. While a structure is sent, its nodes are known by their addresses alone. So the hidden
+/// method that saves a node must save only links that the node itself holds, and must not change or drop any node.
+///
+/// ```compile_fail,E0200
+/// # use slabwire::raw::{Describing, Loading, Saving};
+/// #[derive(Default)]
+/// struct ByHand;
+/// impl slabwire::Node for ByHand {
+/// #   fn describe(_: &mut Describing) -> slabwire::Result<()> { Ok(()) }
+/// #   fn save(&self, _: &mut Saving) {}
+/// #   fn load(&mut self, _: &mut Loading) -> Result<(), &'static str> { Ok(()) }
+///     // ...
+/// }
+/// ```
+pub unsafe trait Node: Default + 'static {
+    #[doc(hidden)]
+    fn describe(describing: &mut Describing) -> Result<()>;
+    #[doc(hidden)]
+    fn save(&self, cursor: &mut Saving);
+    /// The error names the field that cannot hold what was sent.
+    #[doc(hidden)]
+    fn load(&mut self, cursor: &mut Loading) -> Result<(), &'static str>;
+}
+
+/// A field of a node.
+///
+/// # Safety
+///
+/// As for [`Node`]: `save` adds only links that the field itself holds, and does not change or drop any node.
+///
+/// ```compile_fail,E0200
+/// # use slabwire::raw::{Describing, Loading, Member, Saving};
+/// struct ByHand;
+/// impl Member for ByHand {
+///     fn describe(_: &str, _: &mut Describing) -> slabwire::Result<()> { Ok(()) }
+///     fn save(&self, _: &mut Saving) {}
+///     fn load(&mut self, _: &mut Loading) -> Option<()> { Some(()) }
+/// }
+/// ```
+pub unsafe trait Member {
+    fn describe(name: &str, describing: &mut Describing) -> Result<()>;
+    fn save(&self, cursor: &mut Saving);
+    fn load(&mut self, cursor: &mut Loading) -> Option<()>;
+}
+
+/// Collects one kind's members, and the types that they lead to.
+#[derive(Default)]
+pub struct Describing {
+    plain: Packing,
+    lists: Vec<(String, ElementType)>,
+    links: Vec<(String, usize)>,
+    types: Vec<Type>,
+}
+
+/// A pointer to a node.
+pub(super) trait Link: Sized {
+    type Target: Node;
+    /// Null unless the target is alive.
+    fn target(&self) -> *const RefCell<Self::Target>;
+    fn to(target: Option<Rc<RefCell<Self::Target>>>) -> Option<Self>;
+}
+
+/// The kinds of node that an `N` leads to, and their types.
+pub(super) fn describe<N: Node>() -> Result<(Vec<Kind>, Vec<Type>)> {
+    let (mut kinds, mut types) = (Vec::new(), vec![Type::of::<N>()]);
+    while let Some(&next) = types.get(kinds.len()) {
+        let mut describing = Describing { types, ..Describing::default() };
+        (next.describe)(&mut describing)?;
+        let Describing { plain, lists, links, types: found } = describing;
+        kinds.push(Kind { plain: ElementType::Record(plain.finish()?), lists, links });
+        types = found;
+    }
+    Ok((kinds, types))
+}
+
+impl Describing {
+    fn link<N: Node>(&mut self, name: &str) -> Result<()> {
+        let place = self.types.iter().position(|known| known.id == TypeId::of::<N>()).unwrap_or_else(|| {
+            self.types.push(Type::of::<N>());
+            self.types.len() - 1
+        });
+        self.links.push((name.to_owned(), place));
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn load_into<L: Link>(links: &mut [L], cursor: &mut Loading) -> Option<()> {
+    let sent = cursor.take_link().filter(|sent| sent.len() == links.len())?;
+    links.iter_mut().zip(sent).try_for_each(|(link, target)| L::to(target).map(|target| *link = target))
+}
+
+// SAFETY: it saves no link, and `Plain` promises the rest.
+unsafe impl<T: Plain> Member for T {
+    fn describe(name: &str, describing: &mut Describing) -> Result<()> {
+        describing.plain.add::<T>(name)
+    }
+
+    #[inline]
+    fn save(&self, cursor: &mut Saving) {
+        self.pack(cursor.plain());
+    }
+
+    #[inline]
+    fn load(&mut self, cursor: &mut Loading) -> Option<()> {
+        cursor.take_plain(T::SIZE).map(|bytes| *self = T::unpack(bytes))
+    }
+}
+
+// SAFETY: it saves no link, and `Plain` promises the rest.
+unsafe impl<T: Plain> Member for Vec<T> {
+    fn describe(name: &str, describing: &mut Describing) -> Result<()> {
+        describing.lists.push((name.to_owned(), T::element_type()?));
+        Ok(())
+    }
+
+    #[inline]
+    fn save(&self, cursor: &mut Saving) {
+        cursor.add_list(self);
+    }
+
+    #[inline]
+    fn load(&mut self, cursor: &mut Loading) -> Option<()> {
+        let bytes = cursor.take_list().filter(|bytes| bytes.len().is_multiple_of(T::SIZE))?;
+        *self = cursor.granted(T::unpack_all(&bytes, Purpose::Structure))?;
+        Some(())
+    }
+}
+
+// SAFETY: it saves a copy of its bytes.
+unsafe impl Member for String {
+    fn describe(name: &str, describing: &mut Describing) -> Result<()> {
+        Vec::<u8>::describe(name, describing)
+    }
+
+    #[inline]
+    fn save(&self, cursor: &mut Saving) {
+        cursor.add_list(self.as_bytes());
+    }
+
+    #[inline]
+    fn load(&mut self, cursor: &mut Loading) -> Option<()> {
+        String::from_utf8(cursor.take_list()?).ok().map(|text| *self = text)
+    }
+}
+
+macro_rules! links {
+    ($($link:ty, $target:expr, $to:expr;)*) => {$(
+        impl<N: Node> Link for $link {
+            type Target = N;
+            #[inline]
+            fn target(&self) -> *const RefCell<N> {
+                $target(self)
+            }
+            #[inline]
+            fn to(target: Option<Rc<RefCell<N>>>) -> Option<Self> {
+                $to(target)
+            }
+        }
+
+        // SAFETY: it only reads the links that the field holds.
+        unsafe impl<N: Node> Member for $link {
+            fn describe(name: &str, describing: &mut Describing) -> Result<()> {
+                describing.link::<N>(name)
+            }
+            #[inline]
+            fn save(&self, cursor: &mut Saving) {
+                cursor.add_link(std::slice::from_ref(self));
+            }
+            #[inline]
+            fn load(&mut self, cursor: &mut Loading) -> Option<()> {
+                load_into(std::slice::from_mut(self), cursor)
+            }
+        }
+
+        // SAFETY: it only reads the links that the field holds.
+        unsafe impl<N: Node, const COUNT: usize> Member for [$link; COUNT] {
+            fn describe(name: &str, describing: &mut Describing) -> Result<()> {
+                describing.link::<N>(name)
+            }
+            #[inline]
+            fn save(&self, cursor: &mut Saving) {
+                cursor.add_link(self);
+            }
+            #[inline]
+            fn load(&mut self, cursor: &mut Loading) -> Option<()> {
+                load_into(self, cursor)
+            }
+        }
+
+        // SAFETY: it only reads the links that the field holds.
+        unsafe impl<N: Node> Member for Vec<$link> {
+            fn describe(name: &str, describing: &mut Describing) -> Result<()> {
+                describing.link::<N>(name)
+            }
+            #[inline]
+            fn save(&self, cursor: &mut Saving) {
+                cursor.add_link(self);
+            }
+            #[inline]
+            fn load(&mut self, cursor: &mut Loading) -> Option<()> {
+                let count = cursor.next_link_len()?;
+                let mut links = cursor.granted(allocation::with_capacity(count, Purpose::Structure))?;
+                for target in cursor.take_link()? {
+                    links.push(Link::to(target)?);
+                }
+                *self = links;
+                Some(())
+            }
+        }
+    )*};
+}
+
+links! {
+    Rc<RefCell<N>>, Rc::as_ptr, std::convert::identity;
+    Option<Rc<RefCell<N>>>, |link: &Self| link.as_ref().map_or(std::ptr::null(), Rc::as_ptr), Some;
+    Weak<RefCell<N>>, |link: &Self| link.upgrade().as_ref().map_or(std::ptr::null(), Rc::as_ptr),
+        |target: Option<_>| Some(target.as_ref().map_or_else(Weak::new, Rc::downgrade));
+}

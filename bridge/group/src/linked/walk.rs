@@ -1,0 +1,97 @@
+//! The sender's way through a structure, in the order of the wire.
+
+use std::collections::VecDeque;
+
+use super::cache::{AHEAD, BATCH, prefetch};
+use super::kinds::Form;
+use super::numbering::Numbering;
+use super::packets::{EARLIER, MAX_NUMBER, NEW, NONE, put_number};
+use super::{Contents, Heap};
+use slabwire_data::Result;
+use slabwire_data::allocation::{self, Purpose};
+
+/// A batch is a copy, so one of large nodes ends early.
+const BATCH_BYTES: usize = 1 << 20;
+
+/// A node, without its links.
+pub(super) struct Visit<'a, N> {
+    pub kind: usize,
+    pub form: &'a Form,
+    pub node: N,
+    pub plain: &'a [u8],
+    pub lists: &'a [Vec<u8>],
+}
+
+/// Calls `visit` for each node, and then adds its links to `wire`.
+#[inline(always)]
+pub(super) fn walk<H: Heap>(
+    heap: &H,
+    root: H::Node,
+    wire: &mut Vec<u8>,
+    purpose: Purpose,
+    mut visit: impl FnMut(Visit<H::Node>, &mut Vec<u8>) -> Result<()>,
+) -> Result<()> {
+    let forms = Vec::from_iter(heap.kinds().iter().map(Form::of));
+    let sizes = (0..forms.len()).map(|kind| heap.size(kind));
+    let mut numbering = Numbering::new(sizes, H::address(root), purpose)?;
+    let mut waiting = VecDeque::from([(0, root)]);
+    let mut contents = Contents::new(purpose);
+    let mut slots = Vec::new();
+    while !waiting.is_empty() {
+        let (mut batch, mut listed) = (0, 0);
+        while batch < waiting.len().min(BATCH) && listed + contents.plain.len() < BATCH_BYTES {
+            if let Some(&(kind, later)) = waiting.get(batch + AHEAD) {
+                prefetch(H::address(later));
+                prefetch(H::address(later) + heap.size(kind) / 2);
+            }
+            let ((kind, node), first, lists) = (waiting[batch], contents.spans.len(), contents.lists.len());
+            allocation::reserve(&mut contents.plain, forms[kind].size_in_memory, purpose)?;
+            heap.read(kind, node, &mut contents)?;
+            let new_targets = contents.targets.len() - slots.len();
+            allocation::reserve(&mut slots, new_targets, purpose)?;
+            listed += contents.lists[lists..].iter().map(Vec::len).sum::<usize>();
+            batch += 1;
+            for (span, &(_, kind)) in contents.spans[first..].iter().zip(&heap.kinds()[kind].links) {
+                for target in &contents.targets[span.clone()] {
+                    slots.push(match target {
+                        Some(target) => numbering.slot(kind, H::address(*target))?,
+                        None => 0,
+                    });
+                }
+            }
+        }
+
+        allocation::reserve_in_queue(&mut waiting, slots.len(), purpose)?;
+        let (mut plain, mut lists, mut spans) =
+            (&contents.plain[..], &contents.lists[..], &contents.spans[..]);
+        for _ in 0..batch {
+            let Some((kind, node)) = waiting.pop_front() else { break };
+            let form = &forms[kind];
+            let (own_plain, own_lists, own_spans);
+            (own_plain, plain) = plain.split_at(form.size_in_memory);
+            (own_lists, lists) = lists.split_at(form.lists.len());
+            (own_spans, spans) = spans.split_at(form.links.len());
+            visit(Visit { kind, form, node, plain: own_plain, lists: own_lists }, wire)?;
+            for &(link, kind) in &form.links {
+                allocation::reserve(wire, MAX_NUMBER * (1 + own_spans[link].len()), purpose)?;
+                put_number(wire, own_spans[link].len());
+                for place in own_spans[link].clone() {
+                    let code = match contents.targets[place] {
+                        None => NONE,
+                        Some(target) => match numbering.mention(slots[place])? {
+                            Some(since) => EARLIER + since,
+                            None => {
+                                waiting.push_back((kind, target));
+                                NEW
+                            }
+                        },
+                    };
+                    put_number(wire, code);
+                }
+            }
+        }
+        contents.clear();
+        slots.clear();
+    }
+    Ok(())
+}

@@ -1,0 +1,527 @@
+//! One rank's sends and receives, and the matching between them. This side is the user's; `carrier` is the
+//! background thread's.
+
+mod carrier;
+mod receive;
+mod source;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use rangemap::{RangeMap, RangeSet};
+use slabwire_peer::LinkId;
+
+use crate::blame::{Blame, CLOSED};
+use crate::peer::Peer;
+use slabwire_wire::post::{Channel, Context, Envelope, Notice, Post, World};
+use crate::{Arrival, Status};
+use slabwire_data::allocation::{self, Purpose};
+use slabwire_job::Identity;
+use slabwire_job::MemoryCap;
+use slabwire_data::{Error, Result};
+pub use carrier::Carrier;
+pub(crate) use receive::{Filter, Receive};
+pub(crate) use source::Source;
+
+/// A longer message always waits for its receive.
+const MAX_WHOLE: usize = (1 << 20) + 1024;
+
+/// A message of up to this many bytes is kept even when memory is short, since a note of its loss would be no smaller.
+const MAX_ALWAYS_KEPT: usize = 64;
+
+/// The most room that one rank has at another.
+const MAX_SHARE: usize = 32 << 20;
+
+/// The messages from one rank to another that may wait at the sender.
+const MAX_ANNOUNCED: usize = 1 << 16;
+
+/// Where a message is to go, lent until its receive is over.
+pub type Sink = Box<dyn AsMut<[u8]> + Send>;
+
+#[derive(Default)]
+pub struct Mailbox {
+    pub world: Option<Arc<World>>,
+    pub waiting_for: String,
+    /// What has ended this rank's part.
+    pub failure: Option<Error>,
+    /// This rank in the world, and its job's ranks.
+    pub own: usize,
+    team: std::ops::Range<usize>,
+    pub room: usize,
+    share: usize,
+    pub packet_size: usize,
+    chunk_budget: usize,
+    chunk_bytes: usize,
+
+    peers: foldhash::HashMap<usize, Peer>,
+    /// Those that may have something to send.
+    busy: BTreeSet<usize>,
+    lines: HashMap<LinkId, Line>,
+    /// The ranks that have gone: with `None` in good order, and else with the cause.
+    fates: RangeMap<usize, Option<String>>,
+    /// The ranks that end because of another's death.
+    blames: RangeMap<usize, Blame>,
+    /// Those that need their leader no more. One that has said goodbye here may still be delivering elsewhere.
+    departed: RangeSet<usize>,
+    /// For each group, the number of collectives begun, and the first that fails.
+    collectives: HashMap<u64, u64>,
+    broken: HashMap<u64, (u64, Error)>,
+    notices: Vec<Notice>,
+
+    last_ticket: u64,
+    sends: foldhash::HashMap<u64, Sending>,
+    /// Receives that no message has matched, oldest first.
+    posted: foldhash::HashMap<Context, VecDeque<(u64, Receive)>>,
+    filling: foldhash::HashMap<u64, Filling>,
+    /// Messages that no receive has matched, by context and source.
+    unexpected: BTreeMap<(Context, usize), VecDeque<Unexpected>>,
+    done: foldhash::HashMap<u64, Result<Arrival>>,
+    has_news: bool,
+
+    /// The death that the user was told of last, unless the user has gone on to another send or receive since.
+    blame: Option<Blame>,
+    /// The background thread has yet to pass that on, for a close or an abort.
+    owes_blame: bool,
+
+    pub is_closing: bool,
+    pub is_aborted: bool,
+    pub has_left: bool,
+    /// A peer was lost before it had confirmed all messages.
+    undelivered: Option<Error>,
+}
+
+#[derive(Default)]
+struct Line {
+    rank: Option<usize>,
+    window: usize,
+    has_opened: bool,
+}
+
+struct Sending {
+    to: usize,
+    source: Source,
+    /// What it comes to, unless nobody waits for it any more.
+    status: Option<Status>,
+}
+
+struct Filling {
+    from: usize,
+    arrival: Arrival,
+    sink: Option<Sink>,
+    missing: RangeSet<usize>,
+    /// It is a packet of a linked structure that there is no memory for. Its last byte tells whether others follow.
+    keeps_last_byte_only: bool,
+}
+
+struct Unexpected {
+    order: u64,
+    envelope: Envelope,
+    len: usize,
+    /// Its bytes, or the ticket by which they are pulled. If there was no memory for them, only the last is left.
+    body: Result<Bytes, u64>,
+}
+
+impl Mailbox {
+    pub fn new(identity: &Identity, memory: MemoryCap, packet_size: usize) -> Self {
+        Self {
+            waiting_for: format!("rank 0 of job {:?}", identity.job),
+            // The other half holds this rank's own small messages until they have arrived.
+            room: memory.for_steps(0) / 2,
+            chunk_budget: memory.for_links(),
+            packet_size,
+            ..Self::default()
+        }
+    }
+
+    /// Returns a ticket, unless the message has been copied and so the send is over.
+    pub fn send(
+        &mut self,
+        to: usize,
+        envelope: Envelope,
+        source: Source,
+        status: Status,
+    ) -> Result<Option<u64>> {
+        self.check_open()?;
+        self.fate(to).map_or(Ok(()), Err)?;
+        self.set_blame(None);
+        let len = source.as_ref().len();
+        let ticket = self.ticket();
+        let peer = self.peers.entry(to).or_default();
+        let cost = envelope.cost(len);
+        allocation::reserve_in_queue(&mut peer.posts, 1, Purpose::Message)?;
+        self.busy.insert(to);
+        if len <= MAX_WHOLE && peer.spent + cost <= self.share {
+            peer.posts.push_back(Post::Whole(envelope, source.to_bytes()?));
+            peer.spent += cost;
+            return Ok(None);
+        }
+        if peer.announced == MAX_ANNOUNCED {
+            return Err(Error::Usage(format!(
+                "{MAX_ANNOUNCED} sends to one rank are waiting for their receives, which is the limit; wait for some"
+            )));
+        }
+        allocation::reserve_entry(&mut self.sends, Purpose::Message)?;
+        peer.announced += 1;
+        peer.posts.push_back(Post::Announce { envelope, len, ticket });
+        self.sends.insert(ticket, Sending { to, source, status: Some(status) });
+        Ok(Some(ticket))
+    }
+
+    pub fn receive(&mut self, receive: Receive) -> Result<u64> {
+        let (ticket, context) = (self.ticket(), receive.filter.context);
+        allocation::reserve_entry(&mut self.done, Purpose::Message)?;
+        self.set_blame(None);
+        let found = self.find(&receive.filter).and_then(|(from, place)| {
+            let queue = self.unexpected.get_mut(&(context, from))?;
+            let message = queue.remove(place)?;
+            if queue.is_empty() {
+                self.unexpected.remove(&(context, from));
+            }
+            Some((from, message))
+        });
+        match found {
+            Some((from, message)) => self.join(ticket, receive, from, message),
+            None => {
+                self.check_open()?;
+                match self.obstacle(&receive.filter) {
+                    Some(error) => self.finish(ticket, Err(error)),
+                    None => {
+                        let posted = self.posted.entry(context).or_default();
+                        allocation::reserve_in_queue(posted, 1, Purpose::Message)?;
+                        posted.push_back((ticket, receive));
+                    }
+                }
+            }
+        }
+        Ok(ticket)
+    }
+
+    pub fn probe(&self, filter: &Filter) -> Option<Result<Status>> {
+        match self.find(filter) {
+            Some((from, place)) => {
+                Some(Ok(filter.status(from, &self.unexpected[&(filter.context, from)][place])))
+            }
+            None => self.check_open().err().or_else(|| self.obstacle(filter)).map(Err),
+        }
+    }
+
+    /// How a request ended, once.
+    pub fn take(&mut self, ticket: u64) -> Option<Result<Arrival>> {
+        self.done.remove(&ticket)
+    }
+
+    /// Takes back a receive that no message has matched. Returns whether there was one.
+    pub fn withdraw(&mut self, ticket: u64, context: Context) -> bool {
+        let Some(posted) = self.posted.get_mut(&context) else { return false };
+        posted.iter().position(|(own, _)| *own == ticket).and_then(|place| posted.remove(place)).is_some()
+    }
+
+    /// Lets a send go on without the memory that it was lent. If there is none for a copy, the send ends.
+    pub fn copy_send(&mut self, ticket: u64) -> Result<()> {
+        let Some(sending) = self.sends.get_mut(&ticket) else { return Ok(()) };
+        match sending.source.to_bytes() {
+            Ok(bytes) => {
+                sending.source = Source::Owned(bytes);
+                Ok(())
+            }
+            Err(error) => {
+                self.finish_send(ticket, Err(error.clone()));
+                Err(error)
+            }
+        }
+    }
+
+    /// Gives back the memory that a request was lent. A send goes on from a copy.
+    pub fn forget(&mut self, ticket: u64, context: Context) {
+        if let Some(sending) = self.sends.get_mut(&ticket) {
+            sending.status = None;
+            // Nobody waits for the send any more, so `close` reports its failure.
+            let _ = self.copy_send(ticket);
+        } else if self.done.remove(&ticket).is_none() && self.filling.remove(&ticket).is_none() {
+            self.withdraw(ticket, context);
+        }
+    }
+
+    /// Its receiver learns of it when this rank closes.
+    pub fn cancel_send(&mut self, ticket: u64) {
+        self.finish_send(ticket, Err(closed()));
+    }
+
+    /// Whether the background thread has something to do.
+    pub fn is_busy(&self) -> bool {
+        !self.busy.is_empty() || !self.notices.is_empty()
+    }
+
+    /// The number of the collective.
+    pub fn begin_collective(&mut self, group: u64) -> Result<u64> {
+        let begun = self.collectives.entry(group).or_default();
+        let number = std::mem::replace(begun, *begun + 1);
+        self.breakage(group, number).map_or(Ok(number), Err)
+    }
+
+    pub fn breakage(&self, group: u64, number: u64) -> Option<Error> {
+        self.broken.get(&group).filter(|(from, _)| *from <= number).map(|(_, error)| error.clone())
+    }
+
+    /// Tells all members, some of whom would otherwise wait for this rank for ever.
+    pub fn break_collectives(&mut self, group: u64, from: u64, error: Error) {
+        if self.breakage(group, from).is_none() {
+            self.broken.insert(group, (from, error.clone()));
+            self.notices.push(Notice::Broken { group, from, error });
+        }
+    }
+
+    /// Takes note of the death that the user is being told of, or with `None` that the user goes on.
+    pub fn set_blame(&mut self, blame: Option<Blame>) {
+        if !self.is_closing && !self.is_aborted {
+            self.blame = blame;
+        }
+    }
+
+    /// Whether this rank would end because of another's death, if it ended now.
+    pub fn has_blame(&self) -> bool {
+        self.blame.is_some()
+    }
+
+    /// The error for the other ranks of a collective that this rank leaves with `error`.
+    pub fn passed_on(&self, error: &Error) -> Error {
+        match Blame::of(error).zip(self.name(self.own)).filter(|_| !Blame::is_passed_on(error)) {
+            Some((blame, (job, rank))) => blame.error(&job, rank, "has given up a collective"),
+            None => error.clone(),
+        }
+    }
+
+    /// It receives no more, and leaves once its own messages have arrived.
+    pub fn close(&mut self) {
+        self.owes_blame |= !self.is_closing && self.has_blame();
+        self.is_closing = true;
+        self.fail_receives(|_, _| Some(closed()));
+        for ((_, from), queue) in std::mem::take(&mut self.unexpected) {
+            queue.into_iter().for_each(|message| self.refuse(from, message));
+        }
+    }
+
+    /// Ends every request, so no lent memory is touched again.
+    pub fn fail(&mut self, error: Error) {
+        self.fail_receives(|_, _| Some(error.clone()));
+        self.fail_transfers(|_| true, &error);
+        self.failure.get_or_insert(error);
+        self.has_news = true;
+    }
+
+    pub fn abort(&mut self) {
+        self.owes_blame = self.has_blame();
+        self.is_aborted = true;
+        self.fail(closed());
+    }
+
+    /// Of a close.
+    pub fn outcome(&self) -> Result<()> {
+        self.failure.clone().or(self.undelivered.clone()).map_or(Ok(()), Err)
+    }
+
+    /// For a close that takes too long.
+    pub fn held_up_by(&self) -> String {
+        let name = |rank| {
+            self.name(rank).map(|(job, rank)| format!("rank {rank} of job {job:?}")).unwrap_or_default()
+        };
+        match self.peers.iter().filter(|(_, peer)| !peer.is_settled()).map(|(rank, _)| *rank).min() {
+            Some(rank) => format!("{} to receive what was sent to it", name(rank)),
+            None => format!("{} to close", name(self.remaining().unwrap_or(self.own))),
+        }
+    }
+
+    fn ticket(&mut self) -> u64 {
+        self.last_ticket += 1;
+        self.last_ticket
+    }
+
+    fn check_open(&self) -> Result<()> {
+        self.failure.clone().or(self.is_closing.then(closed)).map_or(Ok(()), Err)
+    }
+
+    /// The source and the place in its queue of the oldest message that passes.
+    fn find(&self, filter: &Filter) -> Option<(usize, usize)> {
+        let (first, last) = filter.source.map_or((0, usize::MAX), |source| (source, source));
+        let queues = self.unexpected.range((filter.context, first)..=(filter.context, last));
+        let firsts = queues.filter_map(|(&(_, from), queue)| {
+            let place = queue.iter().position(|message| filter.takes(from, &message.envelope))?;
+            Some((queue[place].order, from, place))
+        });
+        firsts.min().map(|(_, from, place)| (from, place))
+    }
+
+    /// Why no message can pass any more.
+    fn obstacle(&self, filter: &Filter) -> Option<Error> {
+        if let Some(source) = filter.source {
+            return self.fate(source);
+        }
+        let is_member = |rank: &usize| filter.members.in_group.contains_key(rank);
+        let lost = self
+            .fates
+            .iter()
+            .filter(|(_, cause)| cause.is_some())
+            .flat_map(|(ranks, _)| ranks.clone())
+            .find(is_member);
+        let mut others = filter.members.in_world.iter().copied().filter(|&rank| rank != self.own);
+        if lost.is_none() && others.clone().all(|rank| self.fates.contains_key(&rank)) {
+            return self.fate(others.clone().find(|rank| self.blames.contains_key(rank)).or(others.next())?);
+        }
+        self.fate(lost?)
+    }
+
+    fn fate(&self, rank: usize) -> Option<Error> {
+        let cause = self.fates.get(&rank)?.clone();
+        Some(self.lost(rank, cause.unwrap_or_else(|| CLOSED.into())))
+    }
+
+    /// The error for a rank that has gone. If that is because another has died, it names that one.
+    fn lost(&self, rank: usize, cause: String) -> Error {
+        let blame = self.blames.get(&rank);
+        let (job, rank) = self.name(rank).unwrap_or_default();
+        match blame {
+            Some(blame) => blame.error(&job, rank, "has ended"),
+            None => Error::RankLost { job, rank, cause },
+        }
+    }
+
+    fn name(&self, rank: usize) -> Option<(String, usize)> {
+        let world = self.world.as_ref()?;
+        world.locate(rank).map(|(job, rank)| (world.0[job].job.clone(), rank))
+    }
+
+    /// Another rank of this job that has not gone.
+    fn remaining(&self) -> Option<usize> {
+        self.departed.gaps(&self.team).flatten().find(|&rank| rank != self.own)
+    }
+
+    fn on_message(&mut self, from: usize, envelope: Envelope, len: usize, body: Result<Bytes, u64>) {
+        let mut message = Unexpected { order: self.ticket(), envelope, len, body };
+        let context = message.envelope.context;
+        let waiting = self.posted.get_mut(&context).and_then(|posted| {
+            posted
+                .remove(posted.iter().position(|(_, receive)| receive.filter.takes(from, &message.envelope))?)
+        });
+        let has_sink = waiting.as_ref().is_some_and(|(_, receive)| receive.sink.is_some());
+        // The bytes stay unless they go to a sink. Those of this rank's own messages were admitted when they were sent.
+        if let Ok(bytes) = &mut message.body
+            && from != self.own
+            && !has_sink
+            && len > MAX_ALWAYS_KEPT
+            && allocation::admit(len, Purpose::Message).is_err()
+        {
+            *bytes = Bytes::copy_from_slice(&bytes[len - 1..]);
+        }
+        match waiting {
+            Some((ticket, receive)) => self.join(ticket, receive, from, message),
+            None if self.is_closing => self.refuse(from, message),
+            None => self.unexpected.entry((context, from)).or_default().push_back(message),
+        }
+        self.has_news = true;
+    }
+
+    /// As in MPI, a message that does not fit its receive is used up all the same. So is one that there is no memory for.
+    fn join(&mut self, ticket: u64, receive: Receive, from: usize, message: Unexpected) {
+        let status = receive.filter.status(from, &message);
+        let fitting = receive.check(status, &message.envelope.element);
+        self.release(from, &message);
+        let (Unexpected { envelope, len, body, .. }, mut sink) = (message, receive.sink);
+        let is_packet = envelope.context.1 == Channel::Linked;
+        let mut arrival = Arrival { status, element: envelope.element, bytes: Vec::new() };
+        let outcome = match body {
+            Ok(bytes) if bytes.len() < len && !is_packet => {
+                fitting.and(Err(allocation::refused(len, Purpose::Message)))
+            }
+            Ok(bytes) => fitting.and_then(|()| {
+                match &mut sink {
+                    Some(sink) => (**sink).as_mut()[..len].copy_from_slice(&bytes),
+                    None => arrival.bytes = allocation::into_vec(bytes, Purpose::Message)?,
+                }
+                Ok(arrival)
+            }),
+            Err(theirs) => {
+                let mut fitting = fitting.and(self.check_open()).and(self.fate(from).map_or(Ok(()), Err));
+                let mut keeps_last_byte_only = false;
+                if fitting.is_ok() && sink.is_none() {
+                    match allocation::reserve(&mut arrival.bytes, len, Purpose::Message) {
+                        Err(_) if is_packet => keeps_last_byte_only = true,
+                        reserved => fitting = reserved,
+                    }
+                }
+                if fitting.is_ok() && len > 0 {
+                    self.post(from, Post::Pull { ticket: theirs, into: ticket });
+                    let missing = RangeSet::from_iter(Some(0..len));
+                    self.filling
+                        .insert(ticket, Filling { from, arrival, sink, missing, keeps_last_byte_only });
+                    return;
+                }
+                self.post(from, Post::Skip(theirs));
+                fitting.map(|()| arrival)
+            }
+        };
+        self.finish(ticket, outcome);
+    }
+
+    fn refuse(&mut self, from: usize, message: Unexpected) {
+        self.release(from, &message);
+        message.body.err().into_iter().for_each(|ticket| self.post(from, Post::Refuse(ticket)));
+    }
+
+    /// The message no longer takes room here.
+    fn release(&mut self, from: usize, message: &Unexpected) {
+        let Some(peer) = self.peers.get_mut(&from) else { return };
+        if message.body.is_err() {
+            return peer.heard_of -= 1;
+        }
+        let cost = message.envelope.cost(message.len);
+        (peer.held, peer.freed) = (peer.held - cost, peer.freed + cost);
+        self.busy.extend((peer.freed > self.share / 4).then_some(from));
+    }
+
+    fn post(&mut self, to: usize, post: Post) {
+        if let Some(peer) = self.peers.get_mut(&to) {
+            peer.posts.push_back(post);
+            self.busy.insert(to);
+        }
+    }
+
+    fn finish(&mut self, ticket: u64, outcome: Result<Arrival>) {
+        self.done.insert(ticket, outcome);
+        self.has_news = true;
+    }
+
+    fn finish_send(&mut self, ticket: u64, outcome: Result<()>) {
+        let Some(Sending { to, status, .. }) = self.sends.remove(&ticket) else { return };
+        self.peers.entry(to).and_modify(|peer| peer.announced -= 1);
+        match status {
+            Some(status) => self.finish(ticket, outcome.map(|()| Arrival::of_send(status))),
+            None => self.undelivered = self.undelivered.take().or(outcome.err()),
+        }
+    }
+
+    fn fail_receives(&mut self, obstacle: impl Fn(&Self, &Filter) -> Option<Error>) {
+        for (context, posted) in std::mem::take(&mut self.posted) {
+            for (ticket, receive) in posted {
+                match obstacle(self, &receive.filter) {
+                    Some(error) => self.finish(ticket, Err(error)),
+                    None => self.posted.entry(context).or_default().push_back((ticket, receive)),
+                }
+            }
+        }
+    }
+
+    fn fail_transfers(&mut self, with: impl Fn(usize) -> bool, error: &Error) {
+        let sends = Vec::from_iter(
+            self.sends.iter().filter(|(_, sending)| with(sending.to)).map(|(ticket, _)| *ticket),
+        );
+        sends.into_iter().for_each(|ticket| self.finish_send(ticket, Err(error.clone())));
+        for (ticket, _) in Vec::from_iter(self.filling.extract_if(|_, filling| with(filling.from))) {
+            self.finish(ticket, Err(error.clone()));
+        }
+    }
+}
+
+fn closed() -> Error {
+    Error::Usage("the group is closed; open another".into())
+}

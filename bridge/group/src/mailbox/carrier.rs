@@ -1,0 +1,536 @@
+//! The background thread's side of a [`Mailbox`]: posts and chunks in and out, and other ranks' fates.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use slabwire_peer::{Chunk, LinkError, LinkId, MAX_CHUNKS_IN_FLIGHT};
+
+use super::{Line, MAX_ANNOUNCED, MAX_SHARE, Mailbox};
+use slabwire_data::Error;
+use crate::blame::{Blame, CLOSED, NOT_RECEIVED};
+use slabwire_wire::post::{Batch, Notice, Post, World};
+use slabwire_wire::message::Message;
+use slabwire_job::Identity;
+use slabwire_job::{Action, Data, Handled, Input, OUT_OF_TURN, Outbox, Rank, Standing, Time, Violation};
+use slabwire_job::Shared;
+
+/// A peer with nothing in flight may always be sent this much.
+const MIN_CHUNK: usize = 1 << 10;
+
+/// Copied for one peer in one poll, during which the user's calls wait.
+const BURST: usize = 1 << 20;
+
+pub struct Carrier {
+    pub mailbox: Arc<Shared<Mailbox>>,
+    pub identity: Identity,
+    pub jobs: Vec<String>,
+}
+
+impl Mailbox {
+    fn on_world(&mut self, world: Arc<World>, identity: &Identity, jobs: &[String]) {
+        let theirs = Vec::from_iter(world.0.iter().map(|party| &party.job));
+        let own =
+            jobs.iter().position(|job| *job == identity.job).filter(|_| theirs.iter().copied().eq(jobs));
+        let Some(own) = own else {
+            let rank = identity.rank;
+            return self.fail(Error::Invalid(format!(
+                "rank {rank} names the jobs {jobs:?}, but rank 0 names {theirs:?}; give all the same list"
+            )));
+        };
+        self.team = world.ranks(own);
+        self.own = self.team.start + identity.rank;
+        let room = world.0.iter().map(|party| party.room).fold(self.room, usize::min);
+        self.share = (room / world.size().max(1)).min(MAX_SHARE);
+        (self.world, self.has_news) = (Some(world), true);
+    }
+
+    /// Blames come first, since a leader may put a rank's end ahead of its reason.
+    fn on_notices(&mut self, notices: Vec<Notice>) {
+        for (rank, blame) in notices.iter().filter_map(Blame::from_notice) {
+            self.on_blame(rank..rank.saturating_add(1), blame);
+        }
+        notices.into_iter().for_each(|notice| self.on_notice(notice));
+    }
+
+    /// A rank that took this one for dead was wrong, and so is named itself.
+    fn on_blame(&mut self, ranks: Range<usize>, blame: Blame) {
+        let is_about_this_rank =
+            self.name(self.own).is_some_and(|(job, rank)| job == blame.job && rank == blame.rank);
+        if !ranks.is_empty() && !is_about_this_rank {
+            self.blames.insert(ranks, blame);
+        }
+    }
+
+    /// Several ranks are lost at once only when their job has lost its rank 0. Those that were left end because of that.
+    fn on_lost(&mut self, ranks: Range<usize>, cause: String) {
+        if ranks.len() > 1 {
+            let first = ranks.start;
+            let error = self.fate(first).unwrap_or_else(|| self.lost(first, cause.clone()));
+            let others = first + 1..ranks.end;
+            let left = Vec::from_iter(self.fates.gaps(&others));
+            let unexplained = Vec::from_iter(left.iter().flat_map(|ranks| self.blames.gaps(ranks)));
+            if let Some(blame) = Blame::of(&error) {
+                unexplained.into_iter().for_each(|ranks| self.on_blame(ranks, blame.clone()));
+            }
+        }
+        self.on_gone(ranks, Some(cause));
+    }
+
+    fn on_notice(&mut self, notice: Notice) {
+        if let Notice::Left(ranks) | Notice::Lost(ranks, _) = &notice
+            && !ranks.is_empty()
+        {
+            self.departed.insert(ranks.clone());
+        }
+        match notice {
+            Notice::Left(ranks) => self.on_gone(ranks, None),
+            Notice::Lost(ranks, cause) => self.on_lost(ranks, cause),
+            Notice::Broken { group, from, error } if self.breakage(group, from).is_none() => {
+                self.broken.insert(group, (from, error));
+                self.has_news = true;
+            }
+            Notice::Broken { .. } => {}
+        }
+    }
+
+    /// A rank's first fate is the one that counts.
+    fn on_gone(&mut self, ranks: Range<usize>, cause: Option<String>) {
+        let gaps = if ranks.is_empty() { Vec::new() } else { Vec::from_iter(self.fates.gaps(&ranks)) };
+        for ranks in gaps {
+            self.fates.insert(ranks.clone(), cause.clone());
+            for rank in Vec::from_iter(self.peers.keys().copied().filter(|rank| ranks.contains(rank))) {
+                let error = self.lost(rank, cause.clone().unwrap_or_else(|| CLOSED.into()));
+                self.fail_transfers(|other| other == rank, &error);
+                let Some(peer) = self.peers.get_mut(&rank) else { continue };
+                if cause.is_some() && peer.has_unconfirmed_messages() {
+                    self.undelivered.get_or_insert(error);
+                }
+                self.chunk_bytes -= peer.give_up();
+            }
+            self.fail_receives(Self::obstacle);
+            self.has_news = true;
+        }
+    }
+
+    fn on_batch(&mut self, link: Option<LinkId>, batch: Batch) -> Handled {
+        let from = batch.from;
+        if let Some(link) = link {
+            let known = *self.lines.entry(link).or_default().rank.get_or_insert(from);
+            let size = self.world.as_ref().map_or(usize::MAX, |world| world.size());
+            if known != from || from >= size {
+                return Err(Violation("posts from a rank that it is not"));
+            }
+        }
+        let peer = self.peers.entry(from).or_default();
+        // A goodbye is confirmed on its own link. On another, the end of this one could overtake the confirmation.
+        peer.link = if batch.posts.contains(&Post::Bye) { link } else { peer.link.or(link) };
+        if !peer.on_batch(&batch) {
+            return Err(Violation("a confirmation of posts that were not sent"));
+        }
+        self.busy.insert(from);
+        batch.posts.into_iter().try_for_each(|post| self.on_post(from, post))
+    }
+
+    fn on_post(&mut self, from: usize, post: Post) -> Handled {
+        let is_ours = |ticket| self.sends.get(&ticket).is_some_and(|sending| sending.to == from);
+        let peer = self.peers.entry(from).or_default();
+        let is_blame = Blame::is_in(&post);
+        match post {
+            Post::Whole(_, bytes) if is_blame => {
+                Blame::from_message(&bytes)
+                    .into_iter()
+                    .for_each(|blame| self.on_blame(from..from + 1, blame));
+            }
+            Post::Whole(envelope, bytes) if bytes.len().checked_rem(envelope.element.size()) == Some(0) => {
+                if peer.held + envelope.cost(bytes.len()) > self.room {
+                    return Err(Violation("more messages than it has room for"));
+                }
+                peer.held += envelope.cost(bytes.len());
+                self.on_message(from, envelope, bytes.len(), Ok(bytes));
+            }
+            Post::Announce { envelope, len, ticket }
+                if len.checked_rem(envelope.element.size()) == Some(0) =>
+            {
+                if peer.heard_of == MAX_ANNOUNCED {
+                    return Err(Violation("too many messages at once"));
+                }
+                peer.heard_of += 1;
+                self.on_message(from, envelope, len, Err(ticket));
+            }
+            Post::Whole(..) | Post::Announce { .. } => {
+                return Err(Violation("a message with part of an element"));
+            }
+            Post::Pull { ticket, into } if is_ours(ticket) && peer.pulled.len() < MAX_ANNOUNCED => {
+                peer.pulled.push_back((ticket, into, 0))
+            }
+            Post::Skip(ticket) if is_ours(ticket) => self.finish_send(ticket, Ok(())),
+            Post::Refuse(ticket) if is_ours(ticket) => {
+                self.finish_send(ticket, Err(self.lost(from, NOT_RECEIVED.into())));
+            }
+            Post::Bye => self.on_gone(from..from + 1, None),
+            // Its send has failed meanwhile.
+            Post::Pull { .. } | Post::Skip(_) | Post::Refuse(_) => {}
+        }
+        Ok(())
+    }
+
+    /// A chunk may come again after a cut, even once its message is whole.
+    fn on_data(&mut self, from: Option<usize>, Data { ticket, offset, fragments }: Data) -> Handled {
+        let Some(filling) = self.filling.get_mut(&ticket) else { return Ok(()) };
+        let (end, len) = (
+            fragments.iter().fold(offset, |end, fragment| end.saturating_add(fragment.len())),
+            filling.arrival.status.count * filling.arrival.element.size(),
+        );
+        if from != Some(filling.from) || end > len || end == offset {
+            return Err(Violation("a chunk outside its message"));
+        }
+        let own = &mut filling.arrival.bytes;
+        if !filling.keeps_last_byte_only {
+            let bytes = match &mut filling.sink {
+                Some(sink) => (**sink).as_mut(),
+                None => {
+                    // The memory was reserved when the message met its receive.
+                    own.resize(end.max(own.len()), 0);
+                    own
+                }
+            };
+            fragments.iter().fold(offset, |at, fragment| {
+                bytes[at..][..fragment.len()].copy_from_slice(fragment);
+                at + fragment.len()
+            });
+        } else if end == len {
+            *own = Vec::from_iter(fragments.iter().rev().find_map(|fragment| fragment.last().copied()));
+        }
+        filling.missing.remove(offset..end);
+        if filling.missing.is_empty()
+            && let Some(filling) = self.filling.remove(&ticket)
+        {
+            self.finish(ticket, Ok(filling.arrival));
+        }
+        Ok(())
+    }
+
+    fn on_input(&mut self, input: Input) -> Handled {
+        let rank_on = |link| self.lines.get(&link).and_then(|line| line.rank);
+        match input {
+            Input::Opened(link, route) => {
+                let line = self.lines.entry(link).or_default();
+                line.window = route.window / 2;
+                line.has_opened = true;
+            }
+            Input::Message(link, Message::Posts(batch)) => return self.on_batch(Some(link), batch),
+            Input::Data(link, data) => return self.on_data(rank_on(link), data),
+            Input::Sent(link, bytes) => {
+                if let Some(peer) =
+                    rank_on(link).and_then(|rank| self.peers.get_mut(&rank)).filter(|peer| peer.chunks > 0)
+                {
+                    (peer.chunks, peer.chunk_bytes) = (peer.chunks - 1, peer.chunk_bytes - bytes);
+                    self.chunk_bytes -= bytes;
+                }
+            }
+            Input::Closed(link, cause) => {
+                let Some(Line { rank: Some(rank), has_opened, .. }) = self.lines.remove(&link) else {
+                    return Ok(());
+                };
+                // A rank that leaves ends both links, and its answer to a goodbye may still be on the other.
+                let may_answer = matches!(cause, LinkError::Finished)
+                    && self.peers.get(&rank).is_some_and(|peer| peer.has_bye && peer.link != Some(link));
+                // Only a rank that is ending turns a new link away. It cannot say why on that link, but its leader will.
+                let is_turned_away = matches!(cause, LinkError::Finished)
+                    && !has_opened
+                    && self.peers.get(&rank).is_some_and(|peer| !peer.has_posted());
+                if !may_answer && !is_turned_away {
+                    self.on_gone(rank..rank + 1, Some(cause.to_string()));
+                }
+            }
+            _ => return OUT_OF_TURN,
+        }
+        Ok(())
+    }
+
+    /// Returns whether there is more to do at once.
+    fn poll(&mut self, out: &mut Outbox) -> bool {
+        if std::mem::take(&mut self.owes_blame) {
+            self.announce_blame(out);
+        }
+        let Some(world) = self.world.clone().filter(|_| self.failure.is_none()) else { return false };
+        if self.is_closing {
+            self.say_goodbye();
+        }
+        let mut has_more = false;
+        for rank in std::mem::take(&mut self.busy) {
+            let (is_gone, is_near) = (self.fates.contains_key(&rank), self.team.contains(&rank));
+            let Some(peer) = self.peers.get_mut(&rank) else { continue };
+            if is_gone {
+                peer.give_up();
+            } else if let (None, Some((job, place))) =
+                (peer.link, world.locate(rank).filter(|_| rank != self.own))
+            {
+                let link = *peer.link.insert(out.dial(world.0[job].contacts[place].clone(), is_near));
+                self.lines.entry(link).or_default().rank = Some(rank);
+            }
+            let link = peer.link;
+            if let Some(blame) =
+                self.blame.as_ref().filter(|_| self.is_closing && !is_gone && rank != self.own)
+                && !std::mem::replace(&mut peer.has_blame, true)
+            {
+                // It goes ahead of refusals and the goodbye. An older peer counts it as a message, and may give its room back.
+                let (envelope, bytes) = blame.to_message();
+                peer.spent += envelope.cost(bytes.len());
+                peer.posts.push_front(Post::Whole(envelope, bytes.into()));
+            }
+            for batch in Vec::from_iter(std::iter::from_fn(|| peer.next_batch(self.own, self.share))) {
+                match link {
+                    Some(link) => out.send(link, Message::Posts(batch)),
+                    None if rank == self.own => has_more |= self.on_batch(None, batch).is_ok(),
+                    None => {}
+                }
+            }
+            has_more |= self.send_chunks(rank, link, out);
+        }
+        let is_delivered = |(rank, peer): (&usize, &super::Peer)| {
+            *rank == self.own || self.fates.contains_key(rank) || (peer.is_settled() && peer.has_bye)
+        };
+        if self.is_closing && !self.has_left && self.peers.iter().all(is_delivered) {
+            (self.has_left, self.has_news) = (true, true);
+            self.notices.push(Notice::Left(self.own..self.own + 1));
+        }
+        if !self.notices.is_empty() {
+            out.tell_leader(Message::Notices(std::mem::take(&mut self.notices)));
+        }
+        has_more || (self.is_closing && self.say_goodbye())
+    }
+
+    /// Tells the leader why this rank ends. If it is about to end its links without a goodbye, it also says so on each of
+    /// them, since any of their ends may overtake the leader's notice.
+    fn announce_blame(&mut self, out: &mut Outbox) {
+        let Some(blame) = &self.blame else { return };
+        self.notices.push(blame.to_notice(self.own));
+        out.tell_leader(Message::Notices(std::mem::take(&mut self.notices)));
+        if self.failure.is_none() {
+            return;
+        }
+        let (envelope, bytes) = blame.to_message();
+        let batch =
+            Batch { from: self.own, posts: vec![Post::Whole(envelope, bytes.into())], ..Batch::default() };
+        for (link, line) in &self.lines {
+            if line.rank.is_some_and(|rank| !self.fates.contains_key(&rank)) {
+                out.send(*link, Message::Posts(batch.clone()));
+            }
+        }
+    }
+
+    /// To each peer that has all its messages' bytes. Returns whether there was a new one.
+    fn say_goodbye(&mut self) -> bool {
+        let ready = self
+            .peers
+            .iter_mut()
+            .filter(|(rank, peer)| !peer.has_bye && peer.announced + peer.chunks == 0 && **rank != self.own);
+        let ready = Vec::from_iter(ready.map(|(rank, peer)| {
+            peer.has_bye = true;
+            *rank
+        }));
+        ready.iter().for_each(|&rank| self.post(rank, Post::Bye));
+        !ready.is_empty()
+    }
+
+    /// Returns whether it stopped with more that could be sent.
+    fn send_chunks(&mut self, rank: usize, link: Option<LinkId>, out: &mut Outbox) -> bool {
+        let (window, mut copied) =
+            (link.and_then(|link| self.lines.get(&link)).map_or(4 * BURST, |line| line.window), 0);
+        while let Some(peer) = self.peers.get_mut(&rank)
+            && let Some((ticket, into, sent)) = peer.pulled.front_mut()
+        {
+            // A peer may hold only half of what is still free, so frozen ones leave room for the rest.
+            let room = window.min(self.chunk_budget.saturating_sub(self.chunk_bytes - peer.chunk_bytes) / 2);
+            let rest = self.sends.get(ticket).map_or(&[][..], |sending| &sending.source.as_ref()[*sent..]);
+            let len = rest.len().min((room / 4).clamp(MIN_CHUNK, self.packet_size));
+            if copied >= BURST
+                || (peer.chunks > 0 && (peer.chunk_bytes + len > room || peer.chunks == MAX_CHUNKS_IN_FLIGHT))
+            {
+                self.busy.insert(rank);
+                break;
+            }
+            let chunk = Chunk {
+                ticket: *into,
+                offset: *sent,
+                bytes: Bytes::copy_from_slice(&rest[..len]),
+                urgent: false,
+            };
+            let (ticket, is_last) = (*ticket, len == rest.len());
+            (*sent, copied) = (*sent + len, copied + len);
+            match link {
+                _ if len == 0 => {}
+                Some(link) => {
+                    (peer.chunks, peer.chunk_bytes) = (peer.chunks + 1, peer.chunk_bytes + len);
+                    self.chunk_bytes += len;
+                    out.actions.push(Action::SendChunk(link, chunk));
+                }
+                None => {
+                    _ = self.on_data(
+                        Some(rank),
+                        Data { ticket: chunk.ticket, offset: chunk.offset, fragments: vec![chunk.bytes] },
+                    )
+                }
+            }
+            if is_last {
+                self.peers.entry(rank).and_modify(|peer| _ = peer.pulled.pop_front());
+                self.finish_send(ticket, Ok(()));
+            }
+        }
+        copied >= BURST
+    }
+}
+
+impl Rank for Carrier {
+    fn on_leader(&mut self, message: Message, _: Time) -> Handled {
+        let mut mailbox = self.mailbox.lock();
+        match message {
+            Message::Waiting(what) => mailbox.waiting_for = what,
+            Message::World(world) if mailbox.world.is_none() => {
+                mailbox.on_world(world, &self.identity, &self.jobs)
+            }
+            Message::Notices(notices) => mailbox.on_notices(notices),
+            Message::End(Err(error)) => mailbox.fail(error),
+            _ => return OUT_OF_TURN,
+        }
+        Ok(())
+    }
+
+    fn on_input(&mut self, input: Input) -> Handled {
+        self.mailbox.lock().on_input(input)
+    }
+
+    fn on_standing(&mut self, standing: Standing) {
+        let (mut mailbox, job) = (self.mailbox.lock(), self.identity.job.clone());
+        match standing {
+            Standing::Waiting(why) if self.identity.rank > 0 => {
+                mailbox.waiting_for = format!("rank 0 of job {job:?}: {why}")
+            }
+            Standing::Waiting(_) | Standing::Joined => {}
+            Standing::Shut(error) | Standing::Refused(error) => mailbox.fail(error),
+            Standing::Orphaned(_) if mailbox.has_left => {}
+            Standing::Orphaned(cause) => {
+                let error = match mailbox.world {
+                    Some(_) => mailbox.lost(mailbox.team.start, cause),
+                    None => Error::RankLost { job, rank: 0, cause },
+                };
+                mailbox.fail(error)
+            }
+        }
+    }
+
+    fn poll(&mut self, now: Time, out: &mut Outbox) {
+        let mut mailbox = self.mailbox.lock();
+        if mailbox.poll(out) {
+            out.poll_at(now);
+        }
+        if std::mem::take(&mut mailbox.has_news) {
+            self.mailbox.wake_user();
+        }
+    }
+
+    /// Rank 0 passes on what becomes of the other ranks, so it stays until they have gone.
+    fn is_finished(&self) -> bool {
+        let mailbox = self.mailbox.lock();
+        let has_ended = mailbox.is_aborted
+            || (mailbox.is_closing && mailbox.failure.is_some())
+            || (mailbox.has_left && (self.identity.rank > 0 || mailbox.remaining().is_none()));
+        has_ended && !mailbox.owes_blame
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use slabwire_peer::Contact;
+
+    use super::*;
+    use slabwire_data::ElementType;
+    use crate::Status;
+    use slabwire_wire::post::{Channel, Envelope, Party};
+
+    /// Each end's names for the link that it dialled, and for the other.
+    const DIALLED: LinkId = LinkId(1);
+    const ACCEPTED: LinkId = LinkId(9);
+
+    /// Of two ranks, with a message for the other.
+    fn mailbox(rank: usize) -> Mailbox {
+        let (jobs, contacts) = (["job".to_owned()], vec![Contact { node: 0, addresses: Vec::new() }; 2]);
+        let identity = Identity { job: "job".into(), source: None, launch: String::new(), rank, size: 2 };
+        let mut mailbox = Mailbox { room: 1 << 20, ..Mailbox::default() };
+        let party = Party { job: "job".into(), room: mailbox.room, contacts };
+        mailbox.on_world(Arc::new(World(vec![party])), &identity, &jobs);
+        let envelope = Envelope { context: (0, Channel::Tagged), tag: 0, element: ElementType::U8 };
+        mailbox.send(1 - rank, envelope, vec![7].into(), Status { rank, tag: 0, count: 1 }).unwrap();
+        mailbox
+    }
+
+    /// Each with the other end's name for its link.
+    fn sent_by(mailbox: &mut Mailbox) -> Vec<Input> {
+        let mut out = Outbox::default();
+        while mailbox.poll(&mut out) {}
+        Vec::from_iter(out.actions.into_iter().filter_map(|action| match action {
+            Action::Send(link, message) => {
+                Some(Input::Message(if link == DIALLED { ACCEPTED } else { DIALLED }, message))
+            }
+            _ => None,
+        }))
+    }
+
+    #[test]
+    fn ranks_that_dialled_each_other_close_well_whichever_link_ends_first() {
+        for first in [DIALLED, ACCEPTED] {
+            let [mut early, mut late] = [0, 1].map(mailbox);
+            let (there, back) = (sent_by(&mut early), sent_by(&mut late));
+            back.into_iter().for_each(|input| early.on_input(input).unwrap());
+            early.close();
+            there.into_iter().chain(sent_by(&mut early)).for_each(|input| late.on_input(input).unwrap());
+            late.close();
+            let mut last = sent_by(&mut late);
+            assert!(late.has_left);
+            last.extend([DIALLED, ACCEPTED].map(|link| Input::Closed(link, LinkError::Finished)));
+            last.sort_by_key(
+                |input| !matches!(input, Input::Message(link, _) | Input::Closed(link, _) if *link == first),
+            );
+            last.into_iter().for_each(|input| early.on_input(input).unwrap());
+            sent_by(&mut early);
+            assert!(early.has_left);
+            early.outcome().unwrap();
+        }
+    }
+
+    #[test]
+    fn a_rank_that_turns_a_link_away_is_judged_by_its_leader_s_notices() {
+        let mut own = mailbox(0);
+        sent_by(&mut own);
+        own.on_input(Input::Closed(DIALLED, LinkError::Finished)).unwrap();
+        assert_eq!(own.fate(1), None);
+        let death = Error::RankLost { job: "other".into(), rank: 7, cause: "it fell silent".into() };
+        own.on_notices(vec![Notice::Lost(1..2, "it ended".into()), Blame::of(&death).unwrap().to_notice(1)]);
+        assert!(matches!(own.outcome(), Err(Error::RankLost { rank: 7, .. })));
+    }
+
+    #[test]
+    fn a_rank_is_lost_once_no_confirmation_can_come() {
+        for (is_closing, links, cause) in [
+            (true, &[ACCEPTED, DIALLED][..], LinkError::Finished),
+            (true, &[DIALLED], LinkError::Finished),
+            (true, &[ACCEPTED], LinkError::Broken("reset".into())),
+            (false, &[ACCEPTED], LinkError::Finished),
+        ] {
+            let [mut early, mut late] = [0, 1].map(mailbox);
+            // It dials before it hears from the other.
+            sent_by(&mut early);
+            sent_by(&mut late).into_iter().for_each(|input| early.on_input(input).unwrap());
+            if is_closing {
+                early.close();
+            }
+            sent_by(&mut early);
+            for link in links {
+                early.on_input(Input::Closed(*link, cause.clone())).unwrap();
+            }
+            assert!(matches!(early.outcome(), Err(Error::RankLost { rank: 1, .. })));
+        }
+    }
+}

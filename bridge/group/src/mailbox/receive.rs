@@ -1,0 +1,61 @@
+//! What a receive asks for.
+
+use std::sync::Arc;
+
+use super::{Sink, Unexpected};
+use crate::Status;
+use crate::members::Members;
+use slabwire_wire::post::{Context, Envelope};
+use slabwire_data::{ElementType, Error, Result};
+
+/// Which messages a receive or a probe takes.
+#[derive(Clone)]
+pub struct Filter {
+    pub members: Arc<Members>,
+    pub context: Context,
+    /// In the world.
+    pub source: Option<usize>,
+    pub tag: Option<u64>,
+}
+
+pub struct Receive {
+    pub filter: Filter,
+    /// As it travels; `None` takes any.
+    pub element: Option<ElementType>,
+    /// In elements.
+    pub at_most: usize,
+    /// Without one, the bytes come back in the [`Arrival`].
+    pub sink: Option<Sink>,
+}
+
+impl Filter {
+    pub(super) fn takes(&self, from: usize, envelope: &Envelope) -> bool {
+        self.source.is_none_or(|source| source == from) && self.tag.is_none_or(|tag| tag == envelope.tag)
+    }
+
+    pub(super) fn status(&self, from: usize, message: &Unexpected) -> Status {
+        let (rank, Envelope { tag, element, .. }) = (self.members.in_group.get(&from), &message.envelope);
+        Status {
+            rank: rank.copied().unwrap_or_default(),
+            tag: *tag,
+            count: message.len / element.size().max(1),
+        }
+    }
+}
+
+impl Receive {
+    pub(super) fn check(&self, Status { rank, tag, count }: Status, sent: &ElementType) -> Result<()> {
+        let mismatch =
+            |problem| Error::Mismatch(format!("in the message from rank {rank} with tag {tag}, {problem}"));
+        if let Some(wanted) = &self.element {
+            sent.check_same(wanted).map_err(|error| mismatch(error.to_string()))?;
+        }
+        if count > self.at_most {
+            let room = self.at_most;
+            return Err(mismatch(format!(
+                "there are {count} elements, but the receive has room for {room}; give it more, or probe first"
+            )));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,39 @@
+//! Who is in a group.
+
+use std::collections::HashMap;
+use std::hash::Hasher;
+
+use slabwire_wire::post::World;
+
+#[derive(Debug)]
+pub(crate) struct Members {
+    /// The same on all of them, and so their messages match.
+    pub id: u64,
+    /// Their ranks in the world, and the reverse.
+    pub in_world: Vec<usize>,
+    pub in_group: HashMap<usize, usize>,
+    /// The members from each job that has some, ascending. The first of each is its *head*.
+    pub teams: Vec<Vec<usize>>,
+    pub team_of: Vec<usize>,
+}
+
+impl Members {
+    /// `in_world` has no rank twice, and none beyond the world.
+    pub fn new(world: &World, parent: u64, id: u64, in_world: Vec<usize>) -> Self {
+        let mut hasher = fnv::FnvHasher::default();
+        [parent, id]
+            .into_iter()
+            .chain(in_world.iter().map(|&rank| rank as u64))
+            .for_each(|word| hasher.write_u64(word));
+        let (mut teams, mut team_of) = (vec![Vec::new(); world.0.len()], vec![0; in_world.len()]);
+        for (rank, (job, _)) in in_world.iter().filter_map(|&rank| world.locate(rank)).enumerate() {
+            teams[job].push(rank);
+        }
+        teams.retain(|team| !team.is_empty());
+        for (place, team) in teams.iter().enumerate() {
+            team.iter().for_each(|&rank| team_of[rank] = place);
+        }
+        let in_group = in_world.iter().copied().zip(0..).collect();
+        Self { id: hasher.finish(), in_world, in_group, teams, team_of }
+    }
+}

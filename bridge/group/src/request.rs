@@ -1,0 +1,182 @@
+//! A send or a receive that has been started.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::blame::Blame;
+use crate::mailbox::{Mailbox, Sink};
+use slabwire_wire::post::Context;
+use slabwire_job::Shared;
+use slabwire_data::{ElementType, Error, FOREVER, Result};
+use crate::{Arrival, Status};
+
+/// A request whose element type is known only at run time.
+pub struct Pending {
+    shared: Arc<Shared<Mailbox>>,
+    context: Context,
+    awaited: Awaited,
+    /// The ticket, until it has ended.
+    state: Result<Result<Arrival>, u64>,
+    /// The layout that records are wanted in, and where.
+    pub(crate) unpacking: Option<(ElementType, Option<Sink>)>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Awaited {
+    Send(Status),
+    Receive(Option<usize>, Option<u64>),
+}
+
+impl Pending {
+    pub(crate) fn of_send(
+        shared: &Arc<Shared<Mailbox>>,
+        context: Context,
+        ticket: Option<u64>,
+        status: Status,
+    ) -> Self {
+        let state = ticket.map_or_else(|| Ok(Ok(Arrival::of_send(status))), Err);
+        Self { shared: shared.clone(), context, awaited: Awaited::Send(status), state, unpacking: None }
+    }
+
+    pub(crate) fn of_receive(
+        shared: &Arc<Shared<Mailbox>>,
+        context: Context,
+        ticket: u64,
+        from: Option<usize>,
+        tag: Option<u64>,
+    ) -> Self {
+        Self {
+            shared: shared.clone(),
+            context,
+            awaited: Awaited::Receive(from, tag),
+            state: Err(ticket),
+            unpacking: None,
+        }
+    }
+
+    pub fn test(&mut self) -> Result<Option<Status>> {
+        match self.wait(Duration::ZERO) {
+            Err(Error::Timeout { .. }) => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    pub fn wait(&mut self, timeout: Duration) -> Result<Status> {
+        self.wait_unless(timeout, |_| None)
+    }
+
+    /// What has arrived. Its bytes can be taken once.
+    pub fn take(&mut self) -> Result<Arrival> {
+        match &mut self.state {
+            Ok(Ok(Arrival { status, element, bytes })) => {
+                Ok(Arrival { status: *status, element: element.clone(), bytes: std::mem::take(bytes) })
+            }
+            Ok(Err(error)) => Err(error.clone()),
+            Err(_) => Err(Error::Usage("the request has not ended; wait for it first".into())),
+        }
+    }
+
+    /// For a receive that nobody can come back to. One that has met its message sees it through, so none is lost.
+    pub fn receive(mut self, timeout: Duration) -> Result<Arrival> {
+        match (self.wait(timeout), &self.state) {
+            (Err(Error::Timeout { .. }), &Err(ticket))
+                if !self.shared.lock().withdraw(ticket, self.context) =>
+            {
+                self.wait(FOREVER)?
+            }
+            (outcome, _) => outcome?,
+        };
+        self.take()
+    }
+
+    /// For a send that nobody can come back to. After a timeout it goes on from a copy, if there is memory for one.
+    pub fn send(mut self, timeout: Duration) -> Result<()> {
+        let outcome = self.wait(timeout);
+        if let (Err(Error::Timeout { .. }), &Err(ticket)) = (&outcome, &self.state) {
+            self.shared.lock().copy_send(ticket)?;
+        }
+        outcome.map(drop)
+    }
+
+    /// Ends even a send, for a caller whose memory may be gone.
+    pub fn cancel(self) {
+        if let (&Err(ticket), Ok(())) = (&self.state, self.shared.check_process()) {
+            self.shared.lock().cancel_send(ticket);
+        }
+    }
+
+    pub(crate) fn wait_unless(
+        &mut self,
+        timeout: Duration,
+        obstacle: impl Fn(&Mailbox) -> Option<Error>,
+    ) -> Result<Status> {
+        if let Err(ticket) = self.state {
+            self.shared.check_process()?;
+            let ended =
+                |mailbox: &mut Mailbox| mailbox.take(ticket).map(Ok).or_else(|| obstacle(mailbox).map(Err));
+            let outcome = self.shared.wait(timeout, ended, |_| self.awaited.to_string());
+            let outcome = reported(&self.shared, reported(&self.shared, outcome)?);
+            self.state = Ok(outcome.and_then(|arrival| self.unpack(arrival)));
+        }
+        match &self.state {
+            Ok(outcome) => outcome.as_ref().map(|arrival| arrival.status).map_err(Error::clone),
+            Err(_) => Err(Error::Internal("a request ended with no outcome".into())),
+        }
+    }
+
+    /// Gives records the layout that they are wanted in.
+    fn unpack(&mut self, mut arrival: Arrival) -> Result<Arrival> {
+        if let Some((element, sink)) = self.unpacking.take() {
+            let wire = std::mem::take(&mut arrival.bytes);
+            match sink {
+                Some(mut sink) => element.take_from_wire(&wire, (*sink).as_mut()),
+                None => arrival.bytes = element.off_wire(wire)?,
+            }
+            arrival.element = element;
+        }
+        Ok(arrival)
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        if let &Err(ticket) = &self.state
+            && self.shared.check_process().is_ok()
+        {
+            self.shared.lock().forget(ticket, self.context);
+        }
+    }
+}
+
+/// Takes note of an outcome that goes to the user. If it is a rank's death, this rank may well end because of that.
+pub(crate) fn reported<T>(shared: &Shared<Mailbox>, outcome: Result<T>) -> Result<T> {
+    if let Some(blame) = outcome.as_ref().err().and_then(Blame::of) {
+        shared.lock().set_blame(Some(blame));
+    }
+    outcome
+}
+
+impl fmt::Debug for Pending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.awaited)
+    }
+}
+
+impl fmt::Display for Awaited {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Send(Status { rank, tag, .. }) => {
+                write!(f, "rank {rank} to receive the message with tag {tag}")
+            }
+            Self::Receive(from, tag) => {
+                let from = from.map_or("any rank".into(), |rank| format!("rank {rank}"));
+                write!(
+                    f,
+                    "a message from {from} with {}",
+                    tag.map_or("any tag".into(), |tag| format!("tag {tag}"))
+                )
+            }
+        }
+    }
+}

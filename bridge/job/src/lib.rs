@@ -1,0 +1,23 @@
+//! What writers, readers and groups have in common: a job of ranks, of which rank 0 has a leader that keeps the books.
+//!
+//! A [`Rank`] and a [`Leader`] are state machines with no I/O and no clock. Inputs go in, actions come out, and the time
+//! is an argument. So the same machines run on real sockets, and in seeded schedules on virtual time.
+#![forbid(unsafe_code)]
+#![allow(missing_docs, reason = "what users see of it is documented, and the rest is for Slabwire's own crates")]
+
+mod identity;
+mod io;
+mod memory;
+mod process;
+mod roles;
+mod shared;
+
+pub use identity::{Identity, MAX_RANKS, some_ranks};
+pub use io::{Action, Data, Handled, Input, OUT_OF_TURN, Outbox, Time, Violation};
+pub use memory::{DEFAULT_MEMORY, MemoryCap};
+pub use process::Process;
+pub use roles::{Leader, Rank, Standing};
+pub use shared::{Interruptions, Shared};
+
+/// The log's target for what a user should see without asking, though nothing is wrong.
+pub const NOTICE: &str = "slabwire::notice";

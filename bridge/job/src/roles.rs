@@ -1,0 +1,51 @@
+//! The two parts that writers, readers and groups each fill in their own way.
+
+use slabwire_data::Error;
+use slabwire_peer::{Contact, News};
+use slabwire_wire::message::Message;
+use slabwire_wire::status::JobStatus;
+
+use crate::{Handled, Input, Outbox, Time};
+
+/// What every rank does, rank 0 included.
+pub trait Rank {
+    fn on_leader(&mut self, message: Message, now: Time) -> Handled;
+    /// From a link to another job's rank.
+    fn on_input(&mut self, input: Input) -> Handled;
+    fn on_standing(&mut self, standing: Standing);
+    fn poll(&mut self, now: Time, out: &mut Outbox);
+    /// Its user has closed or dropped it, and it has nothing left to do.
+    fn is_finished(&self) -> bool;
+}
+
+/// How a rank stands with its job.
+#[derive(Debug)]
+pub enum Standing {
+    /// Why it has no leader yet.
+    Waiting(String),
+    /// The hub turns it away, though that may yet be mended.
+    Shut(Error),
+    /// It has a leader, who is listed.
+    Joined,
+    Refused(Error),
+    /// Why the link to its leader has ended.
+    Orphaned(String),
+}
+
+/// Keeps a job's books.
+pub trait Leader {
+    fn on_news(&mut self, news: News, now: Time);
+    fn on_joined(&mut self, rank: usize, contact: Contact, out: &mut Outbox);
+    fn on_rank(&mut self, rank: usize, message: Message, now: Time) -> Handled;
+    fn on_rank_lost(&mut self, rank: usize, cause: String, out: &mut Outbox);
+    /// From a link to another job's leader.
+    fn on_input(&mut self, input: Input, now: Time, out: &mut Outbox) -> Handled;
+    fn fail(&mut self, error: Error, out: &mut Outbox);
+    fn poll(&mut self, now: Time, out: &mut Outbox);
+    /// Whether the run still claims its name.
+    fn is_live(&self) -> bool;
+    /// Whether nobody needs it any more.
+    fn is_finished(&self) -> bool;
+    fn status(&self) -> JobStatus;
+}
+

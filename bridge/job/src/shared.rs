@@ -1,0 +1,169 @@
+//! The state that the user's thread and the background thread share, and how each waits for the other.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use atomic_waker::AtomicWaker;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use slabwire_data::{Error, Result};
+
+use crate::Time;
+
+/// How soon Ctrl-C is answered, or a stop from another thread.
+const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
+
+/// Far longer than anyone holds the lock.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+
+/// What may end a wait before its time.
+#[derive(Debug, Clone, Default)]
+pub struct Interruptions {
+    /// Another thread sets it.
+    pub stop: Option<Arc<AtomicBool>>,
+    /// A binding's check for Ctrl-C.
+    pub check: Option<fn() -> bool>,
+}
+
+#[derive(Debug)]
+pub struct Shared<S> {
+    state: Mutex<S>,
+    for_user: Condvar,
+    for_background: AtomicWaker,
+    background_has_work: AtomicBool,
+    stopped: AtomicBool,
+    opened: Instant,
+    pid: u32,
+    interruptions: Interruptions,
+    /// A stop that came before `close` does not cut it short.
+    ignores_stop: AtomicBool,
+}
+
+impl<S> Shared<S> {
+    pub fn new(state: S, interruptions: Interruptions) -> Self {
+        Self {
+            state: Mutex::new(state),
+            for_user: Condvar::new(),
+            for_background: AtomicWaker::new(),
+            background_has_work: AtomicBool::new(false),
+            stopped: AtomicBool::new(false),
+            opened: Instant::now(),
+            pid: std::process::id(),
+            interruptions,
+            ignores_stop: AtomicBool::new(false),
+        }
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, S> {
+        self.state.lock()
+    }
+
+    /// It is not in a forked child, nor if a signal handler exits in the middle of a call that has the lock.
+    pub fn is_usable_at_exit(&self) -> bool {
+        self.check_process().is_ok() && self.state.try_lock_for(LOCK_PATIENCE).is_some()
+    }
+
+    /// Fails if another thread has asked the user's calls to stop.
+    pub fn check_stop(&self) -> Result<()> {
+        let is_set = self.interruptions.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed));
+        if is_set && !self.ignores_stop.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// Lets a handle that has been stopped still close in good order.
+    pub fn begin_closing(&self) {
+        if self.check_stop().is_err() {
+            self.ignores_stop.store(true, Ordering::Relaxed);
+        }
+    }
+
+    pub fn now(&self) -> Time {
+        self.opened.elapsed()
+    }
+
+    /// Comes before any lock on the user's side: in a forked child, the thread that held it does not exist.
+    pub fn check_process(&self) -> Result<()> {
+        if std::process::id() == self.pid {
+            return Ok(());
+        }
+        Err(Error::Usage(format!(
+            "this was opened by process {}, and cannot be used after fork; open another in the child",
+            self.pid
+        )))
+    }
+
+    pub fn wake_user(&self) {
+        self.for_user.notify_all();
+    }
+
+    pub fn wake_background(&self) {
+        self.background_has_work.store(true, Ordering::Release);
+        self.for_background.wake();
+    }
+
+    /// Waits until [`wake_background`](Self::wake_background) has been called, perhaps before this.
+    pub async fn woken(&self) {
+        std::future::poll_fn(|context| {
+            self.for_background.register(context.waker());
+            if self.background_has_work.swap(false, Ordering::Acquire) { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await
+    }
+
+    /// The background thread has ended, so nothing more will change.
+    pub fn stop(&self) {
+        let _state = self.lock();
+        self.stopped.store(true, Ordering::Relaxed);
+        self.wake_user();
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Relaxed)
+    }
+
+    /// For the library's own threads, which the user's calls and the end of the run wake.
+    pub fn wait_until<T>(&self, mut ready: impl FnMut(&mut S) -> Option<T>) -> T {
+        let mut state = self.lock();
+        loop {
+            match ready(&mut state) {
+                Some(found) => return found,
+                None => self.for_user.wait(&mut state),
+            }
+        }
+    }
+
+    /// Waits until `ready` returns something.
+    pub fn wait<T>(
+        &self,
+        timeout: Duration,
+        mut ready: impl FnMut(&mut S) -> Option<Result<T>>,
+        waiting_for: impl FnOnce(&S) -> String,
+    ) -> Result<T> {
+        let start = Instant::now();
+        let mut next_check = INTERRUPT_CHECK;
+        let mut state = self.lock();
+        loop {
+            if let Some(outcome) = ready(&mut state) {
+                return outcome;
+            }
+            if self.is_stopped() {
+                return Err(Error::Internal("the background thread has ended".into()));
+            }
+            self.check_stop()?;
+            let waited = start.elapsed();
+            if waited >= timeout {
+                return Err(Error::Timeout { waiting_for: waiting_for(&state), after: timeout });
+            }
+            let Interruptions { stop, check } = &self.interruptions;
+            if stop.is_none() && check.is_none() {
+                self.for_user.wait_for(&mut state, timeout - waited);
+            } else if waited < next_check {
+                self.for_user.wait_for(&mut state, timeout.min(next_check) - waited);
+            } else if check.is_some_and(|check| MutexGuard::unlocked(&mut state, check)) {
+                return Err(Error::Interrupted);
+            } else {
+                next_check = waited + INTERRUPT_CHECK;
+            }
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! The state machines of writers and readers, and the spool's format. The `slabwire` crate gives them threads, sockets
+//! and time.
+#![forbid(unsafe_code)]
+#![allow(missing_docs, reason = "what users see of it is documented, and the rest is for Slabwire's own crates")]
+
+pub mod reader;
+#[cfg(test)]
+mod schedules;
+pub mod settings;
+pub mod spool;
+pub mod writer;
+
+pub use reader::array::Array;
+pub use writer::summary::Summary;

@@ -1,0 +1,123 @@
+use std::sync::Weak;
+
+use parking_lot::Mutex;
+use slabwire_slab::{Pattern, Plan, Section};
+
+use slabwire_data::allocation::Purpose;
+use slabwire_data::pool::{Buffer, Pool};
+use slabwire_data::Conversion;
+use slabwire_data::{Element, ElementType, Error, Record, Result};
+
+/// Selected elements of a variable, dense and row-major. It belongs to the caller, and outlives its step and
+/// its reader. Dropping it lets the reader use its memory again.
+#[derive(Debug)]
+pub struct Array {
+    pub(super) buffer: Buffer,
+    element: ElementType,
+    shape: Vec<usize>,
+    start: Vec<usize>,
+    missing: usize,
+    holes: Vec<Pattern>,
+    spares: Weak<Mutex<Spares>>,
+}
+
+/// A reader's spare buffers, and the bytes that they may take.
+#[derive(Debug, Default)]
+pub(super) struct Spares {
+    pub pool: Pool,
+    pub room: usize,
+}
+
+impl Array {
+    pub(super) fn new(
+        buffer: Buffer,
+        element: ElementType,
+        section: &Section,
+        plan: &Plan,
+        spares: Weak<Mutex<Spares>>,
+    ) -> Self {
+        Self {
+            buffer,
+            element,
+            shape: section.shape().to_vec(),
+            start: section.start(),
+            missing: plan.missing,
+            holes: plan.holes.clone(),
+            spares,
+        }
+    }
+
+    /// Its shape, as NumPy would give it for the selection.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The lowest selected index on each axis of the variable. It tells where a share begins.
+    pub fn start(&self) -> &[usize] {
+        &self.start
+    }
+
+    /// The type of its elements.
+    pub fn element_type(&self) -> &ElementType {
+        &self.element
+    }
+
+    /// How many of its elements no rank wrote. They hold the variable's `fill_value`, or else NaN or 0.
+    pub fn missing(&self) -> usize {
+        self.missing
+    }
+
+    /// For each element, whether it is one of those.
+    ///
+    /// It allocates only its result, of one byte for each element. As for any `Vec`, the process aborts if the system
+    /// refuses that.
+    pub fn missing_mask(&self) -> Vec<bool> {
+        let size = self.element.size();
+        let mut mask = vec![false; self.buffer.len() / size];
+        self.holes.iter().for_each(|hole| hole.mark(&mut mask, size));
+        mask
+    }
+
+    /// Its elements, which must be of type `T`.
+    pub fn values<T: Element>(&self) -> Result<&[T]> {
+        if T::TYPE != self.element {
+            return Err(Error::Invalid(format!(
+                "the array holds {}, not {}; ask for that type",
+                self.element,
+                T::TYPE
+            )));
+        }
+        bytemuck::checked::try_cast_slice(&self.buffer).map_err(|_| {
+            Error::Invalid("the array holds booleans other than 0 and 1; read its bytes instead".into())
+        })
+    }
+
+    /// A copy of its records. Their fields are matched with those of `T` by name.
+    pub fn records<T: Record>(&self) -> Result<Vec<T>> {
+        let conversion = Conversion::new(&self.element, &T::element_type()?)?;
+        T::unpack_all(&conversion.convert(&self.buffer)?, Purpose::Records)
+    }
+
+    /// Its elements' bytes. Numbers are aligned, and the fields of records lie end to end.
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer
+    }
+
+    /// The same bytes, to change in place.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.buffer
+    }
+}
+
+impl Drop for Array {
+    fn drop(&mut self) {
+        // Never waiting for the lock keeps this safe in a forked child.
+        if let Some(spares) = self.spares.upgrade()
+            && let Some(mut spares) = spares.try_lock()
+        {
+            let room = spares.room;
+            spares.pool.give(std::mem::take(&mut self.buffer));
+            spares.pool.trim(room);
+        }
+    }
+}

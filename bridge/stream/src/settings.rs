@@ -1,0 +1,55 @@
+//! The settings that the machines go by. The manual's page on settings says what each means.
+
+use std::time::Duration;
+
+use slabwire_data::Error;
+use slabwire_data::compression::Compression;
+use slabwire_job::MemoryCap;
+
+use crate::spool::record::Marks;
+
+#[derive(Debug, Clone, Default)]
+pub struct WriterSettings {
+    pub memory: MemoryCap,
+    pub chunk_size: usize,
+    /// It is false for `retain = "subscribed"`.
+    pub retains_all: bool,
+    /// The `keep_for` readers that take whole steps from this stream.
+    pub keep_for: Vec<String>,
+    /// The `keep_for` readers that have narrowed streams of their own.
+    pub narrowed: Vec<String>,
+    pub has_spool: bool,
+    pub spool_limit: u64,
+    pub linger: Duration,
+    pub resumed: Option<Resumed>,
+}
+
+/// The run that `slabwire replay` carries on.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Resumed {
+    pub run: u64,
+    pub marks: Marks,
+    /// The number of its first step.
+    pub first: u64,
+    /// For a run that did not close.
+    pub ending: Option<Error>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct ReaderSettings {
+    pub memory: MemoryCap,
+    pub compression: Compression,
+    /// It is true for `ack = "manual"`.
+    pub acks_by_hand: bool,
+    pub linger: Duration,
+    /// The reader gives up a silent run as soon as another has taken its name.
+    pub ends_when_replaced: bool,
+}
+
+#[cfg(test)]
+impl WriterSettings {
+    pub fn for_tests() -> Self {
+        let linger = Duration::from_secs(60);
+        Self { chunk_size: 256 << 10, retains_all: true, spool_limit: u64::MAX, linger, ..Self::default() }
+    }
+}

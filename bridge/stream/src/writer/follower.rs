@@ -1,0 +1,287 @@
+//! An attached reader, as the writer's leader sees it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use slabwire_peer::LinkId;
+
+use super::ledger::{Ledger, Verdict};
+use slabwire_data::manifest::Manifest;
+use slabwire_wire::message::{ALL_WINDOW, Demand, Message, Offer, Pin};
+use slabwire_job::{Handled, Outbox, Time, Violation};
+use slabwire_data::{Error, Policy};
+
+/// How long a `latest` reader's transfer is shielded from other readers' needs, at first. This doubles
+/// whenever a step is taken back, so a frozen reader yields soon, and a slow one still gets through.
+const FIRST_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub(super) struct Follower {
+    pub job: String,
+    pub policy: Policy,
+    pub is_kept: bool,
+    link: LinkId,
+    /// The number by which the reader knows that link too.
+    pub link_number: u64,
+    /// The first step that has been neither offered nor passed over.
+    pub next: u64,
+    first: u64,
+    passed: u64,
+    /// An `all` reader's first step is settled once every rank has applied this epoch.
+    pub starts_after: Option<u64>,
+    demand: Demand,
+    /// The numbers and indices of the steps that are offered and not released.
+    offers: VecDeque<(u64, u64)>,
+    next_index: u64,
+    manifest: Option<Arc<Manifest>>,
+    /// Wishes that are not granted yet: their edition, the reader's rank, and their ids.
+    wishes: VecDeque<(u64, usize, Vec<u64>)>,
+    /// Steps that were copied for earlier editions lack what it first subscribed to.
+    first_edition: u64,
+    pub knows_run: bool,
+    knows_of_newer: bool,
+    knows_of_pause: bool,
+    pub has_end: bool,
+    /// When the oldest unfinished transfer became the oldest.
+    sending_since: Time,
+    patience: Duration,
+}
+
+impl Follower {
+    pub fn new(
+        job: String,
+        policy: Policy,
+        link: LinkId,
+        link_number: u64,
+        next: u64,
+        is_kept: bool,
+    ) -> Self {
+        Self {
+            job,
+            policy,
+            is_kept,
+            link,
+            link_number,
+            next,
+            first: next,
+            passed: 0,
+            starts_after: None,
+            demand: Demand::default(),
+            offers: VecDeque::new(),
+            next_index: next,
+            manifest: None,
+            wishes: VecDeque::new(),
+            first_edition: 0,
+            knows_run: false,
+            knows_of_newer: false,
+            knows_of_pause: false,
+            has_end: false,
+            sending_since: Time::ZERO,
+            patience: FIRST_PATIENCE,
+        }
+    }
+
+    pub fn on_demand(&mut self, demand: Demand, ledger: &Ledger, now: Time) -> Handled {
+        let is_sound = (self.demand.released..=demand.arrived).contains(&demand.released)
+            && (self.demand.arrived..=self.offered()).contains(&demand.arrived)
+            && demand.credit <= demand.released + ALL_WINDOW;
+        if !is_sound {
+            return Err(Violation("a demand that does not fit the offers"));
+        }
+        if demand.arrived > self.demand.arrived {
+            let was_taken_back =
+                self.unarrived().next().is_some_and(|&(step, _)| ledger.verdict(step).is_none());
+            if was_taken_back && now >= self.sending_since + self.patience {
+                self.patience = self.patience.saturating_mul(2).min(Duration::from_secs(86_400));
+            }
+            self.sending_since = now;
+        }
+        // A reader that acknowledges by hand says so from the start.
+        if self.is_kept
+            && self.demand.credit > 0
+            && self.demand.acked.is_none()
+            && let Some((_, index)) = self.offers.iter().find(|(step, _)| Some(*step) == demand.acked)
+        {
+            let job = &self.job;
+            tracing::warn!(
+                "reader {job:?} did not get step {index} on every rank, so the steps from there on stay kept until it is opened again"
+            );
+        }
+        self.offers.drain(..(demand.released - self.demand.released) as usize);
+        self.demand = demand;
+        Ok(())
+    }
+
+    pub fn on_wishes(&mut self, edition: u64, rank: usize, ids: Vec<u64>) {
+        if self.demand.credit == 0 {
+            self.first_edition = edition;
+        }
+        // A rank's list replaces its last. But the one that is next in line stays, or a restless reader would get nothing.
+        let mut own =
+            self.wishes.iter().enumerate().filter(|(_, wishes)| wishes.1 == rank).map(|(place, _)| place);
+        if let Some(place) = own.nth(1) {
+            self.wishes.remove(place);
+        }
+        self.wishes.push_back((edition, rank, ids));
+    }
+
+    /// Tells a new reader what there is, before it asks for any step, and any reader of a pause.
+    pub fn greet(&mut self, ledger: &Ledger, is_paused: bool, out: &mut Outbox) {
+        if std::mem::replace(&mut self.knows_of_pause, is_paused) != is_paused {
+            out.send(self.link, Message::Paused(is_paused));
+        }
+        if let (None, Some(manifest)) = (&self.manifest, &ledger.manifest) {
+            self.describe(manifest, out);
+        }
+    }
+
+    /// Whether a whole step has to be found for it.
+    pub fn is_hungry(&self) -> bool {
+        !self.has_end && self.policy == Policy::Latest && (self.has_room() || self.manifest.is_none())
+    }
+
+    /// For the policy `all`. The error is the index from which it has missed steps.
+    pub fn offer_all(&mut self, ledger: &Ledger, now: Time, out: &mut Outbox) -> Result<(), u64> {
+        if let Some(&(_, index)) = self.unarrived().next().filter(|(step, _)| ledger.verdict(*step).is_none())
+        {
+            return Err(index);
+        }
+        loop {
+            self.pass_over(ledger.past_aborted(self.next));
+            if self.next < ledger.judged && ledger.verdict(self.next).is_none() {
+                return Err(self.next_index);
+            }
+            if !(self.has_room() && self.offer(self.next, ledger, now, out)) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// For the policy `latest`, with the step that the picker is sure of.
+    pub fn offer_latest(&mut self, sure: Option<u64>, ledger: &Ledger, now: Time, out: &mut Outbox) {
+        if let Some(step) = sure.filter(|&step| step >= self.next && self.has_room()) {
+            self.offer(step, ledger, now, out);
+        }
+        if !self.knows_of_newer && !self.offers.is_empty() && self.has_more(ledger) {
+            self.knows_of_newer = true;
+            out.send(self.link, Message::Newer);
+        }
+    }
+
+    /// Whether there is a whole step that it has not been offered.
+    pub fn has_more(&self, ledger: &Ledger) -> bool {
+        ledger.newest().is_some_and(|newest| newest >= self.next)
+    }
+
+    pub fn pass_over(&mut self, to: u64) {
+        self.passed += to.saturating_sub(self.next);
+        self.next = self.next.max(to);
+    }
+
+    pub fn first_unreleased(&self) -> u64 {
+        self.offers.front().map_or(self.next, |&(step, _)| step)
+    }
+
+    /// Where it would carry on if it were restarted.
+    pub fn mark(&self) -> u64 {
+        self.first_unreleased().min(self.demand.acked.map_or(u64::MAX, |acked| acked.max(self.first)))
+    }
+
+    pub fn first_unarrived(&self) -> u64 {
+        self.unarrived().next().map_or(self.next, |&(step, _)| step)
+    }
+
+    /// The error for an `all` reader that is dropped now. There is none if its steps are kept, or it may skip them.
+    pub fn overrun(&self, writer: &str) -> Option<Error> {
+        let step = self.unarrived().next().map_or(self.next_index, |&(_, index)| index);
+        (self.policy == Policy::All && !self.is_kept).then(|| Error::Overrun { job: writer.to_owned(), step })
+    }
+
+    pub fn has_all_offers(&self) -> bool {
+        self.demand.arrived == self.offered()
+    }
+
+    /// Whether it needs no more of the steps that it was offered. A `keep_for` reader may `get` from each until it has
+    /// released it, and has no other chance.
+    pub fn has_had_everything(&self) -> bool {
+        if self.is_kept { self.offers.is_empty() } else { self.has_all_offers() }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.has_end && self.offers.is_empty()
+    }
+
+    /// A reader hangs up when it hears of the end, which a cut may delay. One that acknowledges by hand stays on.
+    pub fn may_be_left(&self) -> bool {
+        self.is_done() && self.demand.acked.is_some()
+    }
+
+    /// The single steps that are held for it.
+    pub fn pins(&self, now: Time, out: &mut Outbox) -> impl Iterator<Item = (u64, Pin)> {
+        let arrived = (self.demand.arrived - self.demand.released) as usize;
+        let is_shielded = self.policy == Policy::Latest
+            && !self.has_all_offers()
+            && !out.is_due(self.sending_since + self.patience, now);
+        // What a `keep_for` reader needs, and what an `all` reader has yet to get, is held as a range.
+        let pinned = match self.policy {
+            _ if self.is_kept => 0,
+            Policy::All => arrived,
+            Policy::Latest => self.offers.len(),
+        };
+        self.offers.iter().take(pinned).enumerate().map(move |(place, &(step, _))| {
+            match place.cmp(&arrived) {
+                std::cmp::Ordering::Equal if is_shielded => (step, Pin::Sending),
+                std::cmp::Ordering::Greater if is_shielded => (step, Pin::Queued),
+                _ => (step, Pin::Delivered),
+            }
+        })
+    }
+
+    fn offered(&self) -> u64 {
+        self.demand.released + self.offers.len() as u64
+    }
+
+    fn has_room(&self) -> bool {
+        self.offered() < self.demand.credit
+    }
+
+    fn unarrived(&self) -> impl Iterator<Item = &(u64, u64)> {
+        self.offers.iter().skip((self.demand.arrived - self.demand.released) as usize)
+    }
+
+    /// Returns false if the step is not whole yet.
+    fn offer(&mut self, step: u64, ledger: &Ledger, now: Time, out: &mut Outbox) -> bool {
+        let Some((verdict, stamp)) = ledger.verdict(step) else { return false };
+        if let Verdict::Whole(manifest) = verdict {
+            self.describe(&manifest.0, out);
+            if manifest.0.edition.is_some_and(|edition| edition < self.first_edition) {
+                self.pass_over(step + 1);
+                return true;
+            }
+            let granted = self.wishes.partition_point(|(since, ..)| manifest.0.edition >= Some(*since));
+            for (_, rank, ids) in self.wishes.drain(..granted) {
+                out.send(self.link, Message::Granted(rank, ids));
+            }
+        }
+        let void = if let Verdict::Void(reason) = verdict { Some(reason.to_string()) } else { None };
+        self.pass_over(step);
+        let (age, passed) = (now.saturating_sub(stamp.ended_at), std::mem::take(&mut self.passed));
+        out.send(
+            self.link,
+            Message::Offer(Offer { step, index: stamp.index, time: stamp.time, age, passed, void }),
+        );
+        if self.has_all_offers() {
+            self.sending_since = now;
+        }
+        self.offers.push_back((step, stamp.index));
+        (self.next, self.next_index, self.knows_of_newer) = (step + 1, stamp.index + 1, false);
+        true
+    }
+
+    fn describe(&mut self, manifest: &Arc<Manifest>, out: &mut Outbox) {
+        if !self.manifest.replace(manifest.clone()).is_some_and(|sent| Arc::ptr_eq(&sent, manifest)) {
+            out.send(self.link, Message::Manifest(manifest.clone()));
+        }
+    }
+}

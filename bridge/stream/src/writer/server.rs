@@ -1,0 +1,246 @@
+//! Answers fetches: packs what reader ranks ask for into chunks, within the transport's share of the memory.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use slabwire_peer::{Chunk, LinkId, MAX_CHUNKS_IN_FLIGHT, Recycled};
+use slabwire_slab::{MAX_CUT_BYTES, Patterns};
+
+use super::store::{Absence, Store};
+use slabwire_data::compression::{Codec, MAX_RAW};
+use slabwire_wire::message::{Fetch, Message};
+use slabwire_job::{Action, Handled, Outbox, Violation};
+use crate::settings::WriterSettings;
+use slabwire_job::Shared;
+
+/// A link with nothing in flight may always send this much, so that frozen readers cannot stop it.
+const MIN_CHUNK: usize = 1 << 10;
+
+/// Packed in one poll, before the links get their turn.
+const BURST: usize = 2 << 20;
+
+/// Fetches waiting on one link: a reader's window of steps, times hundreds of variables.
+const MAX_QUEUED: usize = 1 << 18;
+
+#[derive(Debug)]
+pub(super) struct Server {
+    budget: usize,
+    chunk_size: usize,
+    in_flight: usize,
+    lines: HashMap<LinkId, Line>,
+    /// The lines with something to send.
+    busy: BTreeSet<LinkId>,
+    /// Whose turn is next.
+    turn: LinkId,
+}
+
+#[derive(Debug, Default)]
+struct Line {
+    window: usize,
+    in_flight: usize,
+    chunks: usize,
+    queue: VecDeque<Transfer>,
+    gone: Vec<u64>,
+    plans: HashMap<u64, Arc<Cuts>>,
+    /// Of all its plans.
+    footprint: usize,
+}
+
+#[derive(Debug)]
+struct Transfer {
+    ticket: u64,
+    step: Option<u64>,
+    urgent: bool,
+    cuts: Arc<Cuts>,
+    codec: Option<Codec>,
+    sent: usize,
+}
+
+#[derive(Debug, Default)]
+struct Cuts {
+    /// Labelled with their blocks' slots, and the lengths that those must have.
+    patterns: Patterns<(usize, usize)>,
+    footprint: usize,
+}
+
+impl Server {
+    pub fn new(settings: &WriterSettings) -> Self {
+        Self {
+            budget: settings.memory.for_links(),
+            chunk_size: settings.chunk_size,
+            in_flight: 0,
+            lines: HashMap::new(),
+            busy: BTreeSet::new(),
+            turn: LinkId(0),
+        }
+    }
+
+    /// Half of the peer's window is left for control.
+    pub fn on_opened(&mut self, link: LinkId, window: usize) {
+        self.lines.insert(link, Line { window: window / 2, ..Line::default() });
+    }
+
+    pub fn on_closed(&mut self, link: LinkId) {
+        self.busy.remove(&link);
+        self.in_flight -= self.lines.remove(&link).map_or(0, |line| line.in_flight);
+    }
+
+    pub fn on_sent(&mut self, link: LinkId, bytes: usize) {
+        if let Some(line) = self.lines.get_mut(&link) {
+            line.chunks -= 1;
+            line.in_flight -= bytes;
+            self.in_flight -= bytes;
+        }
+    }
+
+    pub fn on_fetch(&mut self, link: LinkId, fetch: Fetch) -> Handled {
+        let Some(line) = self.lines.get_mut(&link) else { return Ok(()) };
+        if line.queue.len() >= MAX_QUEUED {
+            return Err(Violation("too many fetches at once"));
+        }
+        self.busy.insert(link);
+        let cuts = line.plan(&fetch)?;
+        if fetch.codec.is_some_and(|codec| !codec.fits(cuts.patterns.bytes())) {
+            return Err(Violation("a compression that does not fit its array"));
+        }
+        let place = if fetch.urgent {
+            line.queue.partition_point(|transfer| transfer.urgent)
+        } else {
+            line.queue.len()
+        };
+        line.queue.insert(
+            place,
+            Transfer {
+                ticket: fetch.ticket,
+                step: fetch.step,
+                urgent: fetch.urgent,
+                cuts,
+                codec: fetch.codec,
+                sent: 0,
+            },
+        );
+        Ok(())
+    }
+
+    /// Sends a chunk on each busy line in turn. Returns whether it stopped with more that could be sent.
+    pub fn poll(&mut self, store: &Shared<Store>, out: &mut Outbox) -> bool {
+        let (mut packed, mut idle) = (0, 0);
+        while idle < self.busy.len() && packed < BURST {
+            let Some(&link) = self.busy.range(self.turn..).chain(&self.busy).next() else { break };
+            self.turn = LinkId(link.0 + 1);
+            let Some(line) = self.lines.get_mut(&link) else { break };
+            let room = line.window.min(share_of_budget(self.budget, self.in_flight - line.in_flight));
+            match line.next_chunk(room, self.chunk_size, store) {
+                Some((chunk, len)) => {
+                    (idle, packed) = (0, packed + len);
+                    self.in_flight += chunk.bytes.len();
+                    out.actions.push(Action::SendChunk(link, chunk));
+                }
+                None if line.queue.is_empty() => {}
+                None => idle += 1,
+            }
+            if !line.gone.is_empty() {
+                out.send(link, Message::Gone(std::mem::take(&mut line.gone)));
+            }
+            if line.queue.is_empty() {
+                self.busy.remove(&link);
+            }
+        }
+        let first_in_line = self.busy.iter().filter_map(|link| self.lines.get(link)?.queue.front()?.step);
+        if store.lock().want(first_in_line) {
+            store.wake_user();
+        }
+        packed >= BURST
+    }
+}
+
+/// What one line may have in flight, beside the bytes of the others.
+///
+/// A killed reader's bytes stay in flight until `peer_timeout`. So each line leaves half of what is free for the rest,
+/// and of the last eighth nearly all. Then a live reader still gets chunks of a useful size beside dozens of dead ones.
+fn share_of_budget(budget: usize, others: usize) -> usize {
+    let free = budget.saturating_sub(others);
+    if free > budget / 8 { free / 2 } else { free / 32 }
+}
+
+impl Line {
+    fn plan(&mut self, fetch: &Fetch) -> Result<Arc<Cuts>, Violation> {
+        for plan in fetch.forget.iter().chain((!fetch.cuts.is_empty()).then_some(&fetch.plan)) {
+            self.footprint -= self.plans.remove(plan).map_or(0, |cuts| cuts.footprint);
+        }
+        if !fetch.cuts.is_empty() {
+            let mut cuts =
+                Cuts { footprint: fetch.cuts.iter().map(|cut| cut.footprint()).sum(), ..Cuts::default() };
+            if self.footprint + cuts.footprint > MAX_CUT_BYTES {
+                return Err(Violation("cuts past the limit of complexity"));
+            }
+            for cut in &fetch.cuts {
+                let fault = Violation("a cut with a stride of 0, an overlap or an overflow");
+                let checked = cut
+                    .pattern()
+                    .ok()
+                    .filter(|(_, end)| isize::try_from(cuts.patterns.bytes() + end).is_ok());
+                let (pattern, end) = checked.ok_or(fault)?;
+                cuts.patterns.push((cut.slot, end), pattern);
+            }
+            self.footprint += cuts.footprint;
+            self.plans.insert(fetch.plan, cuts.into());
+        }
+        self.plans.get(&fetch.plan).cloned().ok_or(Violation("a fetch with no cuts"))
+    }
+
+    /// With the array bytes that it holds.
+    fn next_chunk(&mut self, room: usize, size: usize, store: &Shared<Store>) -> Option<(Chunk, usize)> {
+        loop {
+            let transfer = self.queue.front_mut()?;
+            let most =
+                (room / 4).clamp(MIN_CHUNK, if transfer.codec.is_some() { size.min(MAX_RAW) } else { size });
+            // Whole words, for compression.
+            let len = (transfer.cuts.patterns.bytes() - transfer.sent).min(most - most % 8);
+            if self.chunks > 0 && (self.in_flight + len > room || self.chunks == MAX_CHUNKS_IN_FLIGHT) {
+                return None;
+            }
+            let chunk = match transfer.pack(len, store) {
+                Err(Absence::OnDisk) => return None,
+                chunk => chunk.ok(),
+            };
+            if chunk.is_none() {
+                self.gone.push(transfer.ticket);
+            }
+            if chunk.is_none() || transfer.sent == transfer.cuts.patterns.bytes() {
+                self.queue.pop_front();
+            }
+            if let Some(chunk) = chunk {
+                self.chunks += 1;
+                self.in_flight += chunk.bytes.len();
+                return Some((chunk, len));
+            }
+        }
+    }
+}
+
+impl Transfer {
+    fn pack(&mut self, len: usize, store: &Shared<Store>) -> Result<Chunk, Absence> {
+        let raw = self.borrow(len, store).map_or_else(|| self.gather(len, store), Ok)?;
+        let bytes = self.codec.map_or(raw.clone(), |codec| codec.encode(&raw).into());
+        self.sent += len;
+        Ok(Chunk { ticket: self.ticket, offset: self.sent - len, bytes, urgent: self.urgent })
+    }
+
+    fn borrow(&self, len: usize, store: &Shared<Store>) -> Option<Bytes> {
+        let (&(slot, needed), pattern, offset, range) = self.cuts.patterns.locate(self.sent, len).next()?;
+        let first = pattern.contiguous().filter(|_| range.len() == len)? + offset;
+        store.lock().lend(self.step, slot, needed, first..first + len)
+    }
+
+    /// A cut that reaches outside its block asks for what is not there. The store is not locked while bytes are copied.
+    fn gather(&self, len: usize, store: &Shared<Store>) -> Result<Bytes, Absence> {
+        let mut bytes = Recycled::new(len);
+        for (&(slot, needed), pattern, offset, range) in self.cuts.patterns.locate(self.sent, len) {
+            let block = store.lock().block(self.step, slot)?;
+            pattern.gather(block.get(..needed).ok_or(Absence::Gone)?, offset, &mut bytes.as_mut()[range]);
+        }
+        Ok(bytes.into())
+    }
+}

@@ -1,0 +1,115 @@
+//! Tries each hop from this machine, and says what works and what to change.
+
+use std::path::Path;
+use std::time::Duration;
+
+use slabwire_link::{Connection, Directory, Endpoint, LinkError, Routing, Switchboard, Transport};
+use tokio::time::{sleep, timeout};
+
+use slabwire::Result;
+use slabwire::raw::{Coupling, enter_log, runtime};
+
+/// quinn probes for the MTU over several round trips.
+const MTU_SEARCH: Duration = Duration::from_millis(200);
+
+const RELAY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Tells its findings line by line. Returns whether a job here could reach the hub, and every job that is listed.
+pub fn doctor(path: &Path, tell: impl Fn(String)) -> Result<bool> {
+    let coupling = Coupling::load(path, &[])?;
+    let _log = enter_log();
+    runtime()?.block_on(async {
+        let (endpoint, settings) = (coupling.bind()?, &coupling.settings);
+        let ips = Vec::from_iter(endpoint.contact().addresses.iter().map(|address| address.ip().to_string()));
+        tell(format!("The coupling file is sound. This machine would use {}.", ips.join(", ")));
+        let switchboard = Switchboard::new(&endpoint);
+        let mut is_well = check_hubs(&coupling, &endpoint, &tell).await;
+        let listings = if is_well { Directory::new(switchboard.operator(), &coupling.path).listings().await? } else { Vec::new() };
+        if is_well && listings.is_empty() {
+            tell("No job is listed. Run this again while the other job runs, to try the way to it.".into());
+        }
+        for listing in listings {
+            tell(format!("Job {}, at {:?}:", listing.name, listing.contact.addresses));
+            let dial = |way| try_out(way, endpoint.dial(&listing.contact, Some(way)), &tell);
+            let (quic, tcp) = tokio::join!(dial(Transport::Quic), dial(Transport::Tcp));
+            let route = timeout(RELAY_TIMEOUT, switchboard.operator().probe(&listing)).await.ok().and_then(|route| route.ok());
+            is_well &= route.is_some();
+            tell(match route {
+                Some(route) if route.hubs > 0 => format!(
+                    "  It is reached through {} hub(s), round trip {:.1?}. Set route = \"hub\" to go that way at once.",
+                    route.hubs, route.round_trip
+                ),
+                Some(_) if !quic && !tcp => "  It cannot be dialled from here, but it dials back. Nothing to change.".into(),
+                Some(_) => "  It is reached directly. Nothing to change.".into(),
+                None if quic != tcp => "  `transport` names the way that is blocked. Set transport = \"auto\".".into(),
+                None if settings.routing == Routing::Direct => "  It cannot be reached directly. Set route = \"auto\", so that a hub may relay.".into(),
+                None if endpoint.has_hub() => "  It does not answer through the hub either, so it is frozen or has just died.".into(),
+                None => "  It has died, or a firewall is in the way. For a firewall, set `hub` and run `slabwire hub` there.".into(),
+            });
+        }
+        switchboard.finish().await;
+        Ok(is_well)
+    })
+}
+
+async fn check_hubs(coupling: &Coupling, endpoint: &Endpoint, tell: &impl Fn(String)) -> bool {
+    let settings = &coupling.settings;
+    if let Some(via) = &settings.via {
+        tell(format!("The hub behind `{via}`:"));
+        return try_out(Transport::Command, endpoint.dial_hub(None, None), tell).await;
+    }
+    if settings.hubs.is_empty() {
+        tell("There is no hub, so jobs meet in the folder beside the coupling file. Both must see that folder.".into());
+        return true;
+    }
+    let mut is_reached = false;
+    for hub in &settings.hubs {
+        tell(format!("The hub {hub}:"));
+        let dial = |way| try_out(way, endpoint.dial_hub(Some(hub), Some(way)), tell);
+        if settings.proxy.is_some() {
+            is_reached |= dial(Transport::Proxy).await;
+            continue;
+        }
+        let (quic, tcp) = tokio::join!(dial(Transport::Quic), dial(Transport::Tcp));
+        let is_usable = match settings.transport {
+            Some(Transport::Quic) => quic,
+            Some(_) => tcp,
+            None => quic || tcp,
+        };
+        is_reached |= is_usable;
+        match (quic, tcp) {
+            _ if !is_usable && quic != tcp => {
+                tell("  `transport` names the way that is blocked. Set transport = \"auto\".".into())
+            }
+            (false, true) => tell(
+                "  UDP is blocked, so TCP will be used. Set transport = \"tcp\" to skip the wait for QUIC."
+                    .into(),
+            ),
+            _ => {}
+        }
+    }
+    if !is_reached {
+        tell("No hub can be reached. Check that `slabwire hub` runs. If this site lets only HTTP out, set `proxy`; if only ssh, \
+              set via = \"ssh HOST\"; or run a hub on a login node here, and join the two.".into());
+    }
+    is_reached
+}
+
+async fn try_out(
+    way: Transport,
+    dialling: impl Future<Output = Result<Connection, LinkError>>,
+    tell: &impl Fn(String),
+) -> bool {
+    let dialled = dialling.await;
+    tell(match &dialled {
+        Ok(connection) => {
+            sleep(MTU_SEARCH + 10 * connection.route.round_trip.min(MTU_SEARCH)).await;
+            let mtu =
+                connection.mtu().map(|mtu| format!(", MTU {mtu} bytes of UDP payload")).unwrap_or_default();
+            format!("  {way} works: round trip {:.1?}{mtu}", connection.route.round_trip)
+        }
+        Err(LinkError::NoAnswer { .. }) => format!("  {way} is blocked: there is no answer"),
+        Err(error) => format!("  {way} fails: {error}"),
+    });
+    dialled.is_ok()
+}

@@ -1,0 +1,84 @@
+//! Runs a hub: chooses where it listens, and which other hubs it joins.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+
+use slabwire::raw::{Coupling, enter_log, runtime};
+use slabwire::{Error, Result};
+use slabwire_job::DEFAULT_MEMORY;
+use slabwire_link::{Config, Endpoint, Hub, resolve, split_host_port};
+
+/// Runs a hub until the process ends. Without `listen`, it takes the port of the entry of `hub` that names this
+/// machine, or else of the first: on loopback if the entry names that, else on `interface` or on all interfaces.
+pub fn hub(
+    path: &Path,
+    listen: Option<&str>,
+    join: &[String],
+    listening: impl FnOnce(&[SocketAddr]),
+) -> Result<std::convert::Infallible> {
+    serve(Coupling::load(path, &[])?, listen, join, listening)
+}
+
+/// Runs the hub of a coupling whose file names none, as if it named this one.
+pub fn hub_at(
+    path: &Path,
+    address: &str,
+    listening: impl FnOnce(&[SocketAddr]),
+) -> Result<std::convert::Infallible> {
+    serve(Coupling::load(path, &[("hub".into(), address.into())])?, None, &[], listening)
+}
+
+/// Runs a hub on loopback that joins these, which are the near ends of tunnels, and no other.
+pub fn relay(
+    path: &Path,
+    join: &[String],
+    listening: impl FnOnce(&[SocketAddr]),
+) -> Result<std::convert::Infallible> {
+    let settings = [("hub", ""), ("via", ""), ("proxy", ""), ("transport", "tcp")]
+        .map(|(name, value)| (name.into(), value.into()));
+    serve(Coupling::load(path, &settings)?, Some("127.0.0.1:0"), join, listening)
+}
+
+fn serve(
+    coupling: Coupling,
+    listen: Option<&str>,
+    join: &[String],
+    listening: impl FnOnce(&[SocketAddr]),
+) -> Result<std::convert::Infallible> {
+    let (settings, _log) = (&coupling.settings, enter_log());
+    join.iter().try_for_each(|hub| split_host_port(hub).map(drop))?;
+    runtime()?.block_on(async {
+        let (interface, port) = match (listen, settings.hubs.first()) {
+            (Some(listen), _) => (
+                resolve(listen).await?.first().map(|address| address.ip().to_string()),
+                split_host_port(listen)?.1,
+            ),
+            (None, Some(first)) => {
+                let mut own = None;
+                for hub in &settings.hubs {
+                    let is_here = |address: &SocketAddr| std::net::UdpSocket::bind((address.ip(), 0)).is_ok();
+                    own = own.or(resolve(hub).await.unwrap_or_default().iter().any(is_here).then_some(hub));
+                }
+                match split_host_port(own.unwrap_or(first))? {
+                    ("localhost", port) => (Some("127.0.0.1".to_owned()), port),
+                    (host, port) if host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) => {
+                        (Some(host.to_owned()), port)
+                    }
+                    (_, port) => (settings.interface.clone(), port),
+                }
+            }
+            (None, None) if settings.via.is_some() => (Some("127.0.0.1".to_owned()), 0),
+            (None, None) => {
+                let remedy = "add hub = \"HOST:PORT\" to it, so that the jobs know where to look";
+                return Err(Error::Config(format!("{} names no hub; {remedy}", coupling.path.display())));
+            }
+        };
+        // `via` is the way to this hub, unless the hub has an address of its own.
+        let via = settings.via.clone().filter(|_| listen.is_some() || !settings.hubs.is_empty());
+        let endpoint =
+            Endpoint::bind(Config { interface, port, via, is_hub: true, ..coupling.link_config() })?;
+        listening(&endpoint.contact().addresses);
+        Ok(Hub::new(&endpoint, join, settings.memory.0.unwrap_or(DEFAULT_MEMORY)).serve().await)
+    })
+}
+

@@ -1,0 +1,15 @@
+//! What Slabwire jobs say to each other, and the bytes that it travels as. No I/O.
+//!
+//! The state machines work with [`message::Message`], which may change from release to release.
+//! A [`Conversation`] turns it into frames that the peer's release can read, and back.
+#![allow(missing_docs, reason = "what users see of it is documented, and the rest is for Slabwire's own crates")]
+
+mod conversation;
+pub mod frozen;
+pub mod message;
+pub mod post;
+mod sections;
+pub mod status;
+pub mod v1;
+
+pub use conversation::Conversation;

@@ -1,0 +1,52 @@
+//! Frames that are made of sections. Each section has a tag and a length, so a release skips those that it does not know.
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use slabwire_peer::codec;
+
+use crate::frozen::Converted;
+
+/// The first byte of such a frame. A frame of version 1 begins with a number below 29.
+const MARKER: u8 = 0xFA;
+
+/// A kind of section. A number that was released is never used for anything else.
+pub type Tag = u16;
+
+/// The tags that the sender reads, as a list. Each side sends it once, when the link opens.
+pub const ABILITIES: Tag = 0;
+
+/// A whole message of version 1, to which the sections after it add.
+pub const VERSION_1: Tag = 1;
+
+/// Follows a `Progress`, with its `first_missed` as a `u64`.
+pub const FIRST_MISSED: Tag = 2;
+
+/// The tags that this release reads, which are its abilities.
+pub const KNOWN: [Tag; 3] = [ABILITIES, VERSION_1, FIRST_MISSED];
+
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Section {
+    pub tag: Tag,
+    body: Bytes,
+}
+
+impl Section {
+    pub fn new(tag: Tag, value: &impl Serialize) -> Self {
+        Self { tag, body: codec::encode(value).into() }
+    }
+
+    /// Bytes after the value are ignored, so that a later release can add fields at the end of a section.
+    pub fn value<T: DeserializeOwned>(&self) -> Converted<T> {
+        codec::decode_start(&self.body)
+    }
+}
+
+pub fn to_frame(sections: &[Section]) -> Vec<u8> {
+    codec::encode(&(MARKER, sections))
+}
+
+/// Returns `None` for a frame of version 1.
+pub fn from_frame(frame: &[u8]) -> Option<Converted<Vec<Section>>> {
+    frame.strip_prefix(&[MARKER]).map(codec::decode)
+}

@@ -1,0 +1,89 @@
+//! What a leader tells `slabwire status`.
+
+use serde::{Deserialize, Serialize};
+use slabwire_peer::Route;
+
+use slabwire_data::Policy;
+use slabwire_data::manifest::Manifest;
+
+/// One writer or reader.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct JobStatus {
+    /// Its name.
+    pub job: String,
+    /// The job that it reads from. A writer has none.
+    pub source: Option<String>,
+    /// How many ranks it has.
+    pub ranks: usize,
+    /// What it is doing or waiting for, in words.
+    pub state: String,
+    /// The steps that all ranks have ended, or received.
+    pub steps: u64,
+    /// The index of the newest of those.
+    pub newest: Option<u64>,
+    /// The array bytes that a reader has received.
+    pub bytes: u64,
+    /// The variables of a writer's newest whole step.
+    pub variables: Vec<VariableStatus>,
+    /// A writer's readers: those attached, and those that it keeps steps for.
+    pub readers: Vec<ReaderStatus>,
+    /// From a reader's leader to the writer's.
+    pub route: Option<RouteStatus>,
+}
+
+/// One variable of a writer.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct VariableStatus {
+    pub name: String,
+    pub dtype: String,
+    pub shape: Vec<usize>,
+    #[serde(rename = "static")]
+    pub is_static: bool,
+}
+
+/// A reader, as its writer sees it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ReaderStatus {
+    /// Its name.
+    pub job: String,
+    /// `None` for a `keep_for` reader that is not attached.
+    pub policy: Option<Policy>,
+    /// The whole steps after the last one that it has received.
+    pub lag: u64,
+}
+
+/// The way between two leaders.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct RouteStatus {
+    pub transport: String,
+    pub address: String,
+    pub hubs: u8,
+    pub round_trip_ms: f64,
+}
+
+impl VariableStatus {
+    pub fn list(manifest: &Manifest) -> Vec<Self> {
+        let variables = manifest.named().map(|variable| Self {
+            name: variable.name().to_owned(),
+            dtype: variable.element_type().to_string(),
+            shape: variable.shape().to_vec(),
+            is_static: variable.is_static(),
+        });
+        variables.collect()
+    }
+}
+
+impl From<Route> for RouteStatus {
+    fn from(route: Route) -> Self {
+        let round_trip_ms = route.round_trip.as_secs_f64() * 1e3;
+        Self {
+            transport: route.transport.to_string(),
+            hubs: route.hubs,
+            address: route.address.to_string(),
+            round_trip_ms,
+        }
+    }
+}
+

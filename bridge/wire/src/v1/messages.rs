@@ -1,0 +1,43 @@
+//! Every message. A frame begins with the number of its variant.
+
+use std::ops::Range;
+
+use super::arrays::Manifest;
+use super::errors::Error;
+use super::groups::{Batch, Notice, Party, World};
+use super::jobs::{Contact, JobStatus, Join, Policy};
+use super::streams::{Demand, Fetch, Keep, Offer, Order, Progress, Report, Wanted, Wish};
+use crate::frozen::InArc;
+use crate::{frozen_enum, message};
+
+frozen_enum!(Message for message::Message {
+    Join(join: Join),
+    Admit,
+    Refuse(error: Error),
+    AskStatus,
+    Status(status: Box<JobStatus>),
+    Report(report: Report),
+    Keep(keep: InArc<Keep>),
+    Done(outcome: Result<Option<String>, Error>),
+    Attach { job: String, policy: Policy, after: Option<u64> },
+    Demand(demand: Demand),
+    Run { id: u64, contacts: InArc<Vec<Contact>> },
+    Manifest(manifest: InArc<Manifest>),
+    Offer(offer: Offer),
+    Newer,
+    End(outcome: Result<(), Error>),
+    Progress(progress: Progress),
+    Commit(offers: Range<u64>),
+    Waiting(text: String),
+    Fetch(fetches: Vec<Fetch>),
+    Gone(tickets: Vec<u64>),
+    Meet(jobs: Vec<String>, party: Party),
+    World(world: InArc<World>),
+    Notices(notices: Vec<Notice>),
+    Posts(batch: Batch),
+    Wishes(rank: usize, wishes: Vec<Wish>),
+    Wanted(wanted: InArc<Wanted>),
+    Granted(rank: usize, ids: Vec<u64>),
+    Steer(order: Order),
+    Paused(is_paused: bool),
+});
