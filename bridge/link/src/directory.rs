@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::member::Command;
-use crate::{Contact, LinkError, Listing, News, Operator};
+use crate::{Contact, LinkError, LinksHandle, Listing, News};
 use folder::Folder;
 
 /// A listed job that does not answer in this time is taken for dead, and its name is free.
@@ -29,7 +29,7 @@ const SECOND_OPINION: Duration = Duration::from_secs(1);
 /// One process's access to its coupling's directory.
 #[derive(Debug)]
 pub struct Directory {
-    operator: Operator,
+    handle: LinksHandle,
     /// `None` with a hub.
     folder: Option<Folder>,
     /// With a hub, where the ranks of one launch can meet while it is out of reach.
@@ -37,17 +37,17 @@ pub struct Directory {
 }
 
 /// Withdraws a listing from the hub, and stops answering for it.
-struct Listed(Operator);
+struct Listed(LinksHandle);
 
 /// Pauses that start short, for jobs that start together, and grow, for those that wait for hours.
 struct Backoff(Duration);
 
 impl Directory {
     /// The hub's directory, or without one the folder beside `coupling_file`.
-    pub fn new(operator: Operator, coupling_file: &Path) -> Self {
-        let endpoint = &operator.endpoint;
+    pub fn new(handle: LinksHandle, coupling_file: &Path) -> Self {
+        let endpoint = &handle.endpoint;
         let (folder, has_hub) = (Folder::beside(coupling_file, &endpoint.config.secret), endpoint.has_hub());
-        Self { spare: has_hub.then(|| folder.spare()), folder: (!has_hub).then_some(folder), operator }
+        Self { spare: has_hub.then(|| folder.spare()), folder: (!has_hub).then_some(folder), handle }
     }
 
     /// If the hub is out of reach, leaves this process's address for [`find_posted`](Self::find_posted), until the
@@ -57,8 +57,7 @@ impl Directory {
         if let Ok(Ok(_)) = timeout(PROBE_TIMEOUT, self.at_hub()).await {
             return;
         }
-        let entry =
-            folder.entry(&Listing { name: launch, contact: self.operator.endpoint.contact().clone() });
+        let entry = folder.entry(&Listing { name: launch, contact: self.handle.endpoint.contact().clone() });
         let _ = folder.write(&entry).await;
         std::future::pending().await
     }
@@ -71,7 +70,7 @@ impl Directory {
         loop {
             backoff.pause().await;
             if let Ok(Some(Listing { contact, .. })) = folder.look_up(&launch).await
-                && is_alive(&self.operator, &Listing { name: String::new(), contact: contact.clone() }).await
+                && is_alive(&self.handle, &Listing { name: String::new(), contact: contact.clone() }).await
             {
                 return contact;
             }
@@ -88,8 +87,8 @@ impl Directory {
 
     /// Lists this process as `name` until the future is dropped. Returns only if a live job has the name.
     pub async fn hold(self, name: String, tell: impl Fn(News)) -> LinkError {
-        let own = Listing { name, contact: self.operator.endpoint.contact().clone() };
-        let (_listed, mut written) = (Listed(self.operator.clone()), None);
+        let own = Listing { name, contact: self.handle.endpoint.contact().clone() };
+        let (_listed, mut written) = (Listed(self.handle.clone()), None);
         let (mut since, mut pause, mut sweeping) = (None::<Instant>, RECHECK / 64, JoinSet::new());
         if self.folder.is_none() {
             tell(News::Waiting(self.hub_trouble(&"it has not answered yet")));
@@ -101,12 +100,12 @@ impl Directory {
                     // Of two that have listed themselves at once, one stays: the one that the folder now has, or
                     // at a hub the one with the lower number.
                     let is_outranked = !listed.contains(&own) || rival.contact.node < own.contact.node;
-                    if is_outranked && is_alive(&self.operator, rival).await {
+                    if is_outranked && is_alive(&self.handle, rival).await {
                         return Err(LinkError::Taken(own.name.clone()));
                     }
                 }
                 if !listed.contains(&own) {
-                    self.operator.order(Command::List(Some(own.clone())));
+                    self.handle.order(Command::List(Some(own.clone())));
                     if let Some(folder) = &self.folder {
                         folder.write(written.get_or_insert_with(|| folder.entry(&own))).await?;
                     }
@@ -116,7 +115,7 @@ impl Directory {
                     since = Some(Instant::now());
                     tell(News::Listed(others.iter().map(|listing| listing.name.clone()).collect()));
                     for other in others.into_iter().filter(|other| other.name != own.name) {
-                        sweeping.spawn(sweep(self.operator.clone(), self.folder.clone(), other));
+                        sweeping.spawn(sweep(self.handle.clone(), self.folder.clone(), other));
                     }
                 }
                 Ok(())
@@ -164,7 +163,7 @@ impl Directory {
                     if let Some(folder) = self.folder.clone().filter(|_| neighbours.is_empty()) {
                         let name = names[names.len() - 1].clone();
                         let pause = if has_neighbour { RECHECK } else { Duration::ZERO };
-                        let check = runs_next_door(self.operator.clone(), folder, name);
+                        let check = runs_next_door(self.handle.clone(), folder, name);
                         neighbours.spawn(async move {
                             sleep(pause).await;
                             check.await
@@ -179,16 +178,16 @@ impl Directory {
                     )));
                     for listing in listed.iter().filter(|listing| listing.name == listed[0].name) {
                         if !probed.contains(listing) {
-                            let peer_timeout = self.operator.endpoint.config.peer_timeout;
+                            let peer_timeout = self.handle.endpoint.config.peer_timeout;
                             let patience = if is_new(listing) {
                                 peer_timeout.max(PROBE_TIMEOUT)
                             } else {
                                 3 * PROBE_TIMEOUT
                             };
-                            let (operator, listing) = (self.operator.clone(), listing.clone());
+                            let (handle, listing) = (self.handle.clone(), listing.clone());
                             probed.push(listing.clone());
                             probes.spawn(async move {
-                                (timeout(patience, operator.probe(&listing)).await, listing)
+                                (timeout(patience, handle.probe(&listing)).await, listing)
                             });
                         }
                     }
@@ -211,7 +210,7 @@ impl Directory {
                     backoff.pause().await;
                 }
                 () = backoff.pause() => {}
-                Ok(()) = self.operator.listings.changed() => {}
+                Ok(()) = self.handle.listings.changed() => {}
             }
             if let Some(Ok(is_running)) = neighbours.try_join_next() {
                 has_neighbour = is_running;
@@ -232,14 +231,14 @@ impl Directory {
             let process = Listing { name: String::new(), contact: watched.contact.clone() };
             for rival in listed.iter().filter(|listing| **listing != watched) {
                 let [rival, holder] =
-                    [rival, &process].map(|listing| answers(&self.operator, listing, SECOND_OPINION));
+                    [rival, &process].map(|listing| answers(&self.handle, listing, SECOND_OPINION));
                 if tokio::join!(rival, holder) == (true, false) {
                     tell(News::Replaced);
                 }
             }
             tokio::select! {
                 () = sleep(WATCH) => {}
-                Ok(()) = self.operator.listings.changed() => {}
+                Ok(()) = self.handle.listings.changed() => {}
             }
         }
     }
@@ -252,9 +251,9 @@ impl Directory {
             let note = notes.borrow_and_update().clone();
             match &self.folder {
                 Some(folder) => {
-                    drop(folder.write_note(&name, self.operator.endpoint.contact().node, note).await)
+                    drop(folder.write_note(&name, self.handle.endpoint.contact().node, note).await)
                 }
-                None => self.operator.order(Command::LeaveNote(name.clone(), note)),
+                None => self.handle.order(Command::LeaveNote(name.clone(), note)),
             }
         }
     }
@@ -264,7 +263,7 @@ impl Directory {
             return folder.read_note(name).await;
         }
         let (answer, answered) = oneshot::channel();
-        self.operator.order(Command::AskNote(name.to_owned(), answer));
+        self.handle.order(Command::AskNote(name.to_owned(), answer));
         timeout(PROBE_TIMEOUT, answered).await.ok()?.ok()
     }
 
@@ -283,7 +282,7 @@ impl Directory {
     }
 
     async fn at_hub(&self) -> Result<Vec<Listing>, LinkError> {
-        let mut board = self.operator.listings.clone();
+        let mut board = self.handle.listings.clone();
         let listings = board.wait_for(Option::is_some).await.ok().and_then(|board| board.clone());
         listings.unwrap_or(Err(LinkError::Finished))
     }
@@ -300,7 +299,7 @@ impl Directory {
     }
 
     fn hub(&self) -> String {
-        let config = &self.operator.endpoint.config;
+        let config = &self.handle.endpoint.config;
         config.via.as_ref().map_or(config.hubs.join(" or "), |via| format!("behind `{via}`"))
     }
 
@@ -318,18 +317,18 @@ impl Directory {
     }
 }
 
-async fn is_alive(operator: &Operator, listing: &Listing) -> bool {
-    answers(operator, listing, PROBE_TIMEOUT).await
+async fn is_alive(handle: &LinksHandle, listing: &Listing) -> bool {
+    answers(handle, listing, PROBE_TIMEOUT).await
 }
 
-async fn answers(operator: &Operator, listing: &Listing, within: Duration) -> bool {
-    matches!(timeout(within, operator.probe(listing)).await, Ok(Ok(_)))
+async fn answers(handle: &LinksHandle, listing: &Listing, within: Duration) -> bool {
+    matches!(timeout(within, handle.probe(listing)).await, Ok(Ok(_)))
 }
 
 /// Whether a job of this name runs under another secret, in a coupling whose file lies beside this one's.
 /// A listing alone does not tell, since a crash leaves one behind.
-async fn runs_next_door(operator: Operator, folder: Folder, name: String) -> bool {
-    let endpoint = &operator.endpoint;
+async fn runs_next_door(handle: LinksHandle, folder: Folder, name: String) -> bool {
+    let endpoint = &handle.endpoint;
     let mut dials = JoinSet::new();
     for contact in folder.next_door(&name).await {
         let endpoint = endpoint.clone();
@@ -344,9 +343,9 @@ async fn runs_next_door(operator: Operator, folder: Folder, name: String) -> boo
 }
 
 /// Removes the file of a leader that does not answer. One that is alive after all writes it again.
-async fn sweep(operator: Operator, folder: Option<Folder>, listing: Listing) {
+async fn sweep(handle: LinksHandle, folder: Option<Folder>, listing: Listing) {
     if let Some(folder) = folder
-        && !is_alive(&operator, &listing).await
+        && !is_alive(&handle, &listing).await
     {
         drop(folder.entry(&listing));
     }

@@ -16,10 +16,10 @@ mod failure;
 mod hello;
 mod hub;
 mod keys;
+mod links;
 mod member;
 mod packet;
 mod sequence;
-mod switchboard;
 mod throttle;
 
 pub use address::{resolve, split_host_port};
@@ -29,9 +29,9 @@ pub use directory::Directory;
 pub use endpoint::{Config, Endpoint, Routing, pipe};
 pub use hub::Hub;
 pub use keys::Secret;
+pub use links::{Links, LinksHandle};
 pub use packet::decode_any;
 pub use slabwire_peer::{
     Chunk, Contact, Event, LinkError, LinkId, Listing, MAX_CHUNK, MAX_CHUNKS_IN_FLIGHT, News, Recycled,
     Route, Transport, codec,
 };
-pub use switchboard::{Operator, Switchboard};

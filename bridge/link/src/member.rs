@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use crate::connections::{ConnectionId, Connections, Happening};
-use crate::packet::{Along, Open, Packet, Purpose, Signal};
+use crate::packet::{Along, HOPS_FLAG_READS_SECTIONS, Open, Packet, Purpose, Signal};
 use crate::sequence::Sequence;
 use crate::{Chunk, Connection, Contact, Endpoint, Event, LinkError, LinkId, Listing, Route};
 
@@ -267,7 +267,7 @@ impl Member {
     }
 
     fn on_open(&mut self, circuit: (ConnectionId, u64), open: Open, is_finishing: bool) {
-        let accept = Along::Accept { window: self.connections.endpoint.config.window, hops: open.hops };
+        let accept = open.accept(self.connections.endpoint.config.window);
         let known = self.links.get(&open.link).map(|link| link.attempt);
         let answer = match (&open.purpose, known) {
             _ if open.to != self.connections.endpoint.contact().node => Along::Shut { is_final: true },
@@ -294,7 +294,8 @@ impl Member {
         }
         self.attach(open.link, circuit);
         self.links.entry(open.link).and_modify(|link| link.attempt = open.attempt);
-        self.settle(open.link, Route { hubs: open.hops, window: open.window, ..route });
+        let reads_sections = open.opener_reads_sections();
+        self.settle(open.link, Route { hubs: open.hops, window: open.window, reads_sections, ..route });
     }
 
     fn on_along(&mut self, circuit: (ConnectionId, u64), along: Along, payload: Vec<bytes::Bytes>) {
@@ -306,12 +307,14 @@ impl Member {
         self.touched.insert(number);
         match along {
             Along::Accept { window, hops } => {
+                let reads_sections = hops & HOPS_FLAG_READS_SECTIONS != 0;
+                let hubs = hops & !HOPS_FLAG_READS_SECTIONS;
                 let round_trip = link
                     .tried_at
                     .map(|time| time.elapsed())
-                    .filter(|_| hops > 0)
+                    .filter(|_| hubs > 0)
                     .unwrap_or(entry.route.round_trip);
-                self.settle(number, Route { hubs: hops, window, round_trip, ..entry.route });
+                self.settle(number, Route { hubs, window, round_trip, reads_sections, ..entry.route });
             }
             Along::Shut { is_final: true } => self.end(number, LinkError::Finished),
             Along::Shut { is_final: false } => {

@@ -17,6 +17,17 @@ const HEADER: usize = 8;
 /// The most hubs on a circuit.
 pub(crate) const MAX_HOPS: u8 = 8;
 
+/// An opener that reads frames made of sections says so by counting [`Open::attempt`] from this number.
+///
+/// The first release refuses a signal with a field that it does not know, and so do its hubs. But it counts attempts
+/// from 1, and asks of a peer's only that they rise, so this number passes through it unharmed.
+pub(crate) const FIRST_ATTEMPT_WITH_SECTIONS: u64 = 1 << 32;
+
+/// An acceptor that reads frames made of sections says so by setting this bit in the `hops` of its `Accept`, which
+/// hubs pass on unchanged. It does that only for an opener that reads sections too, since the first release would
+/// take the bit for a number of hubs.
+pub(crate) const HOPS_FLAG_READS_SECTIONS: u8 = 1 << 7;
+
 #[derive(Debug, Clone)]
 pub(crate) struct Packet {
     pub signal: Signal,
@@ -114,6 +125,18 @@ pub(crate) enum Piece {
     EndOfFrame,
     /// The link's last piece: the peer's fault in words, or nothing.
     Goodbye,
+}
+
+impl Open {
+    pub fn opener_reads_sections(&self) -> bool {
+        self.attempt >= FIRST_ATTEMPT_WITH_SECTIONS
+    }
+
+    /// The answer that accepts this circuit, from a side that will buffer `window` bytes.
+    pub fn accept(&self, window: usize) -> Along {
+        let flag = if self.opener_reads_sections() { HOPS_FLAG_READS_SECTIONS } else { 0 };
+        Along::Accept { window, hops: self.hops | flag }
+    }
 }
 
 impl Packet {
@@ -226,6 +249,16 @@ mod tests {
             let head = Packet { signal, payload: vec!["abc".into()] }.head();
             assert_eq!(hex::encode(head), format!("{:02x}00000003000000{bytes}", bytes.len() / 2));
         }
+    }
+
+    #[test]
+    fn golden_bytes_that_agree_on_sections() {
+        let encode = |along| hex::encode(codec::encode(&Signal::Circuit(7, along)));
+        let released = Open { to: 9, link: 3, attempt: 1, purpose: Purpose::Start, window: 5, hops: 2 };
+        let current = Open { attempt: FIRST_ATTEMPT_WITH_SECTIONS, ..released.clone() };
+        assert_eq!(encode(released.accept(6)), "0107010602");
+        assert_eq!(encode(current.accept(6)), "0107010682");
+        assert_eq!(encode(Along::Open(current)), "0107000903fd0000000001000000000502");
     }
 
     #[tokio::test]

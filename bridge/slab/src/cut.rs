@@ -19,20 +19,45 @@ const MAX_DEPTH: usize = 512;
 pub struct Cut {
     /// The block.
     pub slot: usize,
-    table: Vec<Entry>,
-    whole: Piece,
+    /// The patterns that pieces refer to by number. An entry may refer only to earlier ones.
+    pub table: Vec<CutEntry>,
+    /// The piece that stands for all that is taken.
+    pub whole: CutPiece,
 }
 
+/// A pattern in the table of a [`Cut`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-enum Entry {
-    Repeat { count: usize, stride: usize, inner: Piece },
-    Sequence(Vec<Piece>),
+pub enum CutEntry {
+    /// One piece, several times over at even distances.
+    Repeat {
+        /// How many times the piece occurs, which is at least twice.
+        count: usize,
+        /// The bytes from the start of one occurrence to the start of the next.
+        stride: usize,
+        /// The first occurrence.
+        inner: CutPiece,
+    },
+    /// Pieces in ascending order that do not overlap.
+    Sequence(Vec<CutPiece>),
 }
 
+/// Some bytes of a block. Offsets count in bytes from the start of whatever holds the piece.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-enum Piece {
-    Run { offset: usize, bytes: usize },
-    Entry { offset: usize, number: usize },
+pub enum CutPiece {
+    /// Bytes that lie side by side.
+    Run {
+        /// Where they start.
+        offset: usize,
+        /// How many there are.
+        bytes: usize,
+    },
+    /// A pattern from the table.
+    Entry {
+        /// How far the pattern is moved.
+        offset: usize,
+        /// Its index in [`Cut::table`].
+        number: usize,
+    },
 }
 
 /// A pattern that has been checked, with where it ends and how deeply it nests.
@@ -48,7 +73,7 @@ impl Cut {
     /// About the bytes that it takes once decoded.
     pub fn footprint(&self) -> usize {
         let entry =
-            |entry: &Entry| if let Entry::Sequence(parts) = entry { 16 + 24 * parts.len() } else { 48 };
+            |entry: &CutEntry| if let CutEntry::Sequence(parts) = entry { 16 + 24 * parts.len() } else { 48 };
         48 + self.table.iter().map(entry).sum::<usize>()
     }
 
@@ -65,10 +90,14 @@ impl Cut {
     }
 }
 
-fn enter(pattern: &Pattern, table: &mut Vec<Entry>, known: &mut HashMap<(*const (), usize), usize>) -> Piece {
+fn enter(
+    pattern: &Pattern,
+    table: &mut Vec<CutEntry>,
+    known: &mut HashMap<(*const (), usize), usize>,
+) -> CutPiece {
     let offset = pattern.offset as usize;
     let shared = match &pattern.form {
-        Form::Run => return Piece::Run { offset, bytes: pattern.bytes },
+        Form::Run => return CutPiece::Run { offset, bytes: pattern.bytes },
         Form::Repeat { inner, .. } => Arc::as_ptr(inner).cast(),
         Form::Sequence(parts) => Arc::as_ptr(parts).cast(),
     };
@@ -76,21 +105,23 @@ fn enter(pattern: &Pattern, table: &mut Vec<Entry>, known: &mut HashMap<(*const 
     let key = (shared, pattern.bytes);
     if !known.contains_key(&key) {
         let entry = match &pattern.form {
-            Form::Repeat { count, stride, inner } => {
-                Entry::Repeat { count: *count, stride: *stride as usize, inner: enter(inner, table, known) }
-            }
+            Form::Repeat { count, stride, inner } => CutEntry::Repeat {
+                count: *count,
+                stride: *stride as usize,
+                inner: enter(inner, table, known),
+            },
             Form::Sequence(parts) => {
-                Entry::Sequence(parts.iter().map(|(_, part)| enter(part, table, known)).collect())
+                CutEntry::Sequence(parts.iter().map(|(_, part)| enter(part, table, known)).collect())
             }
             Form::Run => unreachable!("a run is no entry"),
         };
         known.insert(key, table.len());
         table.push(entry);
     }
-    Piece::Entry { offset, number: known[&key] }
+    CutPiece::Entry { offset, number: known[&key] }
 }
 
-impl Entry {
+impl CutEntry {
     fn check(&self, known: &[Checked]) -> Option<Checked> {
         match self {
             Self::Repeat { count, stride, inner } => {
@@ -114,7 +145,7 @@ impl Entry {
     }
 }
 
-impl Piece {
+impl CutPiece {
     fn check(self, known: &[Checked]) -> Option<Checked> {
         let (offset, (pattern, end, depth)) = match self {
             Self::Run { offset, bytes } => (offset, (Pattern::run(0, bytes), bytes, 0)),
@@ -129,33 +160,33 @@ impl Piece {
 mod tests {
     use super::*;
 
-    const RUN: Piece = Piece::Run { offset: 0, bytes: 8 };
+    const RUN: CutPiece = CutPiece::Run { offset: 0, bytes: 8 };
 
-    fn check(table: Vec<Entry>) -> Result<usize, SlabError> {
-        let whole = Piece::Entry { offset: 0, number: table.len() - 1 };
+    fn check(table: Vec<CutEntry>) -> Result<usize, SlabError> {
+        let whole = CutPiece::Entry { offset: 0, number: table.len() - 1 };
         Cut { slot: 0, table, whole }.pattern().map(|(_, end)| end)
     }
 
     #[test]
     fn stride_0_overlap_overflow_and_complexity_are_refused_from_the_wire() {
-        let repeat = |count, stride| vec![Entry::Repeat { count, stride, inner: RUN }];
+        let repeat = |count, stride| vec![CutEntry::Repeat { count, stride, inner: RUN }];
         assert_eq!(check(repeat(3, 16)), Ok(40));
-        let entry = |number| Piece::Entry { offset: 0, number };
+        let entry = |number| CutPiece::Entry { offset: 0, number };
         let nested =
-            (0..MAX_DEPTH).map(|level| Entry::Sequence(vec![level.checked_sub(1).map_or(RUN, entry)]));
+            (0..MAX_DEPTH).map(|level| CutEntry::Sequence(vec![level.checked_sub(1).map_or(RUN, entry)]));
         for table in [
             repeat(3, 0),
             repeat(3, 7),
             repeat(0, 8),
             repeat(usize::MAX, 8),
             repeat(2, 1 << 63),
-            vec![Entry::Sequence(vec![RUN, RUN])],
-            vec![Entry::Sequence(vec![])],
-            vec![Entry::Sequence(vec![entry(0)])],
+            vec![CutEntry::Sequence(vec![RUN, RUN])],
+            vec![CutEntry::Sequence(vec![])],
+            vec![CutEntry::Sequence(vec![entry(0)])],
             nested.collect(),
         ] {
             assert_eq!(check(table), Err(SlabError::BadCut));
         }
-        assert_eq!(check(vec![Entry::Sequence(vec![RUN; 1 << 21])]), Err(SlabError::TooComplex));
+        assert_eq!(check(vec![CutEntry::Sequence(vec![RUN; 1 << 21])]), Err(SlabError::TooComplex));
     }
 }

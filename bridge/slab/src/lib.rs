@@ -24,7 +24,7 @@ mod selection;
 mod set;
 mod walk;
 
-pub use cut::{Cut, MAX_CUT_BYTES};
+pub use cut::{Cut, CutEntry, CutPiece, MAX_CUT_BYTES};
 pub use distribution::{Distribution, Spread};
 
 pub use error::{SelectionError, SlabError};

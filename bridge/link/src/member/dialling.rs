@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Link, Member, RETRY};
 use crate::connections::ConnectionId;
-use crate::packet::{Along, Open, Packet, Purpose, Signal};
+use crate::packet::{Along, FIRST_ATTEMPT_WITH_SECTIONS, Open, Packet, Purpose, Signal};
 use crate::{Connection, Contact, Endpoint, LinkError, Routing};
 
 impl Member {
@@ -112,7 +112,8 @@ impl Member {
         let (circuit, config) = (self.rng.u64(..), self.connections.endpoint.config.clone());
         self.attach(number, (connection, circuit));
         let Some(link) = self.links.get_mut(&number) else { return };
-        (link.attempt, link.tried_at) = (link.attempt + 1, Some(Instant::now()));
+        link.attempt = (link.attempt + 1).max(FIRST_ATTEMPT_WITH_SECTIONS);
+        link.tried_at = Some(Instant::now());
         link.deadline.get_or_insert(Instant::now() + config.peer_timeout);
         self.unsettled.insert(number);
         let purpose = match &link.probe {

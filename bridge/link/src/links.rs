@@ -10,17 +10,17 @@ use crate::{Chunk, Contact, Endpoint, Event, LinkError, LinkId, Listing, Route};
 const EVENT_QUEUE: usize = 32;
 
 /// The owner of a process's links and their tasks.
-pub struct Switchboard {
-    operator: Operator,
+pub struct Links {
+    handle: LinksHandle,
     events: mpsc::Receiver<(LinkId, Event)>,
     open: std::collections::HashSet<LinkId>,
     member: JoinSet<()>,
     searches: JoinSet<()>,
 }
 
-/// What the directory needs of a switchboard.
+/// What the directory needs of a process's [`Links`].
 #[derive(Debug, Clone)]
-pub struct Operator {
+pub struct LinksHandle {
     pub(crate) endpoint: Endpoint,
     /// Bounded by its users: links limit their frames, and callers their chunks.
     commands: mpsc::UnboundedSender<Command>,
@@ -28,19 +28,19 @@ pub struct Operator {
     pub(crate) listings: watch::Receiver<Option<Result<Vec<Listing>, LinkError>>>,
 }
 
-impl Switchboard {
+impl Links {
     /// Starts to accept links, and to keep a connection to the hub if there is one.
     pub fn new(endpoint: &Endpoint) -> Self {
         let ((reports, events), (commands, orders)) = (mpsc::channel(EVENT_QUEUE), mpsc::unbounded_channel());
         let ((board, listings), mut member) = (watch::channel(None), JoinSet::new());
         member.spawn(Member::new(endpoint, board).run(orders, reports));
-        let operator = Operator { endpoint: endpoint.clone(), commands, listings };
-        Self { operator, events, open: Default::default(), member, searches: JoinSet::new() }
+        let handle = LinksHandle { endpoint: endpoint.clone(), commands, listings };
+        Self { handle, events, open: Default::default(), member, searches: JoinSet::new() }
     }
 
     /// For a [`Directory`](crate::Directory).
-    pub fn operator(&self) -> Operator {
-        self.operator.clone()
+    pub fn handle(&self) -> LinksHandle {
+        self.handle.clone()
     }
 
     /// Adds a link to the process that `finding` will yield. What is sent before then waits for it. A link within
@@ -52,12 +52,12 @@ impl Switchboard {
         finding: impl Future<Output = Result<Contact, LinkError>> + Send + 'static,
     ) {
         while self.searches.try_join_next().is_some() {}
-        let (operator, (alive, closed)) = (self.operator(), oneshot::channel());
+        let (handle, (alive, closed)) = (self.handle(), oneshot::channel());
         self.open.insert(id);
-        operator.order(Command::Expect { id, near, alive });
+        handle.order(Command::Expect { id, near, alive });
         self.searches.spawn(async move {
             tokio::select! {
-                found = finding => operator.order(Command::Found(id, found)),
+                found = finding => handle.order(Command::Found(id, found)),
                 _ = closed => {}
             }
         });
@@ -65,18 +65,18 @@ impl Switchboard {
 
     /// Queues a frame. Frames arrive once and in order, ahead of chunks.
     pub fn send(&mut self, id: LinkId, body: Vec<u8>) {
-        self.operator.order(Command::Send(id, body));
+        self.handle.order(Command::Send(id, body));
     }
 
     /// Queues a chunk. Chunks arrive in any order.
     pub fn send_chunk(&mut self, id: LinkId, chunk: Chunk) {
-        self.operator.order(Command::SendChunk(id, chunk));
+        self.handle.order(Command::SendChunk(id, chunk));
     }
 
     /// Closes the link once its frames are delivered, and tells the peer its fault, if any.
     pub fn close(&mut self, id: LinkId, fault: Option<LinkError>) {
         self.open.remove(&id);
-        self.operator.order(Command::Close(id, fault));
+        self.handle.order(Command::Close(id, fault));
     }
 
     /// Waits for an event. Nothing is lost if the call is cancelled.
@@ -102,7 +102,7 @@ impl Switchboard {
     /// Closes every link once its frames are delivered, or a few seconds have passed.
     pub async fn finish(mut self) {
         self.events.close();
-        self.operator.order(Command::Finish);
+        self.handle.order(Command::Finish);
         self.member.join_next().await;
     }
 
@@ -115,7 +115,7 @@ impl Switchboard {
     }
 }
 
-impl Operator {
+impl LinksHandle {
     /// The way to a listed job, if it answers and still holds its name. The caller bounds the wait.
     pub async fn probe(&self, listing: &Listing) -> Result<Route, LinkError> {
         let (answer, answered) = oneshot::channel();
