@@ -46,8 +46,10 @@ fn main() {
     // Slabwire has a thread of its own, which never calls MPI.
     let (universe, _) =
         mpi::initialize_with_threading(mpi::Threading::Funneled).expect("MPI is started only here");
-    if let Err(error) = simulate(&arguments, &universe.world()) {
-        eprintln!("slabwire-sim, rank {}: {error:#}", universe.world().rank());
+    // The visualizer may have been started on the same mpiexec line, and is then part of MPI's world too.
+    let ranks = slabwire_mpi::ranks_of_job(&universe, &arguments.job);
+    if let Err(error) = simulate(&arguments, &ranks) {
+        eprintln!("slabwire-sim, rank {}: {error:#}", ranks.rank());
         // Without MPI_Finalize, so that the launcher ends the ranks that wait for this one's halo.
         std::process::exit(1);
     }

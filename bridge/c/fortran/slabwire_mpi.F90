@@ -17,6 +17,20 @@ module slabwire_mpi
 
 contains
 
+  !> The ranks of this application, on a line such as "mpiexec -n 8 A : -n 2 B". Use it in place of MPI_COMM_WORLD.
+  !> It is one MPI_Comm_split of the world by MPI_APPNUM, so every program of the launch must call it, or make one
+  !> such split of its own. A program that is launched alone gets all ranks.
+  function slabwire_application_comm() result(comm)
+    use mpi
+    integer :: comm
+    integer(MPI_ADDRESS_KIND) :: number
+    logical :: is_numbered
+    integer :: ignored
+    call MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, number, is_numbered, ignored)
+    if (.not. is_numbered) number = 0
+    call MPI_Comm_split(MPI_COMM_WORLD, int(number), 0, comm, ignored)
+  end function
+
   subroutine open_writer(writer, file, job, comm, ierr, settings)
     type(slabwire_writer), intent(out) :: writer
     character(*), intent(in) :: file, job

@@ -7,6 +7,17 @@
 
 #include "slabwire.h"
 
+/* The ranks of this application, on a line such as "mpiexec -n 8 A : -n 2 B". Use it in place of MPI_COMM_WORLD.
+ * It is one MPI_Comm_split of the world by MPI_APPNUM, so every program of the launch must call it, or make one such
+ * split of its own. A program that is launched alone gets all ranks. You may free the result with MPI_Comm_free. */
+static inline MPI_Comm slabwire_application_comm(void) {
+    int *number = NULL, is_numbered = 0;
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &number, &is_numbered);
+    MPI_Comm_split(MPI_COMM_WORLD, is_numbered ? *number : 0, 0, &comm);
+    return comm;
+}
+
 /* This process's place in a job that is made of the communicator's ranks. It costs one broadcast. */
 static inline slabwire_place slabwire_place_in(MPI_Comm comm) {
     slabwire_place place = {0, 0, slabwire_launch_id()};

@@ -4,7 +4,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use mpi::collective::SystemOperation;
-use mpi::topology::{CartesianCommunicator, SimpleCommunicator};
+use mpi::environment::Universe;
+use mpi::topology::{CartesianCommunicator, Color, SimpleCommunicator};
 use mpi::traits::{Communicator as _, CommunicatorCollectives, Root};
 use slabwire::{Error, FOREVER, Options, Reader, Result, Step, Writer};
 
@@ -16,6 +17,22 @@ pub trait Communicator {
     fn broadcast(&self, bytes: &mut [u8]);
     /// The largest of all ranks' values.
     fn maximum(&self, value: u64) -> u64;
+}
+
+/// The ranks of this application, on a line such as `mpiexec -n 8 A : -n 2 B`. Use it in place of the world.
+///
+/// It is one `MPI_Comm_split` of the world by `MPI_APPNUM`, so every program of the launch must call it, or make one
+/// such split of its own. A program that is launched alone gets all ranks. Drop the result before `universe`.
+pub fn application(universe: &Universe) -> SimpleCommunicator {
+    split_world(universe, universe.appnum().unwrap_or(0) as i32)
+}
+
+/// As [`application`], but it gives all ranks that name this `job`, from however many parts of the line.
+pub fn ranks_of_job(universe: &Universe, job: &str) -> SimpleCommunicator {
+    // FNV-1a gives the same number in every build. The high bit keeps it apart from the numbers of applications.
+    let hash =
+        job.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    split_world(universe, (hash >> 2 | 1 << 30) as i32)
 }
 
 /// Options for a job that is made of the communicator's ranks. One broadcast gives them a launch id.
@@ -43,6 +60,11 @@ pub fn next(
 /// [`Writer::steer`] over the communicator whose ranks make up the job.
 pub fn steer(writer: &mut Writer, communicator: &impl Communicator, timeout: Duration) -> Result<()> {
     writer.steer(|bytes| communicator.broadcast(bytes), timeout)
+}
+
+fn split_world(universe: &Universe, colour: i32) -> SimpleCommunicator {
+    let ranks = universe.world().split_by_color(Color::with_value(colour));
+    ranks.expect("a rank that gives a colour gets a communicator")
 }
 
 macro_rules! communicators {

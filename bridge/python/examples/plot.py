@@ -12,14 +12,20 @@ from mpi4py import MPI
 import slabwire
 
 coupling_file, name, picture = sys.argv[1:]
-comm = MPI.COMM_WORLD
-history = []
+comm = slabwire.application_comm()
+history: list[tuple[float | None, float, float]] = []
 
 with slabwire.Reader(coupling_file, job="view", source="sim", policy="all", comm=comm) as reader:
     variable = reader.variables()[name]
     reader.subscribe(name, slabwire.Share())
     axes = None
+    run = None
     for step in reader:
+        # With `follow`, a restarted simulation begins a history of its own.
+        if step.run != run:
+            run = step.run
+            history = []
+            axes = None
         rows = step[name]
         total, peak = comm.allreduce(rows.sum()), comm.allreduce(rows.max(initial=-np.inf), MPI.MAX)
         history.append((step.time, total / np.prod(variable.shape), peak))

@@ -12,6 +12,7 @@
 Every wait releases the GIL and answers Ctrl-C. Timeouts are in seconds, and None never runs out.
 """
 
+from ._application import application_comm
 from ._distribution import Distribution
 from ._errors import (
     ConfigError,
@@ -72,6 +73,7 @@ __all__ = [
     "UsageError",
     "Variable",
     "Writer",
+    "application_comm",
     "waitall",
 ]
 

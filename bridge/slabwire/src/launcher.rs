@@ -37,6 +37,13 @@ const LAUNCHERS: [Launcher; 6] = [
 /// These are the same in every launch of one batch job, whichever launcher runs inside it.
 const BATCH_ID: [&str; 4] = ["SLURM_JOB_ID", "SLURM_RESTART_COUNT", "PBS_JOBID", "PJM_JOBID"];
 
+/// Says whether a job is the whole launch, or one application of a line such as `mpiexec A : B`. No process can see
+/// which is meant, since two executables may well be one job.
+const SCOPE: &str = "SLABWIRE_JOB_SPANS";
+
+/// Open MPI lists the size of each application here. Its `OMPI_FIRST_RANKS` is of no use: version 4.1 fills it with zeros.
+const APPLICATION_SIZES: &str = "OMPI_APP_CTX_NUM_PROCS";
+
 /// MPICH's mpiexec puts no id in the environment. But the address at which it listens is unique while it runs,
 /// and is an argument of each node's proxy, from which the ranks descend.
 pub(crate) fn hydra_id() -> Option<String> {
@@ -72,7 +79,16 @@ pub(crate) fn detect(environment: &HashMap<String, String>) -> Result<Option<Lau
         };
         let id: Vec<&str> =
             BATCH_ID.iter().chain(launcher.id).filter_map(|name| Some(&**environment.get(*name)?)).collect();
-        return Ok(Some(Launch { rank: number(launcher.rank)?, size: number(size)?, id: id.join(".") }));
+        let whole = Launch { rank: number(launcher.rank)?, size: number(size)?, id: id.join(".") };
+        return match environment.get(SCOPE).map(String::as_str) {
+            None | Some("launch") => Ok(Some(whole)),
+            // torchrun starts one program, so its launch is one application.
+            Some("application") if launcher.rank == "RANK" => Ok(Some(whole)),
+            Some("application") => within_application(whole, environment).map(Some),
+            Some(other) => Err(Error::Config(format!(
+                "{SCOPE}={other:?} is not understood; use \"launch\" or \"application\""
+            ))),
+        };
     }
     match unsized_rank {
         Some(rank) => Err(Error::Config(format!(
@@ -82,13 +98,34 @@ pub(crate) fn detect(environment: &HashMap<String, String>) -> Result<Option<Lau
     }
 }
 
+/// The applications have consecutive ranks, in the order of the line.
+fn within_application(whole: Launch, environment: &HashMap<String, String>) -> Result<Launch> {
+    let listed = environment.get(APPLICATION_SIZES).map_or("", String::as_str);
+    let sizes: Vec<u32> = listed.split_whitespace().map_while(|size| size.parse().ok()).collect();
+    if sizes.iter().map(|&size| size as usize).sum::<usize>() == whole.size {
+        let mut rank = whole.rank;
+        for size in sizes.into_iter().map(|size| size as usize) {
+            if rank < size {
+                return Ok(Launch { rank, size, id: whole.id });
+            }
+            rank -= size;
+        }
+    }
+    Err(Error::Config(format!(
+        "{SCOPE}=application needs Open MPI's mpiexec, which says how the {} ranks are divided, but \
+        {APPLICATION_SIZES} is {listed:?}; give a communicator, or rank and size",
+        whole.size
+    )))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn launch(variables: &str) -> Result<Option<(usize, usize, String)>> {
         let pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
-        let launch = detect(&pairs.map(|(name, value)| (name.into(), value.into())).collect())?;
+        // A comma stands for a space within a value.
+        let launch = detect(&pairs.map(|(name, value)| (name.into(), value.replace(',', " "))).collect())?;
         Ok(launch.map(|launch| (launch.rank, launch.size, launch.id)))
     }
 
@@ -102,6 +139,22 @@ mod tests {
         assert_eq!(launch(&mpi), Ok(Some((5, 8, "7.1.n".into()))));
         assert_eq!(launch(&format!("{mpi} RANK=20 WORLD_SIZE=32")), Ok(Some((20, 32, "7.1".into()))));
         assert_eq!(launch("PMI_RANK=0 PMI_SIZE=3"), Ok(Some((0, 3, String::new()))));
+    }
+
+    #[test]
+    fn a_job_is_one_application_only_if_that_is_asked_for() {
+        let place = |rank: usize, more: &str| {
+            let line = "OMPI_COMM_WORLD_SIZE=6 OMPI_APP_CTX_NUM_PROCS=2,1,3 OMPI_FIRST_RANKS=0,0,0";
+            launch(&format!("{line} OMPI_COMM_WORLD_RANK={rank} {more}"))
+                .map(|launch| launch.map(|(rank, size, _)| (rank, size)).unwrap())
+        };
+        assert_eq!(place(4, ""), Ok((4, 6)));
+        let places =
+            Vec::from_iter((0..6).map(|rank| place(rank, "SLABWIRE_JOB_SPANS=application").unwrap()));
+        assert_eq!(places, [(0, 2), (1, 2), (0, 1), (0, 3), (1, 3), (2, 3)]);
+        assert!(place(0, "SLABWIRE_JOB_SPANS=app").unwrap_err().to_string().contains("\"app\""));
+        let untold = launch("PMI_RANK=0 PMI_SIZE=3 SLABWIRE_JOB_SPANS=application").unwrap_err();
+        assert!(untold.to_string().contains("give a communicator"));
     }
 
     #[test]
