@@ -1,4 +1,4 @@
-/** The frames that this browser has had, to scrub through, and their figures over time. */
+/** The frames that this browser has had of the newest run, to scrub through, and their figures over time. */
 
 /** @import { Frame } from "./feed.js" */
 /** @typedef {{step: number, at: number, low: number, mean: number, high: number, probe: number}} Sample */
@@ -31,6 +31,10 @@ export class History {
 
   /** @param {Frame} frame */
   add(frame) {
+    if (this.#startsOver(frame)) {
+      this.frames = [];
+      this.held = undefined;
+    }
     const last = this.frames.at(-1);
     if (["run", "variable", "component"].some((key) => Reflect.get(last ?? {}, key) !== Reflect.get(frame, key)))
       this.samples = [];
@@ -58,6 +62,13 @@ export class History {
     this.samples.push({ step: frame.step, at: frame.time ?? frame.step, low, mean: sum / count, high, probe });
     if (this.samples.length > MAX_SAMPLES)
       this.samples = this.samples.filter((_, place) => place % 2 === 0 || place > MAX_SAMPLES / 2);
+  }
+
+  /** Another run, or a time that goes back, must not be shown as more of the same. @param {Frame} frame */
+  #startsOver(frame) {
+    const last = this.frames.at(-1);
+    if (!last) return false;
+    return last.run !== frame.run || (frame.step > last.step && (frame.time ?? frame.step) < (last.time ?? last.step));
   }
 
   get shown() {

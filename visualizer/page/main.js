@@ -188,6 +188,7 @@ async function follow() {
     await drawn;
     [status, heardAt, known.serial] = [news, performance.now(), news.serial];
     if (news.id !== null) [known.frame, fault] = [news.id, news.fault ?? ""];
+    if (news.frame && news.frame.run !== past.shown?.run) space.dropRendering();
     if (news.frame) past.add(news.frame);
     const { source, phase, detail, isPaused } = news.state;
     document.title = `${source} – Slabwire`;

@@ -3,14 +3,16 @@
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
-use slabwire::{Step, Variable};
+use anyhow::Context;
+use slabwire::{Policy, Step, Variable};
 
+use crate::album::Album;
 use crate::frame::Frame;
 use crate::look::Look;
-use crate::picture::{PANEL, Pictures};
+use crate::picture::{self, PANEL};
 #[cfg(feature = "hdf5")]
 use crate::record::Recorder;
-use crate::source::{Need, Source, beckon};
+use crate::source::{Need, Source, beckon, may_be_kept};
 use crate::team::Team;
 use crate::view::View;
 use crate::{field, volume};
@@ -42,8 +44,9 @@ pub struct Film {
     pub view: View,
     pub look: Look,
     pub has_volume: bool,
+    pub policy: Policy,
     /// On rank 0.
-    pub pictures: Option<Pictures>,
+    pub album: Option<Album>,
 }
 
 impl Files {
@@ -73,23 +76,25 @@ impl Files {
         Ok(needs)
     }
 
-    /// All ranks call it. An error is the end of the visualizer.
-    pub fn write(
-        &mut self,
-        step: &Step,
-        is_first: bool,
-        source: &mut Source,
-        team: &Team,
-    ) -> anyhow::Result<()> {
-        if is_first && step.index() > 0 {
+    /// All ranks call it with each run's first step, before they write that.
+    pub fn begin_run(&mut self, step: &Step, team: &Team) {
+        if step.skipped() > 0 {
             self.complain(
                 &format!(
-                    "the files begin at step {}; `slabwire init --keep-for JOB` keeps the steps before",
+                    "the files begin at step {}; `slabwire init --keep-for JOB` and `--policy all` get the steps before",
                     step.index()
                 ),
                 team,
             );
         }
+        #[cfg(feature = "hdf5")]
+        if let Some(recorder) = &mut self.recorder {
+            recorder.begin_run();
+        }
+    }
+
+    /// All ranks call it. An error is the end of the visualizer, which must then not release the step.
+    pub fn write(&mut self, step: &Step, source: &mut Source, team: &Team) -> anyhow::Result<()> {
         self.awaited.retain(|name| step.variables().all(|own| own.name() != name));
         if !self.awaited.is_empty() {
             let (since, steps, others) = self.waited.get_or_insert_with(|| (Instant::now(), 0, Vec::new()));
@@ -112,7 +117,7 @@ impl Files {
             |film: &&mut Film| film.view.variable.as_ref().is_none_or(|name| !self.awaited.contains(name));
         let Some(film) = self.film.as_mut().filter(has_come) else { return Ok(()) };
         let chosen = match film.view.choose(&Vec::from_iter(step.variables())) {
-            Err(error) if team.any(film.pictures.as_ref().is_some_and(Pictures::is_empty)) => {
+            Err(error) if team.any(film.album.as_ref().is_some_and(Album::is_empty)) => {
                 return Err(error);
             }
             chosen => chosen,
@@ -125,12 +130,20 @@ impl Files {
                 .then(|| volume::render(step, (variable, component), &film.look, PANEL, source, team));
             Ok((frame, volume.transpose()?))
         });
-        match (drawn, &mut film.pictures) {
-            (Ok((frame, volume)), Some(pictures)) => pictures.write(&frame, &film.look, volume.as_ref())?,
-            (Ok(_), None) => {}
-            (Err(error), _) => self.complain(&format!("no picture of step {}: {error}", step.index()), team),
-        }
-        Ok(())
+        let stored = match drawn {
+            Ok((frame, volume)) => team.agree(film.store(&frame, volume.as_ref())),
+            Err(error) if film.policy == Policy::All && may_be_kept(&error) => Err(error),
+            Err(error) => {
+                self.complain(&format!("no picture of step {}: {error}", step.index()), team);
+                Ok(())
+            }
+        };
+        stored.with_context(|| {
+            format!(
+                "the pictures stop before step {}, which stays kept if `keep_for` names this job",
+                step.index()
+            )
+        })
     }
 
     /// Fails if something that was asked for is not in the files.
@@ -156,6 +169,13 @@ impl Files {
 }
 
 impl Film {
+    fn store(&mut self, frame: &Frame, volume: Option<&volume::Rendering>) -> anyhow::Result<()> {
+        let Some(album) = &mut self.album else { return Ok(()) };
+        let style =
+            serde_json::json!({"view": self.view, "look": self.look, "volume": self.has_volume}).to_string();
+        album.add(frame, &style, &picture::draw(frame, &self.look, volume, &style)?)
+    }
+
     fn renders(&self, variable: &Variable) -> bool {
         self.has_volume && field::extents(variable).len() == 3
     }

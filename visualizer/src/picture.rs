@@ -1,9 +1,7 @@
 //! Frames as PNG files: the slices and the volume side by side, with captions and a colour bar.
 
 use std::convert::Infallible;
-use std::path::{Path, PathBuf};
 
-use anyhow::Context;
 use embedded_graphics::draw_target::{Clipped, Translated};
 use embedded_graphics::mono_font::{MonoTextStyle, iso_8859_1::FONT_8X13};
 use embedded_graphics::pixelcolor::Rgb888;
@@ -29,40 +27,18 @@ const BACKGROUND: [u8; 3] = [0x12, 0x15, 0x1b];
 const EDGE: Rgb888 = Rgb888::new(0x4a, 0x55, 0x68);
 const INK: Rgb888 = Rgb888::new(0xe6, 0xe9, 0xef);
 
-pub struct Pictures {
-    folder: PathBuf,
-    written: u64,
-}
+/// The text chunks that say what a frame's file shows, and how it was drawn.
+pub const DESCRIPTION: &str = "Description";
+pub const STYLE: &str = "Style";
 
 struct Canvas {
     width: usize,
     pixels: Vec<[u8; 3]>,
 }
 
-impl Pictures {
-    pub fn new(folder: &Path) -> anyhow::Result<Self> {
-        std::fs::create_dir_all(folder).with_context(|| {
-            format!("cannot make the folder {}; choose another for --frames", folder.display())
-        })?;
-        Ok(Self { folder: folder.to_owned(), written: 0 })
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.written == 0
-    }
-
-    /// The file appears whole, or not at all.
-    pub fn write(&mut self, frame: &Frame, look: &Look, volume: Option<&Rendering>) -> anyhow::Result<()> {
-        let file = self.folder.join(format!("step-{:06}.png", frame.step));
-        let draft = file.with_extension("part");
-        std::fs::write(&draft, paint(frame, look, volume).encode(Some(frame))?)
-            .and_then(|()| std::fs::rename(&draft, &file))
-            .with_context(|| {
-                format!("cannot write {}; check the folder's space and permissions", file.display())
-            })?;
-        self.written += 1;
-        Ok(())
-    }
+/// A PNG file of a frame. `style` is stored in it.
+pub fn draw(frame: &Frame, look: &Look, volume: Option<&Rendering>, style: &str) -> anyhow::Result<Vec<u8>> {
+    paint(frame, look, volume).encode(Some((frame, style)))
 }
 
 /// A PNG file of the volume alone.
@@ -250,13 +226,14 @@ impl Canvas {
     }
 
     /// A frame's file also says what it shows, and has a checksum of the values behind it.
-    fn encode(&self, frame: Option<&Frame>) -> anyhow::Result<Vec<u8>> {
+    fn encode(&self, frame: Option<(&Frame, &str)>) -> anyhow::Result<Vec<u8>> {
         let mut file = Vec::new();
         let mut encoder = png::Encoder::new(&mut file, self.size().width, self.size().height);
         encoder.set_color(png::ColorType::Rgb);
         encoder.set_compression(png::Compression::Fast);
-        if let Some(frame) = frame {
-            encoder.add_itxt_chunk("Description".into(), serde_json::to_string(frame)?)?;
+        if let Some((frame, style)) = frame {
+            encoder.add_itxt_chunk(DESCRIPTION.into(), serde_json::to_string(frame)?)?;
+            encoder.add_itxt_chunk(STYLE.into(), style.into())?;
             let mut checksum = crc32fast::Hasher::new();
             frame.parts.iter().for_each(|part| checksum.update(bytemuck::cast_slice(&part.values)));
             encoder.add_text_chunk("Values CRC-32".into(), format!("{:08x}", checksum.finalize()))?;

@@ -1,6 +1,8 @@
 //! `--record`: the ranks fetch their parts of each step, and rank 0 writes them as temporal VTKHDF.
 
+mod growth;
 mod region;
+mod room;
 mod table;
 mod vtkhdf;
 
@@ -11,7 +13,7 @@ use anyhow::Context;
 use slabwire::{Axis, Policy, Step, Variable};
 
 use crate::field::{self, Ruler};
-use crate::source::{Need, Source, fetch};
+use crate::source::{Need, Source, fetch, may_be_kept};
 use crate::team::Team;
 use crate::view::shared;
 use region::Span;
@@ -34,7 +36,9 @@ pub struct Recorder {
     files: usize,
     has_begun: bool,
     may_overwrite: bool,
-    /// Fetched once. Only rank 0 has their bytes.
+    /// The time of the last step that the open files have.
+    last_time: Option<f64>,
+    /// Fetched once in each run. Only rank 0 has their bytes.
     statics: HashMap<String, Values>,
     /// By variable, also for those that the last step lacked.
     needs: BTreeMap<String, Need>,
@@ -64,6 +68,7 @@ impl Recorder {
             files: 0,
             has_begun: false,
             may_overwrite,
+            last_time: None,
             statics,
             needs: BTreeMap::new(),
             policy,
@@ -92,6 +97,14 @@ impl Recorder {
         Ok(self.needs.values().cloned().collect())
     }
 
+    /// Nothing of the run before carries over: not its files, its static variables or its subscriptions.
+    pub fn begin_run(&mut self) {
+        self.open.clear();
+        self.last_time = None;
+        self.statics.clear();
+        self.needs.clear();
+    }
+
     pub fn finish(&self) -> anyhow::Result<()> {
         anyhow::ensure!(
             self.lost_steps == 0,
@@ -111,9 +124,10 @@ impl Recorder {
         if !std::mem::replace(&mut self.has_begun, true) {
             self.check(&all, &chosen)?;
             // Only now, so that a mistake in the command costs nothing.
-            for earlier in self.earlier().filter(|_| self.may_overwrite && team.rank() == 0) {
-                std::fs::remove_file(&earlier).with_context(|| cannot_write(&earlier))?;
-            }
+            let mut earlier = self.earlier().filter(|_| self.may_overwrite && team.rank() == 0);
+            team.agree(
+                earlier.try_for_each(|path| std::fs::remove_file(&path).with_context(|| cannot_write(&path))),
+            )?;
         }
         let number = |name: &str, element, bytes: [u8; 8]| {
             (
@@ -140,6 +154,9 @@ impl Recorder {
             {
                 Ok(_) if team.rank() > 0 => continue,
                 Ok(found) => found,
+                Err(error) if self.policy == Policy::All && may_be_kept(&error) => {
+                    return Err(error.context(not_recorded(step)));
+                }
                 Err(error) => {
                     (team.rank() == 0)
                         .then(|| eprintln!("slabwire-view: step {} is not recorded: {error}", step.index()));
@@ -167,7 +184,9 @@ impl Recorder {
             }
         }
         let time = step.time().unwrap_or(step.index() as f64);
-        if team.rank() == 0 { self.append(tables, &scalars, (step.index(), time)) } else { Ok(()) }
+        let appended =
+            if team.rank() == 0 { self.append(tables, &scalars, (step.index(), time)) } else { Ok(()) };
+        team.agree(appended).with_context(|| not_recorded(step))
     }
 
     /// Grids with the most axes come first, and so get the file that the user has named. Static coordinates are part
@@ -246,6 +265,11 @@ impl Recorder {
         scalars: &[(Column, Vec<u8>)],
         (index, time): (u64, f64),
     ) -> anyhow::Result<()> {
+        // VTK finds a step by its time, so it would show the earlier of two steps for both.
+        if let Some(last) = self.last_time.replace(time).filter(|&last| time <= last) {
+            eprintln!("The time of step {index} is {time}, which is not after {last}, so a new file begins.");
+            self.open.clear();
+        }
         let (mut idle, mut used) = (Vec::new(), Vec::new());
         for recording in std::mem::take(&mut self.open) {
             match table::join(&mut tables, |table| recording.takes(table)) {
@@ -271,8 +295,16 @@ impl Recorder {
             used.push((recording, empty));
         }
         self.open = idle.split_off(idle.len().saturating_sub(MAX_IDLE));
-        for (mut recording, table) in used {
-            recording.append(table, scalars.to_vec(), time).with_context(|| cannot_write(&recording.path))?;
+        // Every file has its room before any is written, so that the step is in all of them or in none.
+        let mut prepared = Vec::new();
+        for (recording, table) in used {
+            let step = recording
+                .prepare(table, scalars.to_vec(), time)
+                .with_context(|| cannot_write(&recording.path))?;
+            prepared.push((step, recording));
+        }
+        for (step, mut recording) in prepared {
+            recording.append(step).with_context(|| cannot_write(&recording.path))?;
             self.open.push(recording);
         }
         Ok(())
@@ -310,7 +342,14 @@ impl Recorder {
 }
 
 fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}; check the folder, its space and its permissions", path.display())
+    format!(
+        "cannot write {}; check the folder, its space, quota and permissions, and `ulimit -f`",
+        path.display()
+    )
+}
+
+fn not_recorded(step: &Step) -> String {
+    format!("the recording stops before step {}, which stays kept if `keep_for` names this job", step.index())
 }
 
 fn is_rows(variable: &Variable) -> bool {

@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use slabwire::{Array, ElementType, Reader, Result, Selection, Step, Variable};
+use slabwire::{Array, ElementType, Error, Reader, Result, Selection, Step, Variable};
 
 use crate::field::{self, Ruler};
+use crate::team::AgreedError;
 
 /// The longest wait for a part that no subscription brought.
 const GET_TIMEOUT: Duration = Duration::from_secs(120);
@@ -13,7 +14,7 @@ const GET_TIMEOUT: Duration = Duration::from_secs(120);
 /// A variable's name, and this rank's part of it.
 pub type Need = (String, Selection);
 
-/// It lasts for one run.
+/// It lasts as long as its reader, which with `follow` is for several runs.
 #[derive(Default)]
 pub struct Source {
     labels: BTreeSet<String>,
@@ -23,6 +24,12 @@ pub struct Source {
 }
 
 impl Source {
+    /// The reader takes its subscriptions into the next run, until [`require`](Self::require) replaces them.
+    pub fn begin_run(&mut self) {
+        self.positions.clear();
+        self.complaints.clear();
+    }
+
     /// Subscribes to these, and to nothing else.
     pub fn require(&mut self, reader: &mut Reader, needs: Vec<Need>) -> Result<()> {
         let labels = BTreeSet::from_iter(needs.iter().map(label));
@@ -89,6 +96,15 @@ pub fn fetch<T>(step: &Step, need: &Need, read: impl FnOnce(&Array) -> Result<T>
         Ok(array) if step.selection(&label(need))? == &need.1 => read(array),
         _ => read(&step.get(&need.0, &need.1, GET_TIMEOUT)?),
     }
+}
+
+/// Whether the writer may still have a step that the ranks failed to fetch. Going on to the next would then release it.
+pub fn may_be_kept(error: &anyhow::Error) -> bool {
+    // `Usage` says that the writer retains only what was subscribed.
+    !matches!(
+        error.downcast_ref::<AgreedError>().map(|agreed| &agreed.cause),
+        None | Some(Some(Error::StepGone { .. } | Error::PeerLost { .. } | Error::Usage(_)))
+    )
 }
 
 /// Nothing of a variable that is absent. A writer that asks `wants` may be waiting for just this.

@@ -1,4 +1,4 @@
-//! The loop that all ranks run in step, for one run of the simulation: hear the browsers, take a step, and cut it for them,
+//! The loop that all ranks run in step, for as long as one reader lasts: hear the browsers, take a step, and cut it for them,
 //! for the pictures and for the recording.
 
 use std::collections::VecDeque;
@@ -54,8 +54,9 @@ struct Watch<'a, 'b> {
 }
 
 impl Studio<'_> {
-    /// The inner result is how the simulation ended, and is the same on all ranks.
-    pub fn watch(&mut self, reader: Reader) -> anyhow::Result<slabwire::Result<()>> {
+    /// Returns the reader, still open, and how the simulation ended, which is the same on all ranks. After an error the
+    /// reader is dropped instead, so that the step in hand is not released.
+    pub fn watch(&mut self, reader: Reader) -> anyhow::Result<(Reader, slabwire::Result<()>)> {
         let (source, views, received) = Default::default();
         let mut watch = Watch {
             studio: self,
@@ -78,8 +79,7 @@ impl Studio<'_> {
                 Err(error) => (Phase::Lost, error.to_string()),
             }
         });
-        watch.reader.close()?;
-        Ok(outcome)
+        Ok((watch.reader, outcome))
     }
 
     fn tell(&self, change: impl FnOnce(&mut Status)) {
@@ -204,6 +204,10 @@ impl Watch<'_, '_> {
     }
 
     fn on_step(&mut self, step: Step) -> anyhow::Result<()> {
+        // With `follow`, one reader goes from run to run.
+        if self.step.as_ref().is_none_or(|last| last.run() != step.run()) {
+            self.begin_run(&step);
+        }
         self.budget.note(step.age(), step.skipped(), Instant::now());
         self.studio.last_run = Some(step.run());
         self.studio.tell(|status| {
@@ -219,9 +223,18 @@ impl Watch<'_, '_> {
             status.skipped = if self.step.is_some() { status.skipped + step.skipped() } else { 0 };
             status.ended_at = Instant::now().checked_sub(step.age());
         });
-        self.studio.files.write(&step, self.step.is_none(), &mut self.source, self.studio.team)?;
+        self.studio.files.write(&step, &mut self.source, self.studio.team)?;
         self.step = Some(step);
         self.show(true)
+    }
+
+    fn begin_run(&mut self, step: &Step) {
+        self.step = None;
+        self.source.begin_run();
+        self.studio.files.begin_run(step, self.studio.team);
+        if self.studio.last_run != Some(step.run()) {
+            self.studio.tell(|status| status.frames.clear());
+        }
     }
 
     fn on_silence(&self, waiting_for: &str) {

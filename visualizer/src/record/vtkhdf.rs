@@ -3,25 +3,27 @@
 //! Every dataset only grows. A step's data is flushed before `NSteps` counts it, so a recorder that is killed leaves the
 //! steps before readable. VTK corrupts its memory if there are more times than `NSteps`, so those two change together.
 //!
+//! A step is first prepared, which takes its room on the disk and changes nothing that HDF5 knows of. So a disk, quota or
+//! size limit stops the recorder between two steps.
+//!
 //! VTK takes an image of one step to have no time axis. So until the second, its arrays lack one, and their series wait
 //! in a group of their own.
 
 use std::path::{Path, PathBuf};
 
-use hdf5_metno::types::{FixedAscii, VarLenUnicode};
-use hdf5_metno::{Dataset, Extent, File, Group, H5Type, Hyperslab, Result, SliceOrIndex};
-use slabwire::ElementType;
+use hdf5_metno::types::FixedAscii;
+use hdf5_metno::{File, Group, Result};
+use slabwire::{Element, ElementType};
 
+use super::growth::Growth;
+use super::room;
 use super::table::{Column, Mesh, Table, complete};
 
 const WAITING: &str = "/Series";
 const TIMES: &str = "Steps/Values";
 
-/// Numbers in a chunk of a list, unless a step has more.
-const CHUNK: usize = 1 << 10;
-
-/// HDF5's chunks stay below 4 GiB.
-const MAX_CHUNK: usize = 1 << 26;
+/// Room for what no dataset accounts for: the groups, and the blocks from which HDF5 hands out small pieces.
+const SPARE_BYTES: u64 = 32 << 10;
 
 /// VTK's cell types for 0 to 3 axes, and the order of their corners, with x in the lowest bit.
 const CELL_TYPES: [u8; 4] = [1, 3, 9, 12];
@@ -29,6 +31,7 @@ const CORNERS: [usize; 8] = [0, 1, 3, 2, 4, 5, 7, 6];
 
 pub struct Recording {
     pub path: PathBuf,
+    disk: DiskFile,
     file: File,
     root: Group,
     mesh: Mesh,
@@ -37,18 +40,45 @@ pub struct Recording {
     steps: i64,
     /// Where the newest geometry starts: its part, points, cells and connectivity.
     geometry: Option<[usize; 4]>,
+    /// Whether HDF5 holds no part of an unfinished step.
+    is_whole: bool,
+}
+
+/// A step that has its room on the disk, and has not been written.
+pub struct Prepared {
+    growths: Vec<Growth>,
+    time: Growth,
+    geometry: Option<[usize; 4]>,
+}
+
+/// The file, apart from HDF5. One that never got a whole step is removed, since VTK cannot read it.
+struct DiskFile {
+    path: PathBuf,
+    handle: std::fs::File,
+    has_step: bool,
+}
+
+/// Collects what a step adds to the datasets.
+struct Plan<'a> {
+    root: &'a Group,
+    growths: Vec<Growth>,
 }
 
 type Scalars<'a> = &'a [(Column, Vec<u8>)];
 
 impl Recording {
-    pub fn create(path: &Path, table: &Table, scalars: Scalars) -> Result<Self> {
-        let file = File::create_excl(path)?;
+    pub fn create(path: &Path, table: &Table, scalars: Scalars) -> anyhow::Result<Self> {
+        let disk =
+            DiskFile { path: path.to_owned(), handle: std::fs::File::create_new(path)?, has_step: false };
+        // HDF5 empties the file again. This only gives a plain error in place of its obscure one.
+        room::reserve(&disk.handle, 0, SPARE_BYTES)?;
+        let file = File::create(path)?;
+        room::reserve(&disk.handle, disk.handle.metadata()?.len(), SPARE_BYTES)?;
         let root = file.create_group("VTKHDF")?;
         root.new_attr_builder().with_data(&[2i64, 2]).create("Version")?;
         // Made one after the other, the count and the times' header are neighbours, which HDF5 flushes in one write.
         root.create_group("Steps")?.new_attr::<i64>().create("NSteps")?.write_scalar(&0)?;
-        make::<f64>(&root, TIMES, &[], 1)?;
+        Growth::new(&root, TIMES, &[], ElementType::F64, Vec::new())?.write(&root)?;
         if let Mesh::Image(axes) = &table.mesh {
             root.new_attr::<FixedAscii<9>>().create("Type")?.write_scalar(&ascii::<9>("ImageData")?)?;
             describe_image(&root, axes)?;
@@ -71,6 +101,7 @@ impl Recording {
             [&table.columns, scalars].map(|own| own.iter().map(|(column, _)| column.clone()).collect());
         Ok(Self {
             path: path.to_owned(),
+            disk,
             file,
             root,
             mesh: table.mesh.clone(),
@@ -78,6 +109,7 @@ impl Recording {
             scalars,
             steps: 0,
             geometry: None,
+            is_whole: false,
         })
     }
 
@@ -85,9 +117,14 @@ impl Recording {
         self.mesh == table.mesh && table.columns.iter().all(|(column, _)| self.columns.contains(column))
     }
 
-    pub fn append(&mut self, table: Table, scalars: Vec<(Column, Vec<u8>)>, time: f64) -> Result<()> {
-        let table = &Table { columns: complete(&self.columns, table.columns, table.points), ..table };
-        let scalars = &complete(&self.scalars, scalars, 1);
+    /// Works out what the step adds, and takes the room for it. If that fails, the file is as it was.
+    pub fn prepare(
+        &self,
+        table: Table,
+        scalars: Vec<(Column, Vec<u8>)>,
+        time: f64,
+    ) -> anyhow::Result<Prepared> {
+        let mut plan = Plan { root: &self.root, growths: Vec::new() };
         let image = match &self.mesh {
             Mesh::Image(axes) => {
                 Some(order(axes).iter().rev().map(|&axis| axes[axis].2).filter(|&count| count > 1).collect())
@@ -95,43 +132,66 @@ impl Recording {
             _ => None,
         };
         let image = image.map(|sides: Vec<_>| if sides.is_empty() { vec![1] } else { sides });
-        if image.is_none() {
-            self.append_geometry(table)?;
-        }
-        let (arrays, is_waiting) = (names(&table.columns), image.is_some() && self.steps < 2);
-        for (name, (column, bytes)) in arrays.iter().zip(&table.columns) {
+        let geometry = image.is_none().then(|| self.plan_geometry(&table, &mut plan)).transpose()?;
+        let columns = complete(&self.columns, table.columns, table.points);
+        let is_waiting = image.is_some() && self.steps < 2;
+        for (name, (column, bytes)) in names(&columns).iter().zip(columns) {
             let row = Vec::from_iter(
                 image.iter().flatten().copied().chain((column.components != 1).then_some(column.components)),
             );
             if is_waiting && self.steps == 0 {
-                self.grow_column(&format!("PointData/{name}"), column, &row[1..], bytes)?;
+                plan.add_column(&format!("PointData/{name}"), &column, &row[1..], bytes.clone())?;
             }
             let group = if is_waiting { WAITING } else { "PointData" };
             let offset = if column.is_static && self.steps > 0 {
                 0
             } else {
-                self.grow_column(&format!("{group}/{name}"), column, &row, bytes)?
+                plan.add_column(&format!("{group}/{name}"), &column, &row, bytes)?
             };
-            self.grow(&format!("Steps/PointDataOffsets/{name}"), &[], &[offset as i64])?;
+            plan.add(&format!("Steps/PointDataOffsets/{name}"), &[], &[offset as i64])?;
         }
-        for (name, (column, bytes)) in names(scalars).iter().zip(scalars) {
-            let offset = self.grow_column(&format!("FieldData/{name}"), column, &[], bytes)?;
-            self.grow(&format!("Steps/FieldDataOffsets/{name}"), &[], &[offset as i64])?;
-            self.grow(&format!("Steps/FieldDataSizes/{name}"), &[2], &[1, column.components as i64])?;
+        let scalars = complete(&self.scalars, scalars, 1);
+        for (name, (column, bytes)) in names(&scalars).iter().zip(scalars) {
+            let offset = plan.add_column(&format!("FieldData/{name}"), &column, &[], bytes)?;
+            plan.add(&format!("Steps/FieldDataOffsets/{name}"), &[], &[offset as i64])?;
+            plan.add(&format!("Steps/FieldDataSizes/{name}"), &[2], &[1, column.components as i64])?;
         }
+        let time = Growth::new(&self.root, TIMES, &[], ElementType::F64, time.to_le_bytes().to_vec())?;
+        // `append` asks again for the time's room and the spare. The first flush may have used up one spare by then.
+        let bytes: u64 = plan.growths.iter().chain([&time]).map(Growth::most_bytes).sum();
+        self.reserve(bytes + 2 * SPARE_BYTES)?;
+        Ok(Prepared { growths: plan.growths, time, geometry })
+    }
+
+    pub fn append(&mut self, step: Prepared) -> anyhow::Result<()> {
+        self.is_whole = false;
+        let written = step.growths.into_iter().map(|growth| growth.write(&self.root));
+        let datasets = written.collect::<Result<Vec<_>>>()?;
         self.file.flush()?;
+        drop(datasets);
+        // A flush may cut the file back to what HDF5 uses.
+        self.reserve(step.time.most_bytes() + SPARE_BYTES)?;
         self.steps += 1;
-        if is_waiting && self.steps == 2 {
+        self.geometry = step.geometry;
+        if matches!(self.mesh, Mesh::Image(_)) && self.steps == 2 {
             self.root.unlink("PointData")?;
             self.file.relink(WAITING, "/VTKHDF/PointData")?;
         }
-        self.grow(TIMES, &[], &[time])?;
+        let _times = step.time.write(&self.root)?;
         self.root.group("Steps")?.attr("NSteps")?.write_scalar(&self.steps)?;
-        self.file.flush()
+        self.file.flush()?;
+        self.is_whole = true;
+        self.disk.has_step = true;
+        Ok(self.disk.handle.set_len(self.file.size())?)
+    }
+
+    /// The size that HDF5 gives includes what it has allocated and not yet written.
+    fn reserve(&self, bytes: u64) -> std::io::Result<()> {
+        room::reserve(&self.disk.handle, self.file.size(), bytes)
     }
 
     /// A grid's is written once, and every step points to it.
-    fn append_geometry(&mut self, table: &Table) -> Result<()> {
+    fn plan_geometry(&self, table: &Table, plan: &mut Plan) -> Result<[usize; 4]> {
         let [part, points, cells, connectivity] = match (self.geometry, &self.mesh) {
             (Some(known), Mesh::Stretched(_)) => known,
             (_, Mesh::Stretched([z, y, x])) => {
@@ -139,92 +199,79 @@ impl Recording {
                     .iter()
                     .flat_map(|&z| y.iter().flat_map(move |&y| x.iter().flat_map(move |&x| [x, y, z])));
                 let (axes, corners) = cells([x.len(), y.len(), z.len()]);
-                self.write_geometry(&Vec::from_iter(points), axes, &corners)?
+                plan.add_geometry(&Vec::from_iter(points), axes, &corners)?
             }
             _ => {
                 let along_x = || (0..table.points).flat_map(|row| [row as f64, 0.0, 0.0]).collect();
-                self.write_geometry(
+                plan.add_geometry(
                     &table.positions.clone().unwrap_or_else(along_x),
                     0,
                     &Vec::from_iter(0..table.points as i64),
                 )?
             }
         };
-        self.geometry = Some([part, points, cells, connectivity]);
         for (name, value) in [("PartOffsets", part), ("NumberOfParts", 1), ("PointOffsets", points)] {
-            self.grow(&format!("Steps/{name}"), &[], &[value as i64])?;
+            plan.add(&format!("Steps/{name}"), &[], &[value as i64])?;
         }
-        self.grow("Steps/CellOffsets", &[1], &[cells as i64])?;
-        self.grow("Steps/ConnectivityIdOffsets", &[1], &[connectivity as i64]).map(drop)
-    }
-
-    fn write_geometry(&self, points: &[f64], axes: usize, corners: &[i64]) -> Result<[usize; 4]> {
-        let cells = corners.len() >> axes;
-        self.grow("NumberOfCells", &[], &[cells as i64])?;
-        self.grow("NumberOfConnectivityIds", &[], &[corners.len() as i64])?;
-        self.grow("Offsets", &[], &Vec::from_iter((0..=cells as i64).map(|cell| cell << axes)))?;
-        Ok([
-            self.grow("NumberOfPoints", &[], &[points.len() as i64 / 3])?,
-            self.grow("Points", &[3], points)?,
-            self.grow("Types", &[], &vec![CELL_TYPES[axes]; cells])?,
-            self.grow("Connectivity", &[], corners)?,
-        ])
-    }
-
-    fn grow_column(&self, path: &str, column: &Column, row: &[usize], bytes: &[u8]) -> Result<usize> {
-        macro_rules! by_type {
-            ($($variant:ident $rust:ty),*) => {
-                match column.element {
-                    $(ElementType::$variant => {
-                        self.grow(path, row, &Vec::from_iter(bytes.chunks_exact(size_of::<$rust>()).map(bytemuck::pod_read_unaligned::<$rust>)))
-                    })*
-                    _ => Err(format!("{} cannot be recorded", column.element).into()),
-                }
-            };
-        }
-        let offset =
-            by_type!(I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64)?;
-        let notes = [("variable", Some(&column.name)), ("units", column.units.as_ref())];
-        for (key, text) in notes.into_iter().filter(|_| self.steps == 0) {
-            if let Some(text) = text.and_then(|text| text.parse::<VarLenUnicode>().ok()) {
-                self.root.dataset(path)?.new_attr::<VarLenUnicode>().create(key)?.write_scalar(&text)?;
-            }
-        }
-        Ok(offset)
-    }
-
-    /// Adds rows of this shape to a dataset, which it makes if need be. Returns where they start.
-    fn grow<T: H5Type>(&self, path: &str, row: &[usize], values: &[T]) -> Result<usize> {
-        let rows = values.len() / row.iter().product::<usize>().max(1);
-        let dataset = if self.steps == 0 {
-            make::<T>(&self.root, path, row, rows)?
-        } else {
-            self.root.dataset(path)?
-        };
-        let first = dataset.shape()[0];
-        dataset.resize([&[first + rows], row].concat())?;
-        if !values.is_empty() {
-            let place = std::iter::once(first..first + rows)
-                .chain(row.iter().map(|&extent| 0..extent))
-                .map(SliceOrIndex::from);
-            let values = ndarray::ArrayViewD::from_shape([&[rows], row].concat(), values)?;
-            dataset.write_slice(values, Hyperslab::from(Vec::from_iter(place)))?;
-        }
-        Ok(first)
+        plan.add("Steps/CellOffsets", &[1], &[cells as i64])?;
+        plan.add("Steps/ConnectivityIdOffsets", &[1], &[connectivity as i64])?;
+        Ok([part, points, cells, connectivity])
     }
 }
 
-fn make<T: H5Type>(root: &Group, path: &str, row: &[usize], rows: usize) -> Result<Dataset> {
-    let extents = Vec::from_iter(
-        std::iter::once(Extent::resizable(0)).chain(row.iter().map(|&extent| Extent::fixed(extent))),
-    );
-    let (mut chunk, mut room) =
-        ([&[rows.max(CHUNK / row.iter().product::<usize>().max(1))], row].concat(), MAX_CHUNK);
-    for extent in chunk.iter_mut().rev() {
-        *extent = room.min(*extent).max(1);
-        room /= *extent;
+impl Drop for Recording {
+    fn drop(&mut self) {
+        if self.is_whole {
+            // This gives back the room of a step that was prepared in vain. A file that stays too long is readable.
+            _ = self.disk.handle.set_len(self.file.size());
+        } else {
+            // Closing would flush half a step. HDF5 never closes a file that still has a handle, even at exit.
+            std::mem::forget(self.file.clone());
+        }
     }
-    root.new_dataset::<T>().chunk(chunk).shape(extents).create(path)
+}
+
+impl Drop for DiskFile {
+    fn drop(&mut self) {
+        if !self.has_step {
+            // The error that led here is the one to tell.
+            _ = std::fs::remove_file(&self.path);
+        }
+    }
+}
+
+impl Plan<'_> {
+    fn add_geometry(&mut self, points: &[f64], axes: usize, corners: &[i64]) -> Result<[usize; 4]> {
+        let cells = corners.len() >> axes;
+        self.add("NumberOfCells", &[], &[cells as i64])?;
+        self.add("NumberOfConnectivityIds", &[], &[corners.len() as i64])?;
+        self.add("Offsets", &[], &Vec::from_iter((0..=cells as i64).map(|cell| cell << axes)))?;
+        Ok([
+            self.add("NumberOfPoints", &[], &[points.len() as i64 / 3])?,
+            self.add("Points", &[3], points)?,
+            self.add("Types", &[], &vec![CELL_TYPES[axes]; cells])?,
+            self.add("Connectivity", &[], corners)?,
+        ])
+    }
+
+    fn add_column(&mut self, path: &str, column: &Column, row: &[usize], bytes: Vec<u8>) -> Result<usize> {
+        let mut growth = Growth::new(self.root, path, row, column.element.clone(), bytes)?;
+        growth.notes.push(("variable", column.name.clone()));
+        growth.notes.extend(column.units.clone().map(|units| ("units", units)));
+        Ok(self.push(growth))
+    }
+
+    /// Adds rows of this shape to a dataset. Returns where they start.
+    fn add<T: Element + bytemuck::Pod>(&mut self, path: &str, row: &[usize], values: &[T]) -> Result<usize> {
+        let bytes = bytemuck::cast_slice(values).to_vec();
+        Ok(self.push(Growth::new(self.root, path, row, T::TYPE, bytes)?))
+    }
+
+    fn push(&mut self, growth: Growth) -> usize {
+        let first = growth.first();
+        self.growths.push(growth);
+        first
+    }
 }
 
 fn ascii<const N: usize>(text: &str) -> Result<FixedAscii<N>> {

@@ -1,0 +1,137 @@
+//! Rows that a step adds to one dataset, and the most that they can add to the file.
+
+use hdf5_metno::types::VarLenUnicode;
+use hdf5_metno::{Dataset, Extent, Group, H5Type, Hyperslab, Result, SliceOrIndex};
+use slabwire::ElementType;
+
+/// Numbers in a chunk of a list, unless a step has more.
+const CHUNK: usize = 1 << 10;
+
+/// HDF5's chunks stay below 4 GiB.
+const MAX_CHUNK: usize = 1 << 26;
+
+/// A node of the B-tree that finds a dataset's chunks has room for 64 of them, which takes 4,176 bytes with 5 axes.
+const NODE_BYTES: usize = 4608;
+
+/// The fewest entries in a node that has been split.
+const NODE_ENTRIES: usize = 32;
+
+/// A new dataset's header, its attributes, and its share of its group's index.
+const HEADER_BYTES: usize = 2048;
+
+/// HDF5 keeps names and texts in heaps that grow by doubling.
+const HEAP_FACTOR: usize = 4;
+
+pub struct Growth {
+    path: String,
+    /// The shape of one row.
+    row: Vec<usize>,
+    element: ElementType,
+    bytes: Vec<u8>,
+    /// `None` if it has yet to be made.
+    dataset: Option<Dataset>,
+    /// The attributes of a new dataset.
+    pub notes: Vec<(&'static str, String)>,
+}
+
+impl Growth {
+    /// It changes nothing in the file.
+    pub fn new(
+        root: &Group,
+        path: &str,
+        row: &[usize],
+        element: ElementType,
+        bytes: Vec<u8>,
+    ) -> Result<Self> {
+        let dataset = root.link_exists(path).then(|| root.dataset(path)).transpose()?;
+        Ok(Self { path: path.to_owned(), row: row.to_vec(), element, bytes, dataset, notes: Vec::new() })
+    }
+
+    /// Where the new rows start.
+    pub fn first(&self) -> usize {
+        self.dataset.as_ref().map_or(0, |dataset| dataset.shape()[0])
+    }
+
+    /// HDF5 allocates whole chunks. Each new one may split a node on every level of the B-tree.
+    pub fn most_bytes(&self) -> u64 {
+        let chunk = self.dataset.as_ref().and_then(Dataset::chunk).unwrap_or_else(|| self.first_chunk());
+        let across: usize = self.row.iter().zip(&chunk[1..]).map(|(row, side)| row.div_ceil(*side)).product();
+        let old_chunks = self.first().div_ceil(chunk[0]) * across;
+        let all_chunks = (self.first() + self.rows()).div_ceil(chunk[0]) * across;
+        let new_chunks = all_chunks - old_chunks;
+        let nodes = match new_chunks {
+            0 => 0,
+            _ => 1 + all_chunks.ilog(NODE_ENTRIES) as usize + 2 * new_chunks / NODE_ENTRIES,
+        };
+        let texts = self.path.len() + self.notes.iter().map(|(_, text)| text.len()).sum::<usize>();
+        let header = if self.dataset.is_none() { HEADER_BYTES + HEAP_FACTOR * texts } else { 0 };
+        (new_chunks * chunk.iter().product::<usize>() * self.element.size() + nodes * NODE_BYTES + header)
+            as u64
+    }
+
+    /// The dataset must stay open until the file is flushed. Closing it writes its chunks too, but hides any error.
+    pub fn write(self, root: &Group) -> Result<Dataset> {
+        macro_rules! by_type {
+            ($($variant:ident $rust:ty),*) => {
+                match self.element {
+                    $(ElementType::$variant => self.write_as::<$rust>(root),)*
+                    _ => Err(format!("{} cannot be recorded", self.element).into()),
+                }
+            };
+        }
+        by_type!(I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64)
+    }
+
+    fn write_as<T: H5Type + bytemuck::Pod>(&self, root: &Group) -> Result<Dataset> {
+        let first = self.first();
+        let rows = self.rows();
+        let dataset = match &self.dataset {
+            Some(dataset) => dataset.clone(),
+            None => self.make::<T>(root)?,
+        };
+        dataset.resize([&[first + rows], &self.row[..]].concat())?;
+        if self.bytes.is_empty() {
+            return Ok(dataset);
+        }
+        let place = std::iter::once(first..first + rows)
+            .chain(self.row.iter().map(|&extent| 0..extent))
+            .map(SliceOrIndex::from);
+        let values =
+            Vec::from_iter(self.bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>));
+        let values = ndarray::ArrayViewD::from_shape([&[rows], &self.row[..]].concat(), &values)?;
+        dataset.write_slice(values, Hyperslab::from(Vec::from_iter(place)))?;
+        Ok(dataset)
+    }
+
+    fn make<T: H5Type>(&self, root: &Group) -> Result<Dataset> {
+        let extents = Vec::from_iter(
+            std::iter::once(Extent::resizable(0)).chain(self.row.iter().map(|&extent| Extent::fixed(extent))),
+        );
+        let dataset = root.new_dataset::<T>().chunk(self.first_chunk()).shape(extents).create(&*self.path)?;
+        for (key, text) in &self.notes {
+            if let Ok(text) = text.parse::<VarLenUnicode>() {
+                dataset.new_attr::<VarLenUnicode>().create(*key)?.write_scalar(&text)?;
+            }
+        }
+        Ok(dataset)
+    }
+
+    /// The shape of a new dataset's chunks.
+    fn first_chunk(&self) -> Vec<usize> {
+        let mut chunk = [&[self.rows().max(CHUNK / self.width())], &self.row[..]].concat();
+        let mut room = MAX_CHUNK;
+        for extent in chunk.iter_mut().rev() {
+            *extent = room.min(*extent).max(1);
+            room /= *extent;
+        }
+        chunk
+    }
+
+    fn rows(&self) -> usize {
+        self.bytes.len() / self.element.size() / self.width()
+    }
+
+    fn width(&self) -> usize {
+        self.row.iter().product::<usize>().max(1)
+    }
+}
