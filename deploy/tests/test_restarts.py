@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import sys
 
 import numpy as np
 import pytest
@@ -126,6 +127,32 @@ def test_only_steps_that_were_passed_over_are_warned_of(site, coupling, policy, 
         view = site.start(VIEW, "run.toml", "--policy", policy, "--record", "out.vtkhdf")
     assert f"from step {first}" in view.finish()
     assert ("the files begin at" in view.output) == is_warned
+
+
+def test_a_recorder_that_comes_late_says_where_its_files_begin(site, coupling):
+    with slabwire.Writer(coupling) as writer:
+        for index in (20, 21, 22):
+            with writer.step(index=index) as step:
+                step.put("u", np.zeros((2, 3)))
+        view = site.start(*RECORD)
+        view.line_with("the files begin at step 22")
+    view.finish()
+
+
+def test_the_page_takes_up_a_new_run_while_the_killed_one_is_not_yet_given_up(site, page, coupling, monkeypatch):
+    monkeypatch.setenv("SLABWIRE_PEER_TIMEOUT", "10m")
+    page.goto(start_view(site, ranks=1)[1])
+    program = (
+        "import signal, sys, numpy, slabwire\n"
+        "writer = slabwire.Writer('run.toml')\n"
+        "with writer.step(index=int(sys.argv[1])) as step:\n"
+        "    step.put('u', numpy.zeros((2, 3)))\n"
+        "signal.pause()\n"
+    )
+    for index in (7, 3):
+        run = site.start(sys.executable, "-c", program, index)
+        expect(page.locator("#step")).to_have_text(str(index), timeout=30_000)
+        run.send(signal.SIGKILL)
 
 
 @pytest.mark.parametrize("follow", ["false", "true"])

@@ -78,7 +78,7 @@ impl Files {
 
     /// All ranks call it with each run's first step, before they write that.
     pub fn begin_run(&mut self, step: &Step, team: &Team) {
-        if step.skipped() > 0 {
+        if !step.is_first_of_run() {
             self.complain(
                 &format!(
                     "the files begin at step {}; `slabwire init --keep-for JOB` and `--policy all` get the steps before",

@@ -160,7 +160,12 @@ fn run(arguments: &Arguments, launch: &Launch) -> anyhow::Result<Option<LonePage
 }
 
 fn open(arguments: &Arguments, team: &Team) -> slabwire::Result<Reader> {
-    Reader::open(&arguments.file, &arguments.source, arguments.policy, team.options(&arguments.job))
+    let mut options = team.options(&arguments.job);
+    // Files need every step that a silent run may yet send. The page has more use for the run that replaces it.
+    if arguments.record.is_none() && arguments.frames.is_none() {
+        options = options.ending_when_replaced();
+    }
+    Reader::open(&arguments.file, &arguments.source, arguments.policy, options)
 }
 
 /// Files are made from one reader. The page opens another after each run.

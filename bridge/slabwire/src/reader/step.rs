@@ -32,6 +32,12 @@ impl Step {
         self.delivery.offer.passed
     }
 
+    /// Whether the writer ended no step before it, whatever its index.
+    #[doc(hidden)]
+    pub fn is_first_of_run(&self) -> bool {
+        self.delivery.offer.step == 0
+    }
+
     /// How long before `next` returned it the writer's rank 0 ended it. No clocks are compared for this.
     pub fn age(&self) -> Duration {
         self.delivery.offer.age
