@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use slabwire::{Selection};
+use slabwire::Selection;
 use slabwire_tools as tools;
 
 use crate::trial::{PATIENCE, Side, Sites};

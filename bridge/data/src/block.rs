@@ -2,8 +2,8 @@ use std::borrow::Cow;
 
 use slabwire_slab::{Pattern, Region, check_shape, row_major_strides};
 
-use crate::allocation::Purpose;
 use crate::Conversion;
+use crate::allocation::Purpose;
 use crate::{Element, ElementType, Record};
 
 /// Records with padding are gathered this many bytes at a time, which stay in the cache until they are packed.

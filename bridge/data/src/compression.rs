@@ -4,7 +4,6 @@
 //! in the high ones. For a lossy chunk the words are the differences between values that are rounded to a grid. A value
 //! that the grid cannot hold within the tolerance, such as NaN, follows the words as it is.
 
-use serde::{Deserialize, Serialize};
 use slabwire_peer::MAX_CHUNK;
 
 use crate::{ElementType, Variable};
@@ -42,7 +41,7 @@ enum Choice {
 }
 
 /// How one fetch is answered.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Codec {
     /// The bytes in a word. Chunks hold whole words.
     pub width: usize,

@@ -2,7 +2,10 @@
 //!
 //! The `slabwire` crate re-exports the public types. Their members that are hidden from the documentation are for
 //! Slabwire's own crates.
-#![allow(missing_docs, reason = "what users see of it is documented, and the rest is for Slabwire's own crates")]
+#![allow(
+    missing_docs,
+    reason = "what users see of it is documented, and the rest is for Slabwire's own crates"
+)]
 
 pub mod allocation;
 mod attribute;

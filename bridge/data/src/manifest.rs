@@ -49,7 +49,7 @@ pub enum Kind {
 
 /// One rank's part in a step. Statics and attributes are part of every step, which settles when they are
 /// whole with no protocol of their own.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Layout {
     pub arrays: BTreeMap<String, Arrangement>,
     pub statics: Arc<BTreeMap<String, Arrangement>>,
@@ -64,7 +64,7 @@ pub struct Layout {
 }
 
 /// All ranks' parts in a step.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Manifest {
     /// Sorted by name.
     pub variables: Vec<Arc<Variable>>,

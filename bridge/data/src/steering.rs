@@ -34,7 +34,7 @@ pub struct Controls {
     pub parameters: Vec<Parameter>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Order {
     Set(String, f64),
     Pause,

@@ -4,13 +4,12 @@
 //! a wish at different steps. So the leader numbers its lists in *editions*, and *grants* a wish from the first step for
 //! which all ranks had an edition with it.
 
-use serde::{Deserialize, Serialize};
 use slabwire_slab::Stride;
 
 use crate::{Axis, Selection};
 
 /// One subscription of one reader rank.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Wish {
     /// Never used again.
     pub id: u64,
@@ -22,7 +21,7 @@ pub struct Wish {
 }
 
 /// All readers' wishes, sorted by variable.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Wanted {
     pub edition: u64,
     pub wishes: Vec<Wish>,

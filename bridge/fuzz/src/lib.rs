@@ -32,9 +32,11 @@ pub fn decode_any(bytes: &[u8]) {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
             runtime.expect("it needs no resources").block_on(slabwire_link::decode_any(bytes));
         }
-        2 => {
-            drop(parse_coupling_file(&String::from_utf8_lossy(bytes), Path::new("run.toml"), Default::default()))
-        }
+        2 => drop(parse_coupling_file(
+            &String::from_utf8_lossy(bytes),
+            Path::new("run.toml"),
+            Default::default(),
+        )),
         3 => drop(read_heads(std::io::Cursor::new(bytes), Path::new("spool"), |_, _| {})),
         // Behind the checksum.
         4 => drop(decode_head(bytes)),
@@ -90,7 +92,11 @@ mod tests {
 
     use super::*;
 
-    const GOLDEN: [&str; 2] = [include_str!("../../wire/src/v1/golden.txt"), include_str!("../../wire/src/sections/golden.txt")];
+    const GOLDEN: [&str; 3] = [
+        include_str!("../../wire/src/v1/golden.txt"),
+        include_str!("../../wire/src/v1/variants.txt"),
+        include_str!("../../wire/src/sections/golden.txt"),
+    ];
 
     #[test]
     fn a_linked_structure_keeps_its_bytes() {
@@ -107,10 +113,7 @@ mod tests {
             Ok(true)
         };
         RustHeap::new().unwrap().lend(root, |heap, root| packets::encode(heap, root, 1000, keep)).unwrap();
-        assert_eq!(
-            include_str!("../seeds.txt").lines().last().unwrap(),
-            format!("05{}", hex::encode(bytes))
-        );
+        assert_eq!(include_str!("../seeds.txt").lines().last().unwrap(), format!("05{}", hex::encode(bytes)));
     }
 
     #[test]

@@ -28,4 +28,3 @@ impl Arrival {
         Self { status, element: ElementType::U8, bytes: Vec::new() }
     }
 }
-

@@ -2,10 +2,10 @@
 //!
 //! It is said with reserved values in messages that every release knows, and that an older one stores and ignores.
 
-use slabwire_peer::codec;
-
-use slabwire_wire::post::{Channel, Context, Envelope, Notice, Post};
 use slabwire_data::{ElementType, Error};
+use slabwire_wire::frozen::Frozen;
+use slabwire_wire::post::{Channel, Context, Envelope, Notice, Post};
+use slabwire_wire::v1;
 
 /// The causes for a rank that has gone in good order. Errors that have them are about no death.
 pub(crate) const CLOSED: &str = "it has closed its group";
@@ -55,7 +55,8 @@ impl Blame {
 
     /// For a rank that is linked to the one that ends.
     pub fn to_message(&self) -> (Envelope, Vec<u8>) {
-        (Envelope { context: CONTEXT, tag: 0, element: ElementType::U8 }, codec::encode(&self.bare_error()))
+        let bytes = v1::Error::encode(&self.bare_error()).expect("version 1 has `RankLost`");
+        (Envelope { context: CONTEXT, tag: 0, element: ElementType::U8 }, bytes)
     }
 
     pub fn is_in(post: &Post) -> bool {
@@ -63,7 +64,7 @@ impl Blame {
     }
 
     pub fn from_message(bytes: &[u8]) -> Option<Self> {
-        Self::of(&codec::decode(bytes).ok()?)
+        Self::of(&v1::Error::decode(bytes).ok()?)
     }
 
     /// For all ranks, through the leaders. `ended` is the rank that ends, in the world.

@@ -10,9 +10,9 @@ use bytes::Bytes;
 
 use crate::Operation;
 use crate::raw::Raw;
+use call::Call;
 use slabwire_data::allocation::{self, Purpose};
 use slabwire_data::{ElementType, Error, Result};
-use call::Call;
 
 /// An alltoall that would put more than this through one head goes from rank to rank.
 const MAX_GATHERED: usize = 64 << 20;

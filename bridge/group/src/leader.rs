@@ -8,13 +8,13 @@ use std::time::Duration;
 use rangemap::RangeSet;
 use slabwire_peer::{Contact, LinkId, News};
 
-use slabwire_wire::post::{Notice, Party, World};
 use slabwire_data::Error;
-use slabwire_wire::message::Message;
 use slabwire_job::Identity;
-use slabwire_job::{Handled, Input, Leader, OUT_OF_TURN, Outbox, Time};
-use slabwire_wire::status::{JobStatus};
 use slabwire_job::some_ranks;
+use slabwire_job::{Handled, Input, Leader, OUT_OF_TURN, Outbox, Time};
+use slabwire_wire::message::Message;
+use slabwire_wire::post::{Notice, Party, World};
+use slabwire_wire::status::JobStatus;
 
 /// Notices go to every rank, so they are gathered for this long for each.
 const ROUND_PER_RANK: Duration = Duration::from_micros(50);
@@ -129,8 +129,9 @@ impl GroupLeader {
         }
         self.others[self.own].party = Some(own);
         if self.others.iter().all(|other| other.party.is_some()) {
-            let world =
-                Arc::new(World(self.others.iter_mut().filter_map(|other| other.party.take()).collect()));
+            let world = Arc::new(World {
+                parties: self.others.iter_mut().filter_map(|other| other.party.take()).collect(),
+            });
             self.tell_ranks(&Message::World(world.clone()), out);
             self.links().for_each(|link| out.send(link, Message::Notices(Vec::new())));
             self.world = Some(world);

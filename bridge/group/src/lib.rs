@@ -1,6 +1,9 @@
 //! The state machines of messages and collectives, and linked structures. The `slabwire` crate gives them a thread,
 //! sockets and time.
-#![allow(missing_docs, reason = "what users see of it is documented, and the rest is for Slabwire's own crates")]
+#![allow(
+    missing_docs,
+    reason = "what users see of it is documented, and the rest is for Slabwire's own crates"
+)]
 
 mod arrival;
 mod blame;

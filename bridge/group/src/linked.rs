@@ -12,13 +12,13 @@ mod walk;
 use std::time::{Duration, Instant};
 
 use crate::mailbox::Receive;
-use slabwire_wire::post::Channel;
 use crate::raw::Raw;
 use crate::{Arrival, Status};
-use slabwire_data::allocation::{self, Purpose};
-use slabwire_data::{ElementType, FOREVER, Result};
 pub use contents::{Contents, Sent};
 pub use kinds::Kind;
+use slabwire_data::allocation::{self, Purpose};
+use slabwire_data::{ElementType, FOREVER, Result};
+use slabwire_wire::post::Channel;
 
 /// Where nodes live.
 pub trait Heap {

@@ -14,14 +14,14 @@ use slabwire_peer::LinkId;
 
 use crate::blame::{Blame, CLOSED};
 use crate::peer::Peer;
-use slabwire_wire::post::{Channel, Context, Envelope, Notice, Post, World};
 use crate::{Arrival, Status};
-use slabwire_data::allocation::{self, Purpose};
-use slabwire_job::Identity;
-use slabwire_job::MemoryCap;
-use slabwire_data::{Error, Result};
 pub use carrier::Carrier;
 pub(crate) use receive::{Filter, Receive};
+use slabwire_data::allocation::{self, Purpose};
+use slabwire_data::{Error, Result};
+use slabwire_job::Identity;
+use slabwire_job::MemoryCap;
+use slabwire_wire::post::{Channel, Context, Envelope, Notice, Post, World};
 pub(crate) use source::Source;
 
 /// A longer message always waits for its receive.
@@ -273,7 +273,7 @@ impl Mailbox {
     }
 
     /// Takes note of the death that the user is being told of, or with `None` that the user goes on.
-    pub fn set_blame(&mut self, blame: Option<Blame>) {
+    pub(crate) fn set_blame(&mut self, blame: Option<Blame>) {
         if !self.is_closing && !self.is_aborted {
             self.blame = blame;
         }
@@ -388,7 +388,7 @@ impl Mailbox {
 
     fn name(&self, rank: usize) -> Option<(String, usize)> {
         let world = self.world.as_ref()?;
-        world.locate(rank).map(|(job, rank)| (world.0[job].job.clone(), rank))
+        world.locate(rank).map(|(job, rank)| (world.parties[job].job.clone(), rank))
     }
 
     /// Another rank of this job that has not gone.

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use crate::mailbox::{Filter, Mailbox, Receive, Sink, Source};
 use crate::members::Members;
-use slabwire_wire::post::{Channel, Envelope, World};
 use crate::request::{Awaited, reported};
 use crate::{Pending, Status};
-use slabwire_job::Shared;
 use slabwire_data::{ElementType, Error, Result};
+use slabwire_job::Shared;
+use slabwire_wire::post::{Channel, Envelope, World};
 
 /// One rank's end of a group.
 pub struct Raw {
@@ -24,7 +24,11 @@ pub struct Raw {
 
 impl Raw {
     /// Waits until all jobs have met. `thread` is the hold on the background thread that serves the mailbox.
-    pub fn wait_for_members(shared: Arc<Shared<Mailbox>>, thread: Box<dyn Send + Sync>, timeout: Duration) -> Result<Self> {
+    pub fn wait_for_members(
+        shared: Arc<Shared<Mailbox>>,
+        thread: Box<dyn Send + Sync>,
+        timeout: Duration,
+    ) -> Result<Self> {
         let met = |mailbox: &mut Mailbox| {
             mailbox.world.clone().map(|world| Ok((world, mailbox.own))).or(mailbox.failure.clone().map(Err))
         };
@@ -42,7 +46,7 @@ impl Raw {
     }
 
     pub fn ranks_of(&self, job: &str) -> Result<Vec<usize>> {
-        let jobs = Vec::from_iter(self.world.0.iter().map(|party| &*party.job));
+        let jobs = Vec::from_iter(self.world.parties.iter().map(|party| &*party.job));
         let place = jobs.iter().position(|known| *known == job);
         let ranks = self.world.ranks(
             place.ok_or_else(|| Error::Invalid(format!("there is no job {job:?}; name one of {jobs:?}")))?,
@@ -204,4 +208,3 @@ impl std::fmt::Debug for Raw {
         write!(f, "rank {} of {}", self.rank, self.size())
     }
 }
-

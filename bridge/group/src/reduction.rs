@@ -58,7 +58,7 @@ impl Operation {
             ElementType::F64 => kernels!(real f64),
             ElementType::Complex32 => kernels!(complex Complex32),
             ElementType::Complex64 => kernels!(complex Complex64),
-            ElementType::Record(_) => None,
+            _ => None,
         };
         kernel
             .ok_or_else(|| Error::Invalid(format!("there is no {self:?} of {element}; reduce plain numbers")))

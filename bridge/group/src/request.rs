@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use crate::blame::Blame;
 use crate::mailbox::{Mailbox, Sink};
-use slabwire_wire::post::Context;
-use slabwire_job::Shared;
-use slabwire_data::{ElementType, Error, FOREVER, Result};
 use crate::{Arrival, Status};
+use slabwire_data::{ElementType, Error, FOREVER, Result};
+use slabwire_job::Shared;
+use slabwire_wire::post::Context;
 
 /// A request whose element type is known only at run time.
 pub struct Pending {

@@ -19,7 +19,13 @@ pub struct Identity {
 impl Identity {
     /// What `slabwire status` shows of a job that is in this state, before its figures are added.
     pub fn status(&self, state: String) -> JobStatus {
-        JobStatus { job: self.job.clone(), source: self.source.clone(), ranks: self.size, state, ..JobStatus::default() }
+        JobStatus {
+            job: self.job.clone(),
+            source: self.source.clone(),
+            ranks: self.size,
+            state,
+            ..JobStatus::default()
+        }
     }
 
     /// Its rank, and the number of ranks.

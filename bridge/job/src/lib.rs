@@ -3,7 +3,10 @@
 //! A [`Rank`] and a [`Leader`] are state machines with no I/O and no clock. Inputs go in, actions come out, and the time
 //! is an argument. So the same machines run on real sockets, and in seeded schedules on virtual time.
 #![forbid(unsafe_code)]
-#![allow(missing_docs, reason = "what users see of it is documented, and the rest is for Slabwire's own crates")]
+#![allow(
+    missing_docs,
+    reason = "what users see of it is documented, and the rest is for Slabwire's own crates"
+)]
 
 mod identity;
 mod io;

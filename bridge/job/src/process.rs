@@ -279,4 +279,3 @@ fn seek_leader(identity: &Identity, contact: &Contact, after_failure: bool, out:
     );
     link
 }
-

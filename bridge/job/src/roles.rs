@@ -48,4 +48,3 @@ pub trait Leader {
     fn is_finished(&self) -> bool;
     fn status(&self) -> JobStatus;
 }
-

@@ -105,7 +105,11 @@ impl<S> Shared<S> {
     pub async fn woken(&self) {
         std::future::poll_fn(|context| {
             self.for_background.register(context.waker());
-            if self.background_has_work.swap(false, Ordering::Acquire) { Poll::Ready(()) } else { Poll::Pending }
+            if self.background_has_work.swap(false, Ordering::Acquire) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
         })
         .await
     }

@@ -15,13 +15,25 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
         .expect("messages are plain data, which always encodes")
 }
 
-/// The value that is the whole of `body`. Integers count towards the limit at their size in memory.
+/// The value that is the whole of `body`.
 pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, LinkError> {
-    let problem = match bincode::serde::decode_from_slice(body, config::standard().with_limit::<MAX_FRAME>())
-    {
-        Ok((value, used)) if used == body.len() => return Ok(value),
-        Ok((_, used)) => format!("has {} bytes left over", body.len() - used),
-        Err(error) => format!("cannot be decoded ({error})"),
-    };
-    Err(LinkError::Protocol(format!("a frame of {} bytes that {problem}", body.len())))
+    match decode_counting(body)? {
+        (value, used) if used == body.len() => Ok(value),
+        (_, used) => Err(faulty(body, &format!("has {} bytes left over", body.len() - used))),
+    }
+}
+
+/// The value with which `body` begins.
+pub fn decode_start<T: DeserializeOwned>(body: &[u8]) -> Result<T, LinkError> {
+    Ok(decode_counting(body)?.0)
+}
+
+/// Also returns how many bytes the value took. Integers count towards the limit at their size in memory.
+fn decode_counting<T: DeserializeOwned>(body: &[u8]) -> Result<(T, usize), LinkError> {
+    bincode::serde::decode_from_slice(body, config::standard().with_limit::<MAX_FRAME>())
+        .map_err(|error| faulty(body, &format!("cannot be decoded ({error})")))
+}
+
+fn faulty(body: &[u8], problem: &str) -> LinkError {
+    LinkError::Protocol(format!("a frame of {} bytes that {problem}", body.len()))
 }

@@ -23,7 +23,6 @@
 //! # }
 //! ```
 
-
 #[allow(missing_docs, reason = "it is for Slabwire's own tools")]
 mod coupling;
 mod group;
@@ -44,8 +43,8 @@ pub use request::Request;
 #[doc(hidden)]
 pub use slabwire_data::allocation;
 pub use slabwire_data::{
-    Attribute, Block, Complex32, Complex64, Element, ElementType, Error, FOREVER, Field, Parameter, Policy, Record,
-    RecordType, Result, Variable,
+    Attribute, Block, Complex32, Complex64, Element, ElementType, Error, FOREVER, Field, Parameter, Policy,
+    Record, RecordType, Result, Variable,
 };
 pub use slabwire_derive::{Node, Record};
 pub use slabwire_group::linked::rust::Node;

@@ -5,11 +5,11 @@ use std::sync::atomic::AtomicBool;
 
 use slabwire_link::Routing;
 
-use slabwire_data::check_job_name;
-use slabwire_job::{Identity, MAX_RANKS};
 use crate::coupling::Coupling;
-use slabwire_job::Interruptions;
 use crate::{Error, Result, launcher};
+use slabwire_data::check_job_name;
+use slabwire_job::Interruptions;
+use slabwire_job::{Identity, MAX_RANKS};
 
 /// Who a writer or reader is, and the settings that it overrides.
 #[derive(Debug, Clone)]
@@ -105,4 +105,3 @@ impl Options {
         Ok((identity, coupling))
     }
 }
-

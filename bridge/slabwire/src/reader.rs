@@ -4,17 +4,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-
+use crate::Policy;
 use crate::coupling::Coupling;
+use crate::shell::Background;
+use crate::{Error, Options, Result, Selection, Variable};
+use slabwire_data::steering::Order;
 use slabwire_job::Identity;
 use slabwire_job::Process;
 use slabwire_job::{Interruptions, Shared};
-use crate::shell::Background;
-use slabwire_data::steering::Order;
-use crate::{Error, Options, Result, Selection, Variable};
 use slabwire_stream::reader::intake::{Intake, ReaderRank};
 use slabwire_stream::reader::leader::ReaderLeader;
-use crate::Policy;
 pub use step::Step;
 
 /// One rank's end of a stream of steps from another job.
@@ -44,7 +43,8 @@ impl Opening {
         // Each run has a leader of its own here too.
         let identity =
             Identity { launch: format!("{}/{}", self.identity.launch, self.runs), ..self.identity.clone() };
-        let (source, settings) = (identity.source.as_deref().unwrap_or_default(), &self.coupling.settings.for_reader());
+        let (source, settings) =
+            (identity.source.as_deref().unwrap_or_default(), &self.coupling.settings.for_reader());
         let mut intake = Intake::new(&identity, source, settings);
         let after = previous.and_then(|previous| previous.lock().hand_over(&mut intake));
         let shared = Arc::new(Shared::new(intake, self.interruptions.clone()));
@@ -198,4 +198,3 @@ impl Drop for Reader {
         }
     }
 }
-

@@ -36,4 +36,3 @@ impl<T: Record> Request<T> {
         T::unpack_all(&self.0.take()?.bytes, Purpose::Message)
     }
 }
-

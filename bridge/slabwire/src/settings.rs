@@ -8,11 +8,11 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use slabwire_link::{MAX_CHUNK, MAX_LINKS, Routing, Transport};
 
+use crate::{Error, Result};
+pub use narrowing::Narrowing;
 use slabwire_data::compression::Compression;
 use slabwire_job::MemoryCap;
 use slabwire_stream::settings::{ReaderSettings, Resumed, WriterSettings};
-pub use narrowing::Narrowing;
-use crate::{Error, Result};
 
 const NAMES: [&str; 24] = [
     "ack",

@@ -1,19 +1,24 @@
 //! The background thread: it gives a [`Process`] its sockets and its clock, and decides nothing.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use slabwire_link::{Contact, Directory, Endpoint, Event, LinkId, News, Switchboard, codec};
+use slabwire_link::LinkError;
+use slabwire_link::{Contact, Directory, Endpoint, Event, LinkId, Links, News};
+use slabwire_wire::frozen::Frozen;
+use slabwire_wire::message::Message;
+use slabwire_wire::{Conversation, v1};
 use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 use crate::coupling::Coupling;
 use crate::host::threads;
-use slabwire_job::{Action, Data, Input, Leader, Process, Rank};
-use slabwire_job::Shared;
 use crate::{Error, FOREVER, Result};
+use slabwire_job::Shared;
+use slabwire_job::{Action, Data, Input, Leader, Process, Rank};
 
 /// Inputs taken between two polls. More share a poll's cost; fewer keep answers prompt.
 const BATCH: usize = 256;
@@ -30,7 +35,9 @@ pub(crate) struct Background<S> {
 
 struct Shell {
     coupling: Coupling,
-    switchboard: Switchboard,
+    links: Links,
+    /// One for each link that is open.
+    conversations: BTreeMap<LinkId, Conversation>,
     launch_name: Option<String>,
     /// The tasks that hold the job's listing.
     listing: JoinSet<()>,
@@ -129,10 +136,11 @@ async fn run<S>(
 ) {
     // News comes a few times a second at most, and is taken as it comes.
     let (news, mut heard) = mpsc::channel(64);
-    let switchboard = Switchboard::new(&endpoint);
+    let links = Links::new(&endpoint);
     let mut shell = Shell {
         coupling,
-        switchboard,
+        links,
+        conversations: BTreeMap::new(),
         launch_name: process.launch_name(),
         listing: JoinSet::new(),
         watching: JoinSet::new(),
@@ -141,24 +149,32 @@ async fn run<S>(
         news,
     };
     loop {
-        let (actions, alarm) = process.poll(shared.now());
+        let (actions, mut alarm) = process.poll(shared.now());
         for action in actions {
-            shell.act(action).await;
+            if let Some(input) = shell.act(action).await {
+                process.handle(input, shared.now());
+                alarm = Some(shared.now());
+            }
         }
         if process.is_finished() {
             break;
         }
         let pause = alarm.map_or(FOREVER, |alarm| alarm.saturating_sub(shared.now()));
-        tokio::select! {
-            (link, event) = shell.switchboard.next() => process.handle(shell.input(link, event), shared.now()),
-            Some(news) = heard.recv() => process.handle(Input::News(news), shared.now()),
-            () = shared.woken() => {}
-            () = tokio::task::yield_now(), if pause.is_zero() => {}
-            () = tokio::time::sleep(pause), if alarm.is_some() => {}
+        let input = tokio::select! {
+            (link, event) = shell.links.next() => shell.input(link, event),
+            Some(news) = heard.recv() => Some(Input::News(news)),
+            () = shared.woken() => None,
+            () = tokio::task::yield_now(), if pause.is_zero() => None,
+            () = tokio::time::sleep(pause), if alarm.is_some() => None,
+        };
+        if let Some(input) = input {
+            process.handle(input, shared.now());
         }
         for _ in 0..BATCH {
-            let Some((link, event)) = shell.switchboard.try_next() else { break };
-            process.handle(shell.input(link, event), shared.now());
+            let Some((link, event)) = shell.links.try_next() else { break };
+            if let Some(input) = shell.input(link, event) {
+                process.handle(input, shared.now());
+            }
         }
     }
     shell.listing.shutdown().await;
@@ -167,37 +183,63 @@ async fn run<S>(
         drop(newest);
         let _ = tokio::time::timeout(NOTE_PATIENCE, leaving.join_next()).await;
     }
-    shell.switchboard.finish().await;
+    shell.links.finish().await;
 }
 
 impl Shell {
-    fn input(&mut self, link: LinkId, event: Event) -> Input {
-        match event {
-            Event::Opened(route) => Input::Opened(link, route),
-            Event::Rerouted(route) => Input::Rerouted(link, route),
-            Event::Frame(body) => match codec::decode(&body) {
-                Ok(message) => Input::Message(link, message),
-                Err(fault) => {
-                    self.switchboard.close(link, Some(fault.clone()));
-                    Input::Closed(link, fault)
+    /// What the machines are to hear of an event, if anything.
+    fn input(&mut self, link: LinkId, event: Event) -> Option<Input> {
+        Some(match event {
+            Event::Opened(route) => {
+                self.conversations.insert(link, Conversation::default());
+                if let Some(greeting) = Conversation::greeting(&route) {
+                    self.links.send(link, greeting);
                 }
+                Input::Opened(link, route)
+            }
+            Event::Rerouted(route) => Input::Rerouted(link, route),
+            Event::Frame(body) => match self.conversations.get_mut(&link)?.receive(&body) {
+                Ok(message) => Input::Message(link, message?),
+                Err(fault) => self.close_for_fault(link, fault),
             },
             Event::Data { ticket, offset, fragments } => {
                 Input::Data(link, Data { ticket, offset, fragments })
             }
             Event::Sent(bytes) => Input::Sent(link, bytes),
-            Event::Closed(cause) => Input::Closed(link, cause),
-        }
+            Event::Closed(cause) => {
+                self.conversations.remove(&link);
+                Input::Closed(link, cause)
+            }
+        })
     }
 
-    async fn act(&mut self, action: Action) {
+    fn close(&mut self, link: LinkId, fault: Option<LinkError>) {
+        self.conversations.remove(&link);
+        self.links.close(link, fault);
+    }
+
+    fn close_for_fault(&mut self, link: LinkId, fault: LinkError) -> Input {
+        self.close(link, Some(fault.clone()));
+        Input::Closed(link, fault)
+    }
+
+    /// Fails if the peer's release has no form for the message.
+    fn send(&mut self, link: LinkId, message: &Message) -> Result<(), LinkError> {
+        let not_yet_open = Conversation::default();
+        let frame = self.conversations.get(&link).unwrap_or(&not_yet_open).encode(message)?;
+        self.links.send(link, frame);
+        Ok(())
+    }
+
+    /// Returns what the machines are to hear of it at once, if anything.
+    async fn act(&mut self, action: Action) -> Option<Input> {
         match action {
-            Action::Send(link, message) => self.switchboard.send(link, codec::encode(&message)),
-            Action::SendChunk(link, chunk) => self.switchboard.send_chunk(link, chunk),
-            Action::Close(link, fault) => self.switchboard.close(link, fault),
-            Action::Dial(link, contact, near) => {
-                self.switchboard.open(link, near, std::future::ready(Ok(contact)))
+            Action::Send(link, message) => {
+                return self.send(link, &message).err().map(|fault| self.close_for_fault(link, fault));
             }
+            Action::SendChunk(link, chunk) => self.links.send_chunk(link, chunk),
+            Action::Close(link, fault) => self.close(link, fault),
+            Action::Dial(link, contact, near) => self.links.open(link, near, std::future::ready(Ok(contact))),
             Action::Find { link, names, near, after_failure, is_watched } => {
                 let listed = self.directory().find(names, after_failure, self.teller());
                 let posted =
@@ -212,7 +254,7 @@ impl Shell {
                         }
                     });
                 }
-                self.switchboard.open(link, near, async move {
+                self.links.open(link, near, async move {
                     tokio::select! {
                         found = listed => found.map(|listing| {
                             let _ = report.send(listing.clone());
@@ -230,20 +272,25 @@ impl Shell {
                 }
             }
             Action::Unlist => self.listing.shutdown().await,
-            Action::LeaveNote(farewells) => match &self.notes {
-                Some((newest, _)) => drop(newest.send_replace(codec::encode(&farewells))),
-                None => {
-                    let (newest, notes) = watch::channel(codec::encode(&farewells));
-                    let mut leaving = JoinSet::new();
-                    leaving.spawn(self.directory().leave_notes(self.listing_name.clone(), notes));
-                    self.notes = Some((newest, leaving));
-                }
-            },
+            Action::LeaveNote(farewells) => self.leave_note(v1::Farewells::encode(&farewells).ok()?),
+        }
+        None
+    }
+
+    fn leave_note(&mut self, note: Vec<u8>) {
+        match &self.notes {
+            Some((newest, _)) => drop(newest.send_replace(note)),
+            None => {
+                let (newest, notes) = watch::channel(note);
+                let mut leaving = JoinSet::new();
+                leaving.spawn(self.directory().leave_notes(self.listing_name.clone(), notes));
+                self.notes = Some((newest, leaving));
+            }
         }
     }
 
     fn directory(&self) -> Directory {
-        Directory::new(self.switchboard.operator(), &self.coupling.path)
+        Directory::new(self.links.handle(), &self.coupling.path)
     }
 
     fn teller(&self) -> impl Fn(News) + use<> {

@@ -9,23 +9,23 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::coupling::Coupling;
+use crate::host::log;
 use crate::host::{exit, threads};
+use crate::settings::Settings;
+use crate::shell::Background;
+use crate::{Attribute, Block, Distribution, Error, Options, Result};
+use abort::Abort;
+use narrowing::Narrowed;
 use slabwire_data::manifest::Kind;
 use slabwire_job::Identity;
 use slabwire_job::Process;
-use crate::settings::Settings;
 use slabwire_job::{Interruptions, Shared};
-use crate::shell::Background;
-use spooler::SpoolThread;
 use slabwire_stream::Summary;
-use crate::{Attribute, Block, Distribution, Error, Options, Result};
-use crate::host::log;
-use abort::Abort;
 use slabwire_stream::writer::draft::{Copied, Draft, Place, Put};
 use slabwire_stream::writer::leader::WriterLeader;
-use narrowing::Narrowed;
 use slabwire_stream::writer::rank::WriterRank;
 use slabwire_stream::writer::store::Store;
+use spooler::SpoolThread;
 
 /// One rank's end of a stream of steps.
 ///

@@ -3,9 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
+use slabwire::{Node, Result};
 use slabwire_group::linked::packets::{self, EARLIER};
 use slabwire_group::linked::rust::heap::RustHeap;
-use slabwire::{Node, Result};
 
 type Shared<T> = Rc<RefCell<T>>;
 

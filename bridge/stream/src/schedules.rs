@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use slabwire_data::{Error, Policy};
 use script::{Fate, Script};
+use slabwire_data::{Error, Policy};
 use users::{Read, Written};
 use world::World;
 

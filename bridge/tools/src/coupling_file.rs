@@ -34,4 +34,3 @@ pub fn save_tuned<'a>(path: &Path, found: &[(&'a str, String)]) -> Result<(PathB
     };
     Ok((saved, found.iter().filter(is_overridden).map(|(name, _)| *name).collect()))
 }
-

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use slabwire_link::{Connection, Directory, Endpoint, LinkError, Routing, Switchboard, Transport};
+use slabwire_link::{Connection, Directory, Endpoint, LinkError, Links, Routing, Transport};
 use tokio::time::{sleep, timeout};
 
 use slabwire::Result;
@@ -22,9 +22,9 @@ pub fn doctor(path: &Path, tell: impl Fn(String)) -> Result<bool> {
         let (endpoint, settings) = (coupling.bind()?, &coupling.settings);
         let ips = Vec::from_iter(endpoint.contact().addresses.iter().map(|address| address.ip().to_string()));
         tell(format!("The coupling file is sound. This machine would use {}.", ips.join(", ")));
-        let switchboard = Switchboard::new(&endpoint);
+        let links = Links::new(&endpoint);
         let mut is_well = check_hubs(&coupling, &endpoint, &tell).await;
-        let listings = if is_well { Directory::new(switchboard.operator(), &coupling.path).listings().await? } else { Vec::new() };
+        let listings = if is_well { Directory::new(links.handle(), &coupling.path).listings().await? } else { Vec::new() };
         if is_well && listings.is_empty() {
             tell("No job is listed. Run this again while the other job runs, to try the way to it.".into());
         }
@@ -32,7 +32,7 @@ pub fn doctor(path: &Path, tell: impl Fn(String)) -> Result<bool> {
             tell(format!("Job {}, at {:?}:", listing.name, listing.contact.addresses));
             let dial = |way| try_out(way, endpoint.dial(&listing.contact, Some(way)), &tell);
             let (quic, tcp) = tokio::join!(dial(Transport::Quic), dial(Transport::Tcp));
-            let route = timeout(RELAY_TIMEOUT, switchboard.operator().probe(&listing)).await.ok().and_then(|route| route.ok());
+            let route = timeout(RELAY_TIMEOUT, links.handle().probe(&listing)).await.ok().and_then(|route| route.ok());
             is_well &= route.is_some();
             tell(match route {
                 Some(route) if route.hubs > 0 => format!(
@@ -47,7 +47,7 @@ pub fn doctor(path: &Path, tell: impl Fn(String)) -> Result<bool> {
                 None => "  It has died, or a firewall is in the way. For a firewall, set `hub` and run `slabwire hub` there.".into(),
             });
         }
-        switchboard.finish().await;
+        links.finish().await;
         Ok(is_well)
     })
 }

@@ -81,4 +81,3 @@ fn serve(
         Ok(Hub::new(&endpoint, join, settings.memory.0.unwrap_or(DEFAULT_MEMORY)).serve().await)
     })
 }
-

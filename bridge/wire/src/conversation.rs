@@ -65,7 +65,9 @@ fn greeting() -> Vec<u8> {
 /// The parts of `message` that version 1 has no place for.
 fn additions(message: &Message) -> Vec<Section> {
     match message {
-        Message::Progress(Progress { first_missed: Some(offer), .. }) => vec![Section::new(FIRST_MISSED, offer)],
+        Message::Progress(Progress { first_missed: Some(offer), .. }) => {
+            vec![Section::new(FIRST_MISSED, offer)]
+        }
         _ => Vec::new(),
     }
 }

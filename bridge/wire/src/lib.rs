@@ -2,7 +2,10 @@
 //!
 //! The state machines work with [`message::Message`], which may change from release to release.
 //! A [`Conversation`] turns it into frames that the peer's release can read, and back.
-#![allow(missing_docs, reason = "what users see of it is documented, and the rest is for Slabwire's own crates")]
+#![allow(
+    missing_docs,
+    reason = "what users see of it is documented, and the rest is for Slabwire's own crates"
+)]
 
 mod conversation;
 pub mod frozen;

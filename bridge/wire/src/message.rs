@@ -1,4 +1,4 @@
-//! What jobs say to each other. The order of variants and fields is the wire format: add at the end.
+//! What jobs say to each other.
 //!
 //! A writer numbers its steps 0, 1, 2, … whatever their indices; that is a step's *number*. Its leader
 //! numbers the *offers* to each reader in the same way.
@@ -8,19 +8,18 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use slabwire_peer::Contact;
 use slabwire_slab::Cut;
 
-use slabwire_data::compression::Codec;
 use crate::post::{Batch, Notice, Party, World};
-use slabwire_data::manifest::{Layout, Manifest};
 use crate::status::JobStatus;
+use slabwire_data::compression::Codec;
+use slabwire_data::manifest::{Layout, Manifest};
 use slabwire_data::steering::Order;
 use slabwire_data::wish::{Wanted, Wish};
 use slabwire_data::{Error, Policy, Result};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Message {
     // Between a rank and its leader, in any job.
     Join(Join),
@@ -98,10 +97,12 @@ pub enum Message {
 
 /// A writer's note in the directory: how the stream has ended for readers that may not have heard.
 /// Each reader is known by the number of its link to the writer's leader.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Farewells(pub Vec<(u64, Result<()>)>);
+#[derive(Debug, Clone, PartialEq)]
+pub struct Farewells {
+    pub endings: Vec<(u64, Result<()>)>,
+}
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Join {
     pub launch: String,
     pub rank: usize,
@@ -110,7 +111,7 @@ pub struct Join {
 }
 
 /// All that has changed on a writer rank since its last report, however many steps that is.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Report {
     /// Of the last [`Keep`] that it has applied.
     pub epoch: u64,
@@ -130,14 +131,14 @@ pub struct Report {
 }
 
 /// Steps with consecutive numbers and indices, and one layout.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Span {
     pub steps: Range<u64>,
     pub first_index: u64,
     pub content: Content,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Content {
     Aborted,
     /// The layout that this rank sent last.
@@ -145,7 +146,7 @@ pub enum Content {
     Changed(Arc<Layout>),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Stamp {
     pub index: u64,
     pub time: Option<f64>,
@@ -154,7 +155,7 @@ pub struct Stamp {
 }
 
 /// Which steps a writer's ranks are to hold, and which to give up first.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Keep {
     /// Rises whenever the leader wants to know that all ranks have heard.
     pub epoch: u64,
@@ -173,7 +174,7 @@ pub struct Keep {
 }
 
 /// Why a single step is held. The lower is given up first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pin {
     /// Only in case of a `get`.
     Delivered,
@@ -184,7 +185,7 @@ pub enum Pin {
 }
 
 /// A reader's state, in offers. Each count only rises.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Demand {
     /// How many it has room for, in all.
     pub credit: u64,
@@ -198,7 +199,7 @@ pub struct Demand {
 }
 
 /// A step that every writer rank holds for this reader.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Offer {
     pub step: u64,
     pub index: u64,
@@ -212,7 +213,7 @@ pub struct Offer {
 }
 
 /// A reader rank's state, in offers.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Progress {
     /// It has called `next`.
     pub started: bool,
@@ -236,7 +237,7 @@ pub struct Progress {
 }
 
 /// Asks a writer rank for pieces of its blocks, packed end to end, in chunks that bear the ticket.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Fetch {
     pub ticket: u64,
     /// `None` for static blocks.

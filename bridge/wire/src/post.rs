@@ -1,17 +1,16 @@
-//! What jobs that exchange messages say to each other. The order of variants and fields is the wire format.
+//! What jobs that exchange messages say to each other.
 //!
 //! Here a rank is a place in the *world*: all jobs' ranks, job after job.
 
 use std::ops::Range;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 use slabwire_peer::Contact;
 
 use slabwire_data::{ElementType, Error};
 
 /// One job.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Party {
     pub job: String,
     /// The bytes that each of its ranks has for messages that come before their receives.
@@ -19,11 +18,13 @@ pub struct Party {
     pub contacts: Vec<Contact>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct World(pub Vec<Party>);
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct World {
+    pub parties: Vec<Party>,
+}
 
 /// What every rank needs to know. Leaders pass it on.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Notice {
     /// These ranks have closed, and all that they sent has arrived.
     Left(Range<usize>),
@@ -37,7 +38,7 @@ pub enum Notice {
 }
 
 /// All that one rank has for another at one moment.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Batch {
     pub from: usize,
     /// How many batches with posts the sender has had from the receiver.
@@ -47,7 +48,7 @@ pub struct Batch {
     pub posts: Vec<Post>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Post {
     /// A message for which the receiver has room.
     Whole(Envelope, Bytes),
@@ -63,7 +64,7 @@ pub enum Post {
     Bye,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Envelope {
     pub context: Context,
     pub tag: u64,
@@ -73,7 +74,7 @@ pub struct Envelope {
 /// A group's id, and one of its channels. Messages match only within one context.
 pub type Context = (u64, Channel);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Channel {
     Tagged,
     Collective,
@@ -82,18 +83,18 @@ pub enum Channel {
 
 impl World {
     pub fn size(&self) -> usize {
-        self.0.iter().map(|party| party.contacts.len()).sum()
+        self.parties.iter().map(|party| party.contacts.len()).sum()
     }
 
     /// Of the job at this place.
     pub fn ranks(&self, job: usize) -> Range<usize> {
-        let first = self.0[..job].iter().map(|party| party.contacts.len()).sum();
-        first..first + self.0[job].contacts.len()
+        let first = self.parties[..job].iter().map(|party| party.contacts.len()).sum();
+        first..first + self.parties[job].contacts.len()
     }
 
     /// The place of a rank's job, and its rank in that.
     pub fn locate(&self, mut rank: usize) -> Option<(usize, usize)> {
-        for (job, party) in self.0.iter().enumerate() {
+        for (job, party) in self.parties.iter().enumerate() {
             match rank.checked_sub(party.contacts.len()) {
                 Some(beyond) => rank = beyond,
                 None => return Some((job, rank)),

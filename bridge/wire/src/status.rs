@@ -86,4 +86,3 @@ impl From<Route> for RouteStatus {
         }
     }
 }
-

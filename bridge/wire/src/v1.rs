@@ -12,6 +12,7 @@ mod jobs;
 mod messages;
 mod streams;
 
-pub use arrays::{Attribute, Controls, ElementType, Layout};
+pub use arrays::{Attribute, ElementType, Layout, VariableAttributes};
 pub use errors::Error;
 pub use messages::Message;
+pub use streams::Farewells;

@@ -66,7 +66,12 @@ impl Session {
             }
             options = options.set("hub", master);
         }
-        let world = slabwire::raw::open_group(&file, &Vec::from_iter(jobs.iter().map(String::as_str)), &options, timeout)?;
+        let world = slabwire::raw::open_group(
+            &file,
+            &Vec::from_iter(jobs.iter().map(String::as_str)),
+            &options,
+            timeout,
+        )?;
         let sizes =
             jobs.iter().map(|job| world.ranks_of(job).map(|ranks| ranks.len())).collect::<Result<_>>()?;
         *session =

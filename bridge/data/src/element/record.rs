@@ -130,11 +130,11 @@ impl RecordType {
 }
 
 impl Field {
-    fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.shape.iter().fold(1, |count, &extent| count.saturating_mul(extent))
     }
 
-    fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.count().saturating_mul(self.element.size())
     }
 
@@ -151,7 +151,7 @@ impl Field {
         }))
     }
 
-    fn form(&self) -> String {
+    pub(crate) fn form(&self) -> String {
         if self.count() == 1 {
             self.element.to_string()
         } else {

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::Collective;
-use slabwire_data::allocation::{self, Purpose};
 use crate::mailbox::{Receive, Source};
 use crate::members::Members;
-use slabwire_wire::post::Channel;
 use crate::raw::Raw;
 use crate::request::reported;
 use crate::{Arrival, Operation, Pending};
+use slabwire_data::allocation::{self, Purpose};
 use slabwire_data::{ElementType, Error, Result};
+use slabwire_wire::post::Channel;
 
 pub(super) struct Call<'a> {
     pub group: &'a Raw,

@@ -1,11 +1,10 @@
 //! The types of a structure's nodes, and how those of two sides are matched.
 
-use serde::{Deserialize, Serialize};
-
 use slabwire_data::{ElementType, Error, Result};
+use slabwire_wire::{frozen_struct, v1};
 
 /// A type of node.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Kind {
     /// A record of the fields that are not pointers.
     pub plain: ElementType,
@@ -14,6 +13,12 @@ pub struct Kind {
     /// Pointers to any number of nodes, with the place of their kind.
     pub links: Vec<(String, usize)>,
 }
+
+frozen_struct!(KindV1 for Kind {
+    plain: v1::ElementType,
+    lists: Vec<(String, v1::ElementType)>,
+    links: Vec<(String, usize)>,
+});
 
 /// How a kind's members travel.
 pub(super) struct Form {

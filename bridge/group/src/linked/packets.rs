@@ -4,14 +4,13 @@
 //! A node is its plain fields, each list after its length in bytes, and each link after its number of targets. Members
 //! go in the order of their names. Numbers are LEB128. A packet holds whole nodes, and a last byte says what follows.
 
-use slabwire_peer::codec;
-
 use super::kinds::{self, Form};
 use super::rebuild::rebuild;
 use super::walk::{Visit, walk};
 use super::{Heap, Kind};
 use slabwire_data::allocation::{self, Purpose};
 use slabwire_data::{Error, Result};
+use slabwire_wire::frozen::Frozen;
 
 /// A target: none; a node that has not been mentioned; or an earlier one, plus the number of new nodes since.
 pub(super) const NONE: usize = 0;
@@ -40,7 +39,7 @@ pub fn encode<H: Heap>(
     mut emit: impl FnMut(Vec<u8>) -> Result<bool>,
 ) -> Result<()> {
     let (kinds, mut bytes, mut has_begun) = (heap.kinds(), Vec::new(), false);
-    let head = codec::encode(&kinds::on_wire(kinds));
+    let head = Vec::<kinds::KindV1>::encode(&kinds::on_wire(kinds))?;
     put_number(&mut bytes, head.len());
     bytes.extend(head.into_iter().chain([root.is_some().into()]));
     let put_node = |node: Visit<H::Node>, bytes: &mut Vec<u8>| {

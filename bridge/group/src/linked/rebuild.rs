@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use slabwire_peer::codec;
-
 use super::cache::{AHEAD, BATCH, prefetch_item};
+use super::kinds::KindV1;
 use super::kinds::{self, Form};
 use super::packets::{EARLIER, NEW, NONE, Packets, counted, malformed, number, take_lists, values};
 use super::{Heap, Kind, Sent};
 use slabwire_data::Result;
 use slabwire_data::allocation::{self, Purpose};
+use slabwire_wire::frozen::Frozen;
 
 struct Rebuild<'a, H: Heap> {
     heap: &'a mut H,
@@ -66,7 +66,7 @@ pub(super) fn rebuild<H: Heap>(
 impl<H: Heap> Rebuild<'_, H> {
     fn read_all(&mut self, packets: &mut Packets<impl FnMut() -> Result<Vec<u8>>>) -> Result<()> {
         let mut bytes = packets.advance()?;
-        let sent = codec::decode::<Vec<Kind>>(counted(&mut bytes)?).map_err(|_| malformed())?;
+        let sent = Vec::<KindV1>::decode(counted(&mut bytes)?).map_err(|_| malformed())?;
         kinds::check(&sent, &kinds::on_wire(self.kinds))?;
         if number(&mut bytes).ok_or_else(malformed)? > 0 {
             self.create(0)?;

@@ -10,8 +10,8 @@ use std::rc::{Rc, Weak};
 use super::Kind;
 use heap::{Loading, Saving, Type};
 use slabwire_data::allocation::{self, Purpose};
-use slabwire_data::{Packing, Plain};
 use slabwire_data::{ElementType, Result};
+use slabwire_data::{Packing, Plain};
 
 /// A struct with `#[derive(Node)]`, which lives in an `Rc<RefCell<_>>`.
 ///
@@ -58,6 +58,9 @@ pub unsafe trait Node: Default + 'static {
 
 /// A field of a node.
 ///
+/// `How` is inferred. It keeps the implementations apart, since the compiler cannot rule out that `Plain`, which is in
+/// another crate, will one day cover pointers.
+///
 /// # Safety
 ///
 /// As for [`Node`]: `save` adds only links that the field itself holds, and does not change or drop any node.
@@ -65,17 +68,26 @@ pub unsafe trait Node: Default + 'static {
 /// ```compile_fail,E0200
 /// # use slabwire::raw::{Describing, Loading, Member, Saving};
 /// struct ByHand;
-/// impl Member for ByHand {
+/// impl Member<()> for ByHand {
 ///     fn describe(_: &str, _: &mut Describing) -> slabwire::Result<()> { Ok(()) }
 ///     fn save(&self, _: &mut Saving) {}
 ///     fn load(&mut self, _: &mut Loading) -> Option<()> { Some(()) }
 /// }
 /// ```
-pub unsafe trait Member {
+pub unsafe trait Member<How> {
     fn describe(name: &str, describing: &mut Describing) -> Result<()>;
     fn save(&self, cursor: &mut Saving);
     fn load(&mut self, cursor: &mut Loading) -> Option<()>;
 }
+
+/// The field lies in the node's record.
+pub enum AsPlain {}
+
+/// The field is an array of any length.
+pub enum AsList {}
+
+/// The field points to nodes.
+pub enum AsLink {}
 
 /// Collects one kind's members, and the types that they lead to.
 #[derive(Default)]
@@ -95,7 +107,7 @@ pub(super) trait Link: Sized {
 }
 
 /// The kinds of node that an `N` leads to, and their types.
-pub(super) fn describe<N: Node>() -> Result<(Vec<Kind>, Vec<Type>)> {
+fn describe<N: Node>() -> Result<(Vec<Kind>, Vec<Type>)> {
     let (mut kinds, mut types) = (Vec::new(), vec![Type::of::<N>()]);
     while let Some(&next) = types.get(kinds.len()) {
         let mut describing = Describing { types, ..Describing::default() };
@@ -125,7 +137,7 @@ fn load_into<L: Link>(links: &mut [L], cursor: &mut Loading) -> Option<()> {
 }
 
 // SAFETY: it saves no link, and `Plain` promises the rest.
-unsafe impl<T: Plain> Member for T {
+unsafe impl<T: Plain> Member<AsPlain> for T {
     fn describe(name: &str, describing: &mut Describing) -> Result<()> {
         describing.plain.add::<T>(name)
     }
@@ -142,7 +154,7 @@ unsafe impl<T: Plain> Member for T {
 }
 
 // SAFETY: it saves no link, and `Plain` promises the rest.
-unsafe impl<T: Plain> Member for Vec<T> {
+unsafe impl<T: Plain> Member<AsList> for Vec<T> {
     fn describe(name: &str, describing: &mut Describing) -> Result<()> {
         describing.lists.push((name.to_owned(), T::element_type()?));
         Ok(())
@@ -162,9 +174,9 @@ unsafe impl<T: Plain> Member for Vec<T> {
 }
 
 // SAFETY: it saves a copy of its bytes.
-unsafe impl Member for String {
+unsafe impl Member<AsList> for String {
     fn describe(name: &str, describing: &mut Describing) -> Result<()> {
-        Vec::<u8>::describe(name, describing)
+        <Vec<u8> as Member<AsList>>::describe(name, describing)
     }
 
     #[inline]
@@ -193,7 +205,7 @@ macro_rules! links {
         }
 
         // SAFETY: it only reads the links that the field holds.
-        unsafe impl<N: Node> Member for $link {
+        unsafe impl<N: Node> Member<AsLink> for $link {
             fn describe(name: &str, describing: &mut Describing) -> Result<()> {
                 describing.link::<N>(name)
             }
@@ -208,7 +220,7 @@ macro_rules! links {
         }
 
         // SAFETY: it only reads the links that the field holds.
-        unsafe impl<N: Node, const COUNT: usize> Member for [$link; COUNT] {
+        unsafe impl<N: Node, const COUNT: usize> Member<AsLink> for [$link; COUNT] {
             fn describe(name: &str, describing: &mut Describing) -> Result<()> {
                 describing.link::<N>(name)
             }
@@ -223,7 +235,7 @@ macro_rules! links {
         }
 
         // SAFETY: it only reads the links that the field holds.
-        unsafe impl<N: Node> Member for Vec<$link> {
+        unsafe impl<N: Node> Member<AsLink> for Vec<$link> {
             fn describe(name: &str, describing: &mut Describing) -> Result<()> {
                 describing.link::<N>(name)
             }

@@ -7,13 +7,13 @@ use bytes::Bytes;
 use slabwire_peer::{Chunk, LinkError, LinkId, MAX_CHUNKS_IN_FLIGHT};
 
 use super::{Line, MAX_ANNOUNCED, MAX_SHARE, Mailbox};
-use slabwire_data::Error;
 use crate::blame::{Blame, CLOSED, NOT_RECEIVED};
-use slabwire_wire::post::{Batch, Notice, Post, World};
-use slabwire_wire::message::Message;
+use slabwire_data::Error;
 use slabwire_job::Identity;
-use slabwire_job::{Action, Data, Handled, Input, OUT_OF_TURN, Outbox, Rank, Standing, Time, Violation};
 use slabwire_job::Shared;
+use slabwire_job::{Action, Data, Handled, Input, OUT_OF_TURN, Outbox, Rank, Standing, Time, Violation};
+use slabwire_wire::message::Message;
+use slabwire_wire::post::{Batch, Notice, Post, World};
 
 /// A peer with nothing in flight may always be sent this much.
 const MIN_CHUNK: usize = 1 << 10;
@@ -29,7 +29,7 @@ pub struct Carrier {
 
 impl Mailbox {
     fn on_world(&mut self, world: Arc<World>, identity: &Identity, jobs: &[String]) {
-        let theirs = Vec::from_iter(world.0.iter().map(|party| &party.job));
+        let theirs = Vec::from_iter(world.parties.iter().map(|party| &party.job));
         let own =
             jobs.iter().position(|job| *job == identity.job).filter(|_| theirs.iter().copied().eq(jobs));
         let Some(own) = own else {
@@ -40,7 +40,7 @@ impl Mailbox {
         };
         self.team = world.ranks(own);
         self.own = self.team.start + identity.rank;
-        let room = world.0.iter().map(|party| party.room).fold(self.room, usize::min);
+        let room = world.parties.iter().map(|party| party.room).fold(self.room, usize::min);
         self.share = (room / world.size().max(1)).min(MAX_SHARE);
         (self.world, self.has_news) = (Some(world), true);
     }
@@ -267,7 +267,7 @@ impl Mailbox {
             } else if let (None, Some((job, place))) =
                 (peer.link, world.locate(rank).filter(|_| rank != self.own))
             {
-                let link = *peer.link.insert(out.dial(world.0[job].contacts[place].clone(), is_near));
+                let link = *peer.link.insert(out.dial(world.parties[job].contacts[place].clone(), is_near));
                 self.lines.entry(link).or_default().rank = Some(rank);
             }
             let link = peer.link;
@@ -446,8 +446,8 @@ mod tests {
     use slabwire_peer::Contact;
 
     use super::*;
-    use slabwire_data::ElementType;
     use crate::Status;
+    use slabwire_data::ElementType;
     use slabwire_wire::post::{Channel, Envelope, Party};
 
     /// Each end's names for the link that it dialled, and for the other.
@@ -460,7 +460,7 @@ mod tests {
         let identity = Identity { job: "job".into(), source: None, launch: String::new(), rank, size: 2 };
         let mut mailbox = Mailbox { room: 1 << 20, ..Mailbox::default() };
         let party = Party { job: "job".into(), room: mailbox.room, contacts };
-        mailbox.on_world(Arc::new(World(vec![party])), &identity, &jobs);
+        mailbox.on_world(Arc::new(World { parties: vec![party] }), &identity, &jobs);
         let envelope = Envelope { context: (0, Channel::Tagged), tag: 0, element: ElementType::U8 };
         mailbox.send(1 - rank, envelope, vec![7].into(), Status { rank, tag: 0, count: 1 }).unwrap();
         mailbox

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::{Sink, Unexpected};
 use crate::Status;
 use crate::members::Members;
-use slabwire_wire::post::{Context, Envelope};
 use slabwire_data::{ElementType, Error, Result};
+use slabwire_wire::post::{Context, Envelope};
 
 /// Which messages a receive or a probe takes.
 #[derive(Clone)]
 pub struct Filter {
-    pub members: Arc<Members>,
+    pub(crate) members: Arc<Members>,
     pub context: Context,
     /// In the world.
     pub source: Option<usize>,

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use slabwire_stream::reader::intake::{Delivery, Intake, Subscribed};
-use slabwire_job::Shared;
 use crate::{Array, Error, Parameter, Result, Selection, Variable};
+use slabwire_job::Shared;
+use slabwire_stream::reader::intake::{Delivery, Intake, Subscribed};
 
 /// One moment of the simulation, with the parts of it that this rank subscribed to.
 #[derive(Debug)]
@@ -30,6 +30,12 @@ impl Step {
     /// The writer's steps between the previous one that this reader got and this one. Aborted steps count.
     pub fn skipped(&self) -> u64 {
         self.delivery.offer.passed
+    }
+
+    /// Whether the writer ended no step before it, whatever its index.
+    #[doc(hidden)]
+    pub fn is_first_of_run(&self) -> bool {
+        self.delivery.offer.step == 0
     }
 
     /// How long before `next` returned it the writer's rank 0 ended it. No clocks are compared for this.

@@ -27,4 +27,3 @@ impl Narrowing {
         self.variables.is_empty() && self.stride == 1
     }
 }
-

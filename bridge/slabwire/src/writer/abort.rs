@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use tracing::warn;
 
-use slabwire_stream::writer::store::Store;
+use crate::Error;
 use crate::host::exit::AtExit;
+use crate::host::log;
 use slabwire_job::Identity;
 use slabwire_job::Shared;
-use crate::{Error};
-use crate::host::log;
+use slabwire_stream::writer::store::Store;
 
 #[derive(Debug)]
 pub(super) struct Abort {

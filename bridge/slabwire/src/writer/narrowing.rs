@@ -4,10 +4,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Writer;
-use slabwire_stream::writer::draft::{Copied, Place, Put};
-use slabwire_data::manifest::Kind;
 use crate::settings::Narrowing;
 use crate::{Attribute, Error, Result};
+use slabwire_data::manifest::Kind;
+use slabwire_stream::writer::draft::{Copied, Place, Put};
 
 #[derive(Debug)]
 pub(super) struct Narrowed {

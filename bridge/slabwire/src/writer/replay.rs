@@ -7,18 +7,18 @@ use slabwire_slab::Placement;
 use tracing::warn;
 
 use super::Writer;
-use slabwire_stream::writer::store::{Charge, EmptyBlock, Held, Reservation, Store, StoredBlock};
 use crate::coupling::Coupling;
-use slabwire_data::manifest::{Kind, Layout, Manifest};
-use slabwire_wire::message::Stamp;
-use slabwire_job::Identity;
+use crate::host::log;
 use crate::settings::{MAX_DURATION, Settings};
-use slabwire_stream::settings::Resumed;
+use crate::{Error, Result};
+use slabwire_data::manifest::{Kind, Layout, Manifest};
+use slabwire_job::Identity;
 use slabwire_job::Shared;
+use slabwire_stream::settings::Resumed;
 use slabwire_stream::spool::record::Location;
 use slabwire_stream::spool::scan::{Scan, Stored};
-use crate::{Error, Result};
-use crate::host::log;
+use slabwire_stream::writer::store::{Charge, EmptyBlock, Held, Reservation, Store, StoredBlock};
+use slabwire_wire::message::Stamp;
 
 /// Returns when every reader has released the last step. `tell` gets what a user should know, in words.
 pub fn replay(coupling_file: &Path, spool: &Path, afresh: bool, tell: impl Fn(String)) -> Result<()> {

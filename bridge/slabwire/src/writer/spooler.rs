@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use tracing::{info, warn};
 
-use slabwire_stream::spool::fault;
-use slabwire_stream::spool::record::{Appender, Head, Location, Marks};
 use slabwire_job::Identity;
 use slabwire_job::Shared;
+use slabwire_stream::spool::fault;
+use slabwire_stream::spool::record::{Appender, Head, Marks};
 use slabwire_stream::writer::store::{Done, Store, Task};
 
 /// Space is given back a segment at a time. Large files suit parallel file systems.

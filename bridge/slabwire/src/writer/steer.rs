@@ -7,8 +7,8 @@ use std::time::Duration;
 use slabwire_link::codec;
 
 use super::Writer;
-use slabwire_data::steering::Controls;
 use crate::{Attribute, Error, Parameter, Result};
+use slabwire_data::steering::Controls;
 
 /// Far more than the most parameters take.
 const MAX_NEWS: usize = 1 << 20;

@@ -1,7 +1,7 @@
 //! A peer that holds the secret but talks nonsense loses its link, and the writer goes on.
 
 use slabwire::Policy;
-use slabwire_link::{Chunk, Config, Directory, Endpoint, Event, LinkError, LinkId, Secret, Switchboard};
+use slabwire_link::{Chunk, Config, Directory, Endpoint, Event, LinkError, LinkId, Links, Secret};
 
 use crate::site::*;
 
@@ -29,16 +29,15 @@ async fn offend(site: &Site, frame: Option<Vec<u8>>) -> LinkError {
         flows: 1,
         is_hub: false,
     };
-    let mut switchboard = Switchboard::new(&Endpoint::bind(config).unwrap());
-    let finding = Directory::new(switchboard.operator(), &site.file).find(vec!["sim".into()], false, drop);
-    switchboard.open(LinkId(1), true, async { finding.await.map(|listing| listing.contact) });
+    let mut links = Links::new(&Endpoint::bind(config).unwrap());
+    let finding = Directory::new(links.handle(), &site.file).find(vec!["sim".into()], false, drop);
+    links.open(LinkId(1), true, async { finding.await.map(|listing| listing.contact) });
     match frame {
-        Some(frame) => switchboard.send(LinkId(1), frame),
-        None => switchboard
-            .send_chunk(LinkId(1), Chunk { ticket: 1, offset: 0, bytes: "x".into(), urgent: false }),
+        Some(frame) => links.send(LinkId(1), frame),
+        None => links.send_chunk(LinkId(1), Chunk { ticket: 1, offset: 0, bytes: "x".into(), urgent: false }),
     }
     loop {
-        if let (_, Event::Closed(cause)) = tokio::time::timeout(PATIENCE, switchboard.next()).await.unwrap() {
+        if let (_, Event::Closed(cause)) = tokio::time::timeout(PATIENCE, links.next()).await.unwrap() {
             return cause;
         }
     }

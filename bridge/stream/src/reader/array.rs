@@ -3,9 +3,9 @@ use std::sync::Weak;
 use parking_lot::Mutex;
 use slabwire_slab::{Pattern, Plan, Section};
 
+use slabwire_data::Conversion;
 use slabwire_data::allocation::Purpose;
 use slabwire_data::pool::{Buffer, Pool};
-use slabwire_data::Conversion;
 use slabwire_data::{Element, ElementType, Error, Record, Result};
 
 /// Selected elements of a variable, dense and row-major. It belongs to the caller, and outlives its step and

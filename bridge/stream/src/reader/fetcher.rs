@@ -12,12 +12,12 @@ use slabwire_peer::{Contact, LinkId};
 use slabwire_slab::{MAX_CUT_BYTES, Part, Plan, Section, SlabError};
 
 use super::array::{Array, Spares};
-use slabwire_data::compression::Codec;
-use slabwire_wire::message::{Fetch, Message};
-use slabwire_data::pool;
-use slabwire_job::{Data, Handled, Outbox, Violation};
 use crate::settings::ReaderSettings;
+use slabwire_data::compression::Codec;
+use slabwire_data::pool;
 use slabwire_data::{Error, Result, Selection, Variable};
+use slabwire_job::{Data, Handled, Outbox, Violation};
+use slabwire_wire::message::{Fetch, Message};
 
 /// A part of a variable, and who holds it.
 #[derive(Debug)]
@@ -173,7 +173,9 @@ impl Fetcher {
         let mut arrays = Vec::new();
         for order in orders {
             let room = self
-                .settings.memory.for_steps(self.largest_step.max(cost))
+                .settings
+                .memory
+                .for_steps(self.largest_step.max(cost))
                 .saturating_sub(self.used.saturating_add(cost));
             let mut buffer = self.spares.lock().pool.take(order.bytes(), room).ok_or_else(|| {
                 Error::Invalid(format!(

@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use super::fetcher::{Fetcher, Request, State};
 use super::subscriptions::{Subscriptions, order};
-use slabwire_data::manifest::Manifest;
-use slabwire_wire::message::{Message, Offer, Progress};
-use slabwire_job::Identity;
-use slabwire_job::{Handled, Input, OUT_OF_TURN, Outbox, Rank, Standing, Time, Violation};
+use crate::Array;
 use crate::settings::ReaderSettings;
-use slabwire_job::Shared;
-use slabwire_data::steering::Order;
 use slabwire_data::check_name;
+use slabwire_data::manifest::Manifest;
+use slabwire_data::steering::Order;
 use slabwire_data::{Error, Result, Selection, Variable};
-use crate::{Array};
+use slabwire_job::Identity;
+use slabwire_job::Shared;
+use slabwire_job::{Handled, Input, OUT_OF_TURN, Outbox, Rank, Standing, Time, Violation};
+use slabwire_wire::message::{Message, Offer, Progress};
 
 const MAX_ORDERS: usize = 1 << 12;
 

@@ -4,18 +4,20 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use slabwire_peer::{Contact, LinkError, LinkId, News, Route, codec};
+use slabwire_peer::{Contact, LinkError, LinkId, News, Route};
+use slabwire_wire::frozen::Frozen;
+use slabwire_wire::v1;
 use tracing::info;
 
-use slabwire_wire::message::{ALL_WINDOW, Demand, Farewells, Message, Progress};
-use slabwire_job::Identity;
-use slabwire_job::{Handled, Input, Leader, OUT_OF_TURN, Outbox, Time, Violation};
 use crate::settings::ReaderSettings;
-use slabwire_wire::status::{JobStatus};
-use slabwire_job::some_ranks;
 use slabwire_data::steering::Order;
 use slabwire_data::wish::Wish;
 use slabwire_data::{Error, Policy, Result};
+use slabwire_job::Identity;
+use slabwire_job::some_ranks;
+use slabwire_job::{Handled, Input, Leader, OUT_OF_TURN, Outbox, Time, Violation};
+use slabwire_wire::message::{ALL_WINDOW, Demand, Message, Progress};
+use slabwire_wire::status::JobStatus;
 
 /// As [`ALL_WINDOW`], for the policy `latest`.
 const LATEST_WINDOW: u64 = 8;
@@ -374,7 +376,7 @@ impl Leader for ReaderLeader {
                     Some(Err(self.writer_lost("it is silent, and a new run has taken its name".into())));
             }
             News::Note(note) => {
-                let endings = codec::decode(&note).map_or(Vec::new(), |Farewells(endings)| endings);
+                let endings = v1::Farewells::decode(&note).map_or(Vec::new(), |farewells| farewells.endings);
                 let own = endings.into_iter().find(|(link_number, _)| Some(*link_number) == self.link_number);
                 self.ending = own.map(|(_, ending)| ending);
             }

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use super::fetcher::Order;
 use slabwire_data::manifest::Manifest;
-use slabwire_job::{Outbox, Time};
 use slabwire_data::wish::{Wish, part_name};
 use slabwire_data::{Error, Result, Selection, Variable};
+use slabwire_job::{Outbox, Time};
 
 /// Far longer than a wish takes to reach the writer's ranks.
 const STALL: Duration = Duration::from_secs(2);

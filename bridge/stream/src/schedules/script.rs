@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use slabwire_data::Policy;
 use crate::settings::WriterSettings;
+use slabwire_data::Policy;
 
 #[derive(Debug, Clone)]
 pub struct Script {

@@ -6,15 +6,15 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::script::{Fate, ReaderScript, Script, value};
-use slabwire_data::manifest::Kind;
-use slabwire_job::Time;
 use crate::reader::fetcher::Request;
 use crate::reader::intake::{Delivery, Intake};
-use slabwire_job::Shared;
 use crate::writer::draft::{Draft, Place, Put};
 use crate::writer::store::Store;
-use slabwire_data::{Axis, Block, Error, Result, Selection};
 use crate::{Array, Summary};
+use slabwire_data::manifest::Kind;
+use slabwire_data::{Axis, Block, Error, Result, Selection};
+use slabwire_job::Shared;
+use slabwire_job::Time;
 
 /// How a turn ends.
 pub enum Turn {

@@ -9,16 +9,16 @@ use slabwire_peer::{Chunk, Contact, LinkError, LinkId, News, Route, Transport};
 
 use super::script::Script;
 use super::users::{Read, Simulation, Turn, Viewer, Written};
-use slabwire_wire::message::Message;
-use slabwire_job::Identity;
-use slabwire_job::{Action, Data, Input, Process, Time};
 use crate::reader::intake::{Intake, ReaderRank};
 use crate::reader::leader::ReaderLeader;
 use crate::settings::ReaderSettings;
-use slabwire_job::Shared;
 use crate::writer::leader::WriterLeader;
 use crate::writer::rank::WriterRank;
 use crate::writer::store::Store;
+use slabwire_job::Identity;
+use slabwire_job::Shared;
+use slabwire_job::{Action, Data, Input, Process, Time};
+use slabwire_wire::message::Message;
 
 const PEER_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -369,8 +369,9 @@ impl Node {
                 Machine::Writer(Box::new(Process::new(identity.clone(), contact, rank, leader)))
             }
             User::Viewer(_, user) => {
-                let leader =
-                    || ReaderLeader::new(identity, "sim", user.script.policy, None, &ReaderSettings::default());
+                let leader = || {
+                    ReaderLeader::new(identity, "sim", user.script.policy, None, &ReaderSettings::default())
+                };
                 let rank = ReaderRank(user.intake.clone());
                 Machine::Reader(Box::new(Process::new(identity.clone(), contact, rank, leader)))
             }

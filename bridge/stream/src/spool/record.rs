@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Buf;
-use serde::{Deserialize, Serialize};
 use slabwire_peer::codec;
+use slabwire_wire::frozen::{Frozen, InArc};
+use slabwire_wire::{frozen_enum, v1};
 
 use slabwire_data::manifest::Layout;
 
@@ -20,8 +21,8 @@ const FORMAT: u32 = 1;
 /// The first step that each `keep_for` reader has not released.
 pub type Marks = BTreeMap<String, u64>;
 
-/// The order of variants and fields is the stored format: add at the end.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// What a record says of itself.
+#[derive(Debug, Clone, PartialEq)]
 pub enum Head {
     Start {
         job: String,
@@ -44,6 +45,14 @@ pub enum Head {
         steps: u64,
     },
 }
+
+frozen_enum!(HeadV1 for Head {
+    Start { job: String, run: u64, rank: usize, size: usize },
+    Static,
+    Step { number: u64, index: u64, time: Option<f64>, layout: Option<InArc<v1::Layout>> },
+    Marks(marks: BTreeMap<String, u64>),
+    Seal { steps: u64 },
+});
 
 /// Where a record's blocks are.
 #[derive(Debug, Clone)]
@@ -75,7 +84,7 @@ impl Appender {
         let mut hasher = crc32fast::Hasher::new();
         blocks.iter().for_each(|block| hasher.update(block));
         let (lens, checksum) = (Vec::from_iter(blocks.iter().map(|block| block.len())), hasher.finalize());
-        let body = codec::encode(&(head, &lens, checksum));
+        let body = codec::encode(&(HeadV1::freeze(head).map_err(io::Error::other)?, &lens, checksum));
         let prefix = [body.len() as u32, crc32fast::hash(&body)].map(u32::to_le_bytes);
         self.file.write_all(&[prefix.as_flattened(), &body].concat())?;
         blocks.iter().try_for_each(|block| self.file.write_all(block))?;
@@ -132,9 +141,8 @@ pub fn read_heads(
         let (len, expected) = ((&prefix[..4]).get_u32_le() as u64, (&prefix[4..]).get_u32_le());
         let mut body = Vec::new();
         file.by_ref().take(len.min(codec::MAX_FRAME as u64)).read_to_end(&mut body)?;
-        let decoded = (crc32fast::hash(&body) == expected).then(|| codec::decode(&body).ok()).flatten();
-        let (head, lens, checksum): (Head, Vec<usize>, u32) =
-            decoded.ok_or_else(|| damage("the head", offset))?;
+        let decoded = (crc32fast::hash(&body) == expected).then(|| decode_head(&body)).flatten();
+        let (head, lens, checksum) = decoded.ok_or_else(|| damage("the head", offset))?;
         let location = Location { file: path.clone(), offset: offset + 8 + len, lens, checksum };
         let next = location.lens.iter().fold(location.offset, |end, &len| end.saturating_add(len as u64));
         if next > end {
@@ -147,6 +155,12 @@ pub fn read_heads(
         each(head, location);
     }
     Ok(())
+}
+
+/// A record's head, the lengths of its blocks, and their checksum.
+pub fn decode_head(body: &[u8]) -> Option<(Head, Vec<usize>, u32)> {
+    let (head, lens, checksum): (HeadV1, _, _) = codec::decode(body).ok()?;
+    Some((head.thaw().ok()?, lens, checksum))
 }
 
 fn damage(what: &str, offset: u64) -> io::Error {

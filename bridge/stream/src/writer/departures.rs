@@ -6,9 +6,9 @@
 use std::collections::VecDeque;
 
 use super::follower::Follower;
-use slabwire_wire::message::Farewells;
-use slabwire_job::{Action, Outbox};
 use slabwire_data::{Error, Result};
+use slabwire_job::{Action, Outbox};
+use slabwire_wire::message::Farewells;
 
 /// Only the latest are remembered, which keeps the note short.
 const MAX_READERS: usize = 32;
@@ -57,7 +57,7 @@ impl Departures {
     pub fn publish(&mut self, out: &mut Outbox) {
         if std::mem::take(&mut self.has_news) {
             let endings = self.readers.iter().map(|reader| (reader.link_number, reader.ending.clone()));
-            out.actions.push(Action::LeaveNote(Farewells(endings.collect())));
+            out.actions.push(Action::LeaveNote(Farewells { endings: endings.collect() }));
         }
     }
 }

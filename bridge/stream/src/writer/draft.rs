@@ -3,17 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use slabwire_peer::codec;
 use slabwire_slab::{Placement, Region};
+use slabwire_wire::frozen::Frozen;
+use slabwire_wire::v1;
 
 use super::store::{Charge, Contents, Held, Reservation, Store, StoredBlock};
 use slabwire_data::manifest::{Arrangement, Kind, Layout};
-use slabwire_wire::message::Stamp;
-use slabwire_job::Time;
-use slabwire_job::Shared;
 use slabwire_data::steering::Controls;
 use slabwire_data::wish::{self, Wanted};
-use slabwire_data::{Attribute, Block, Distribution, Error, Result};
+use slabwire_data::{Attribute, Block, Distribution, Error, Result, check_name};
+use slabwire_job::Shared;
+use slabwire_job::Time;
+use slabwire_wire::message::Stamp;
 
 /// These two keep a rank's layout well within a frame.
 const MAX_BLOCKS: usize = 1 << 16;
@@ -94,7 +95,7 @@ impl Draft {
     pub fn describe(&mut self, variable: &str, key: &str, value: Attribute) -> Result<()> {
         check_name("a variable", variable)?;
         check_name("an attribute", key)?;
-        let bytes = codec::encode(&value).len();
+        let bytes = v1::Attribute::encode(&value)?.len();
         if bytes > MAX_ATTRIBUTE {
             return Err(Error::Invalid(format!(
                 "attribute {key:?} of {variable:?} has {bytes} bytes, but the limit is {MAX_ATTRIBUTE}; use put_static"
@@ -281,7 +282,8 @@ impl Draft {
         if whole && !is_unchanged() {
             let arrays = open.arrays.values().map(Arrangement::footprint).sum::<usize>();
             let is_described = !Arc::ptr_eq(&last.attributes, &standing.attributes);
-            layout_bytes = arrays + if is_described { codec::encode(&standing.attributes).len() } else { 0 };
+            layout_bytes = arrays
+                + if is_described { v1::VariableAttributes::encode(&standing.attributes)?.len() } else { 0 };
             self.last = Arc::new(Layout {
                 arrays: open.arrays,
                 edition,
@@ -342,4 +344,3 @@ impl Copied {
         self
     }
 }
-

@@ -8,9 +8,9 @@ use slabwire_peer::LinkId;
 
 use super::ledger::{Ledger, Verdict};
 use slabwire_data::manifest::Manifest;
-use slabwire_wire::message::{ALL_WINDOW, Demand, Message, Offer, Pin};
-use slabwire_job::{Handled, Outbox, Time, Violation};
 use slabwire_data::{Error, Policy};
+use slabwire_job::{Handled, Outbox, Time, Violation};
+use slabwire_wire::message::{ALL_WINDOW, Demand, Message, Offer, Pin};
 
 /// How long a `latest` reader's transfer is shielded from other readers' needs, at first. This doubles
 /// whenever a step is taken back, so a frozen reader yields soon, and a slow one still gets through.

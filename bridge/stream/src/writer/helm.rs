@@ -3,11 +3,11 @@
 use slabwire_peer::LinkId;
 use tracing::{info, warn};
 
-use slabwire_job::NOTICE;
 use slabwire_data::manifest::Manifest;
-use slabwire_wire::message::Message;
-use slabwire_job::Outbox;
 use slabwire_data::steering::Order;
+use slabwire_job::NOTICE;
+use slabwire_job::Outbox;
+use slabwire_wire::message::Message;
 
 #[derive(Debug, Default)]
 pub(super) struct Helm {

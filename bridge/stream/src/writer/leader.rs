@@ -14,14 +14,14 @@ use super::helm::Helm;
 use super::ledger::Ledger;
 use super::picker::Picker;
 use super::wishlist::Wishlist;
-use slabwire_job::NOTICE;
-use slabwire_wire::message::{Keep, Message};
-use slabwire_job::Identity;
-use slabwire_job::{Handled, Input, Leader, OUT_OF_TURN, Outbox, Time};
 use crate::settings::WriterSettings;
-use slabwire_wire::status::{JobStatus, ReaderStatus, VariableStatus};
-use slabwire_job::some_ranks;
 use slabwire_data::{Error, Policy, Result};
+use slabwire_job::Identity;
+use slabwire_job::NOTICE;
+use slabwire_job::some_ranks;
+use slabwire_job::{Handled, Input, Leader, OUT_OF_TURN, Outbox, Time};
+use slabwire_wire::message::{Keep, Message};
+use slabwire_wire::status::{JobStatus, ReaderStatus, VariableStatus};
 
 /// How long a short run waits for the directory, and for ranks that have not started, when it has no reader.
 pub(super) const START_GRACE: Duration = Duration::from_secs(5);
@@ -604,7 +604,8 @@ mod tests {
     #[test]
     fn a_rank_whose_linger_ran_out_is_not_lost_and_hides_no_other_loss() {
         let identity = Identity { job: "sim".into(), source: None, launch: String::new(), rank: 0, size: 3 };
-        let (mut leader, out) = (WriterLeader::new(&identity, &WriterSettings::for_tests()), &mut Outbox::default());
+        let (mut leader, out) =
+            (WriterLeader::new(&identity, &WriterSettings::for_tests()), &mut Outbox::default());
         (0..3).for_each(|rank| leader.on_joined(rank, Contact { node: 1, addresses: Vec::new() }, out));
         let mut store = Store::new(WriterSettings::for_tests());
         store.close(Time::ZERO);

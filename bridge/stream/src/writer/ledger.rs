@@ -7,8 +7,8 @@ use rangemap::RangeMap;
 use tracing::warn;
 
 use slabwire_data::manifest::{Layout, Manifest};
-use slabwire_wire::message::{Content, Report, Stamp};
 use slabwire_job::{Handled, Violation};
+use slabwire_wire::message::{Content, Report, Stamp};
 
 #[derive(Debug)]
 pub(super) struct Ledger {

@@ -9,13 +9,13 @@ use tracing::warn;
 use super::leader::START_GRACE;
 use super::server::Server;
 use super::store::Store;
-use slabwire_data::Error;
-use slabwire_wire::message::Message;
-use slabwire_job::Identity;
-use slabwire_job::{Handled, Input, OUT_OF_TURN, Outbox, Rank, Standing, Time};
 use crate::settings::WriterSettings;
-use slabwire_job::Shared;
+use slabwire_data::Error;
 use slabwire_data::wish::Wish;
+use slabwire_job::Identity;
+use slabwire_job::Shared;
+use slabwire_job::{Handled, Input, OUT_OF_TURN, Outbox, Rank, Standing, Time};
+use slabwire_wire::message::Message;
 
 /// The leader ends the run when `linger` is up. A rank gives its word this long to arrive.
 const MARGIN: Duration = Duration::from_millis(500);

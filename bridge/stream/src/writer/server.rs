@@ -8,11 +8,11 @@ use slabwire_peer::{Chunk, LinkId, MAX_CHUNKS_IN_FLIGHT, Recycled};
 use slabwire_slab::{MAX_CUT_BYTES, Patterns};
 
 use super::store::{Absence, Store};
-use slabwire_data::compression::{Codec, MAX_RAW};
-use slabwire_wire::message::{Fetch, Message};
-use slabwire_job::{Action, Handled, Outbox, Violation};
 use crate::settings::WriterSettings;
+use slabwire_data::compression::{Codec, MAX_RAW};
 use slabwire_job::Shared;
+use slabwire_job::{Action, Handled, Outbox, Violation};
+use slabwire_wire::message::{Fetch, Message};
 
 /// A link with nothing in flight may always send this much, so that frozen readers cannot stop it.
 const MIN_CHUNK: usize = 1 << 10;

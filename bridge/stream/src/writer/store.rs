@@ -12,18 +12,18 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rangemap::RangeSet;
 
-use slabwire_data::manifest::{Kind, Layout};
-use slabwire_wire::message::{Content, Keep, Pin, Report, Span, Stamp};
-use slabwire_data::pool::{self, Buffer, Pool};
-use slabwire_job::Time;
+use crate::Summary;
 use crate::settings::WriterSettings;
 use crate::spool::record::{Location, Marks};
+use accounting::Account;
+pub use accounting::{Charge, EmptyBlock, StoredBlock};
+use slabwire_data::manifest::{Kind, Layout};
+use slabwire_data::pool::{self, Buffer, Pool};
 use slabwire_data::steering::Orders;
 use slabwire_data::wish::Wanted;
 use slabwire_data::{Error, Result};
-use crate::{Summary};
-use accounting::Account;
-pub use accounting::{Charge, EmptyBlock, StoredBlock};
+use slabwire_job::Time;
+use slabwire_wire::message::{Content, Keep, Pin, Report, Span, Stamp};
 pub use spool_tasks::{Done, Task};
 use spooling::Spooling;
 

@@ -11,4 +11,3 @@ pub struct Summary {
     /// The first disagreement between ranks that made a step void.
     pub void: Option<String>,
 }
-

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use slabwire_peer::LinkId;
 
-use slabwire_wire::message::Message;
+use slabwire_data::wish::{Wanted, Wish};
 use slabwire_job::MAX_RANKS;
 use slabwire_job::{Handled, Outbox, Violation};
-use slabwire_data::wish::{Wanted, Wish};
+use slabwire_wire::message::Message;
 
 /// Their list then fits in a frame.
 const MAX_WISHES: usize = 1 << 17;

@@ -103,10 +103,13 @@ frozen_struct!(Parameter for data::Parameter {
 
 frozen_struct!(Controls for steering::Controls { are_heeded: bool, parameters: Vec<Parameter> });
 
+/// Each variable's attributes, by its name and theirs.
+pub type VariableAttributes = InArc<BTreeMap<String, BTreeMap<String, Attribute>>>;
+
 frozen_struct!(Layout for manifest::Layout {
     arrays: BTreeMap<String, Arrangement>,
     statics: InArc<BTreeMap<String, Arrangement>>,
-    attributes: InArc<BTreeMap<String, BTreeMap<String, Attribute>>>,
+    attributes: VariableAttributes,
     fault: Option<String>,
     edition: Option<u64>,
     declined: BTreeSet<String>,

@@ -1,12 +1,21 @@
 //! The bytes of every message. A release that changes them cannot talk to earlier ones.
 
-use slabwire_peer::codec;
-use slabwire_slab::{Placement, Plan, Region};
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::*;
-use crate::group::post::{Channel, Envelope, Post};
-use slabwire_data::manifest::{Arrangement, Kind};
-use slabwire_data::{Attribute, Axis, ElementType, Field, RecordType, Selection};
+use slabwire_data::compression::Codec;
+use slabwire_data::manifest::{Arrangement, Kind, Layout, Manifest};
+use slabwire_data::steering::Order;
+use slabwire_data::wish::{Wanted, Wish};
+use slabwire_data::{Attribute, Axis, ElementType, Error, Field, Policy, RecordType, Selection};
+use slabwire_peer::Contact;
+use slabwire_slab::{Cut, CutEntry, CutPiece, Placement, Plan, Region};
+
+use crate::frozen::Frozen;
+use crate::message::*;
+use crate::post::*;
+use crate::status::*;
+use crate::v1;
 
 fn examples() -> Vec<Message> {
     let contact = Contact { node: 9, addresses: vec![([10, 0, 0, 1], 7100).into()] };
@@ -103,7 +112,7 @@ fn examples() -> Vec<Message> {
         }]),
         Message::Gone(vec![1]),
         Message::Meet(vec!["a".into()], party.clone()),
-        Message::World(World(vec![party]).into()),
+        Message::World(World { parties: vec![party] }.into()),
         Message::Notices(vec![
             Notice::Left(1..2),
             Notice::Lost(2..3, "x".into()),
@@ -119,11 +128,144 @@ fn examples() -> Vec<Message> {
     ]
 }
 
-#[test]
-fn messages_keep_their_bytes() {
-    let written: Vec<String> = examples().iter().map(|message| hex::encode(codec::encode(message))).collect();
-    assert_eq!(written, include_str!("golden.txt").lines().collect::<Vec<_>>());
-    for (bytes, message) in written.iter().zip(examples()) {
-        assert_eq!(codec::decode(&hex::decode(bytes).unwrap()), Ok(message));
+/// Every error, and then the variants of other types that [`examples`] leaves out.
+fn other_variants() -> Vec<Message> {
+    let text = || "x".to_owned();
+    let errors = [
+        Error::Config(text()),
+        Error::Invalid(text()),
+        Error::Usage(text()),
+        Error::UnknownVariable { name: "u".into(), step: 1, remedy: text() },
+        Error::Timeout { waiting_for: text(), after: Duration::new(1, 2) },
+        Error::TooLarge { what: text(), needed: 2, limit: 1 },
+        Error::Full { readers: vec![text()] },
+        Error::StepGone { step: 1 },
+        Error::StepVoid { step: 1, reason: text() },
+        Error::Overrun { job: "j".into(), step: 1 },
+        Error::PeerLost { job: "j".into(), rank: 1, step: 2, cause: text() },
+        Error::Undelivered { readers: vec![text()], steps: 1 },
+        Error::Duplicate(text()),
+        Error::Refused(text()),
+        Error::Network(text()),
+        Error::Interrupted,
+        Error::Internal(text()),
+        Error::Spool(text()),
+        Error::Mismatch(text()),
+        Error::RankLost { job: "j".into(), rank: 1, cause: text() },
+    ];
+    let attributes = [
+        Attribute::Integer(-1),
+        Attribute::Number(0.5),
+        Attribute::Texts(vec![text()]),
+        Attribute::Integers(vec![1]),
+        Attribute::Numbers(vec![0.5]),
+        Attribute::Boolean(true),
+    ];
+    let attributes = ('a'..).map(String::from).zip(attributes).collect();
+    let array = |kind| Arrangement {
+        kind,
+        element: ElementType::I8,
+        shape: vec![4],
+        tile: Some(vec![2]),
+        blocks: vec![],
+    };
+    let layout = Layout {
+        arrays: [("a".into(), array(Kind::Append))].into(),
+        statics: Arc::new([("s".into(), array(Kind::Static))].into()),
+        attributes: Arc::new([("a".into(), attributes)].into()),
+        fault: Some(text()),
+        ..Layout::default()
+    };
+    let contents = [Content::Aborted, Content::Unchanged, Content::Changed(Arc::new(layout))];
+    let spans = contents.map(|content| Span { steps: 1..2, first_index: 3, content }).into();
+    let report = Report {
+        epoch: 1,
+        ended: 2,
+        next_index: 3,
+        held: vec![],
+        spans,
+        stamps: vec![],
+        closed: true,
+        is_curious: false,
+    };
+    let status = JobStatus {
+        job: "j".into(),
+        source: Some("s".into()),
+        ranks: 1,
+        state: text(),
+        steps: 2,
+        newest: Some(3),
+        bytes: 4,
+        variables: vec![VariableStatus {
+            name: "u".into(),
+            dtype: "d".into(),
+            shape: vec![5],
+            is_static: true,
+        }],
+        readers: vec![ReaderStatus { job: "r".into(), policy: Some(Policy::Latest), lag: 6 }],
+        route: Some(RouteStatus { transport: "t".into(), address: "a".into(), hubs: 1, round_trip_ms: 0.5 }),
+    };
+    let axes = vec![
+        Axis::Slice { start: Some(1), stop: Some(-1), step: 3 },
+        Axis::Slab { start: 1, stride: 2, count: 3, block: 4 },
+        Axis::Ellipsis,
+        Axis::New,
+    ];
+    let table = vec![CutEntry::Sequence(vec![CutPiece::Run { offset: 1, bytes: 2 }])];
+    let cuts = vec![Cut { slot: 3, table, whole: CutPiece::Entry { offset: 4, number: 0 } }];
+    let fetch = Fetch { ticket: 1, step: None, plan: 2, cuts, forget: vec![], urgent: false, codec: None };
+    let field = |(place, element): (usize, &ElementType)| Field {
+        name: format!("{place:x}"),
+        element: element.clone(),
+        shape: vec![],
+        offset: 16 * place,
+    };
+    let numbers = &ElementType::ALL[..13];
+    let record = RecordType::new(208, numbers.iter().enumerate().map(field)).unwrap();
+    let post =
+        |element| Post::Whole(Envelope { context: (1, Channel::Collective), tag: 2, element }, "".into());
+    let posts = numbers.iter().cloned().chain([ElementType::Record(record)]).map(post).collect();
+    let progress = Progress {
+        started: true,
+        wants: None,
+        arrived: 1,
+        released: 2,
+        acked: Some(3),
+        gone: vec![4],
+        fault: Some(Error::Interrupted),
+        left: false,
+        bytes: 5,
+        first_missed: None,
+    };
+    let pins = [(1, Pin::Delivered), (2, Pin::Queued)].into();
+    let others = [
+        Message::Report(report),
+        Message::Keep(Arc::new(Keep { pins, kept_from: Some(3), ..Keep::default() })),
+        Message::Status(Box::new(status)),
+        Message::Wishes(1, vec![Wish { id: 2, variable: "u".into(), axes, place: (3, 4) }]),
+        Message::Fetch(vec![fetch]),
+        Message::Posts(Batch { posts, ..Batch::default() }),
+        Message::Progress(progress),
+        Message::Steer(Order::Pause),
+        Message::Steer(Order::Resume),
+    ];
+    errors.into_iter().map(Message::Refuse).chain(others).collect()
+}
+
+fn check(messages: Vec<Message>, golden: &str) {
+    let encode = |message| hex::encode(v1::Message::encode(message).unwrap());
+    assert_eq!(Vec::from_iter(messages.iter().map(encode)), Vec::from_iter(golden.lines()));
+    for (line, message) in golden.lines().zip(messages) {
+        assert_eq!(v1::Message::decode(&hex::decode(line).unwrap()), Ok(message));
     }
+}
+
+#[test]
+fn every_message_keeps_its_bytes() {
+    check(examples(), include_str!("golden.txt"));
+}
+
+#[test]
+fn every_error_and_every_other_variant_keeps_its_bytes() {
+    check(other_variants(), include_str!("variants.txt"));
 }

@@ -102,3 +102,5 @@ frozen_struct!(Wish for wish::Wish { id: u64, variable: String, axes: Vec<Axis>,
 frozen_struct!(Wanted for wish::Wanted { edition: u64, wishes: Vec<Wish> });
 
 frozen_enum!(Order for steering::Order { Set(name: String, value: f64), Pause, Resume, Step });
+
+frozen_struct!(Farewells for message::Farewells { endings: Vec<(u64, Result<(), Error>)> });

@@ -11,11 +11,11 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::rc::Rc;
 
-use crate::linked::cache::prefetch;
 use super::{Describing, Link, Node, describe};
+use crate::linked::cache::prefetch;
 use crate::linked::{Contents, Heap, Kind, Sent};
-use slabwire_data::allocation::{self, Purpose};
 use slabwire_data::Plain;
+use slabwire_data::allocation::{self, Purpose};
 use slabwire_data::{Error, Result};
 
 const AS_DESCRIBED: &str = "a derived node saves the links that it describes";

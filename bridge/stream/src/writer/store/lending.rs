@@ -50,15 +50,18 @@ impl AsRef<[u8]> for Loan {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use slabwire_data::manifest::Kind;
     use crate::settings::WriterSettings;
-    use slabwire_job::Shared;
     use crate::writer::draft::{Draft, Place, Put};
+    use slabwire_data::manifest::Kind;
+    use slabwire_job::Shared;
 
     #[test]
     fn chunks_that_never_arrive_keep_their_bytes_within_memory_and_cost_no_step() {
         let store = Shared::new(
-            Store::new(WriterSettings { memory: slabwire_job::MemoryCap(Some(7 << 20)), ..WriterSettings::for_tests() }),
+            Store::new(WriterSettings {
+                memory: slabwire_job::MemoryCap(Some(7 << 20)),
+                ..WriterSettings::for_tests()
+            }),
             Default::default(),
         );
         let (mut draft, mut frozen, count) = (Draft::default(), Vec::new(), [1 << 20]);

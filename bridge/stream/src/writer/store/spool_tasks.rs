@@ -30,4 +30,3 @@ pub enum Done {
     Failed(Error),
     Sealed(u64),
 }
-
