@@ -95,6 +95,12 @@ impl<S: Send + 'static> Background<S> {
         Ok(Self { shared, thread: Some(thread) })
     }
 
+    /// For a test that polls the process itself.
+    #[cfg(test)]
+    pub fn without_thread(shared: Arc<Shared<S>>) -> Self {
+        Self { shared, thread: None }
+    }
+
     /// Waits for the thread to end by itself, which its machines bound by `linger`.
     pub fn wait_for_end(&self) -> Result<()> {
         self.shared.begin_closing();

@@ -14,6 +14,8 @@ mod sieve;
 mod steer;
 pub(crate) mod store;
 mod wishlist;
+#[cfg(test)]
+mod without_threads;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -5,8 +5,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use super::network::Outage;
+use super::twists::Twist;
 use crate::Policy;
 use crate::settings::Settings;
+
+pub const APPENDED_COLUMNS: usize = 3;
 
 #[derive(Debug, Clone)]
 pub struct Script {
@@ -27,6 +31,17 @@ pub struct Script {
     pub is_restless: bool,
     pub fate: Fate,
     pub readers: Vec<ReaderScript>,
+    pub twist: Twist,
+    pub columns: usize,
+    pub linger: Duration,
+    /// Each step also has a variable of appended rows, whose counts change.
+    pub appends: bool,
+    /// A second job is launched with the writer's name.
+    pub has_namesake: bool,
+    pub repeats_chunks: bool,
+    pub keeps_notes: bool,
+    /// The writer's memory is accounted for after every poll, and not only at the end.
+    pub audits_always: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -39,6 +54,8 @@ pub struct ReaderScript {
     /// The axis that its ranks share. The writer's ranks share axis 0.
     pub axis: usize,
     pub fate: Fate,
+    /// It begins when rank 0 has had so many steps.
+    pub outage: Option<(usize, Outage)>,
 }
 
 /// What befalls one rank of a job, and after how many steps.
@@ -59,6 +76,13 @@ impl Fate {
         }
     }
 
+    pub fn step(self) -> Option<u64> {
+        match self {
+            Self::Lives => None,
+            Self::Killed(_, step) | Self::Aborts(_, step) => Some(step),
+        }
+    }
+
     fn random(rng: &mut Rng, ranks: usize, steps: u64) -> Self {
         match rng.u8(..12) {
             0 => Self::Killed(rng.usize(..ranks), rng.u64(..steps)),
@@ -74,8 +98,16 @@ impl Script {
         let period = Duration::from_millis(2);
         let (starts_at, fate) = (Duration::ZERO, Fate::Lives);
         let policy = Policy::Latest;
-        let reader =
-            ReaderScript { ranks: reader_ranks, policy, is_kept: false, starts_at, period, axis: 1, fate };
+        let reader = ReaderScript {
+            ranks: reader_ranks,
+            policy,
+            is_kept: false,
+            starts_at,
+            period,
+            axis: 1,
+            fate,
+            outage: None,
+        };
         Self {
             seed,
             ranks,
@@ -89,6 +121,14 @@ impl Script {
             is_restless: false,
             fate,
             readers: vec![reader],
+            twist: Twist::Plain,
+            columns: 67,
+            linger: Duration::from_secs(600),
+            appends: false,
+            has_namesake: false,
+            repeats_chunks: false,
+            keeps_notes: false,
+            audits_always: false,
         }
     }
 
@@ -110,13 +150,11 @@ impl Script {
                 period: time(rng),
                 axis: usize::from(rng.u8(..4) < if ranks > 100 { 1 } else { 3 }),
                 fate: Fate::random(rng, reader_ranks, steps),
+                outage: None,
             }
         });
         let readers = readers.collect();
         Self {
-            seed,
-            ranks,
-            steps,
             starts_at,
             period,
             drift,
@@ -126,6 +164,7 @@ impl Script {
             is_restless: rng.bool(),
             fate: Fate::random(rng, ranks, steps),
             readers,
+            ..Self::calm(seed, ranks, reader_ranks, steps)
         }
     }
 
@@ -134,7 +173,11 @@ impl Script {
         Settings {
             memory: self.is_tight.then(|| 8 * (2 * 1024 + 3 * 4 * self.shape(0)[1])),
             keep_for: kept.map(|(job, _)| format!("view{job}")).collect(),
-            linger: Duration::from_secs(600),
+            linger: self.linger,
+            retains_all: !matches!(self.twist, Twist::Retain { .. }),
+            spool: matches!(self.twist, Twist::Spool { .. }).then(|| "unused".into()),
+            // A turn never blocks.
+            full_timeout: Duration::ZERO,
             ..Settings::default()
         }
     }
@@ -146,13 +189,31 @@ impl Script {
 
     pub fn shape(&self, step: u64) -> [usize; 2] {
         let growth = if self.is_restless { step as usize / 7 % 3 } else { 0 };
-        [self.ranks * 3 / 2 + growth, 67]
+        [self.ranks * 3 / 2 + growth, self.columns]
     }
 
     /// The rows that a writer rank holds.
     pub fn rows(&self, step: u64, rank: usize) -> Range<usize> {
         let rows = self.shape(step)[0];
         rows * rank / self.ranks..rows * (rank + 1) / self.ranks
+    }
+
+    /// The rows that a writer rank appends, which may be none.
+    pub fn appended_rows(&self, step: u64, rank: usize) -> Range<usize> {
+        let count = |rank: usize| Rng::with_seed(self.seed + step / 2 * 100 + rank as u64).usize(..4);
+        let first = (0..rank).map(count).sum();
+        first..first + count(rank)
+    }
+
+    /// The network's numbers for a reader's ranks.
+    pub fn nodes_of_reader(&self, job: usize) -> Range<usize> {
+        let first = self.ranks + self.readers[..job].iter().map(|reader| reader.ranks).sum::<usize>();
+        first..first + self.readers[job].ranks
+    }
+
+    /// The steps that no rank aborts.
+    pub fn whole_steps(&self) -> impl Iterator<Item = u64> {
+        (0..self.steps).filter(|&step| !self.is_aborted(step))
     }
 
     /// The rank that aborts this step, if one does.
@@ -164,6 +225,10 @@ impl Script {
     pub fn is_aborted(&self, step: u64) -> bool {
         self.aborter(step).is_some()
     }
+}
+
+pub fn values(step: u64, rows: Range<usize>, columns: usize) -> Vec<u32> {
+    rows.flat_map(|row| (0..columns).map(move |column| value(step, row, column))).collect()
 }
 
 pub fn value(step: u64, row: usize, column: usize) -> u32 {

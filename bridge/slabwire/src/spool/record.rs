@@ -94,6 +94,12 @@ impl Appender {
 }
 
 impl Location {
+    /// For a spool that has no files.
+    #[cfg(test)]
+    pub fn nowhere(lens: Vec<usize>) -> Self {
+        Self { file: Arc::default(), offset: 0, lens, checksum: 0 }
+    }
+
     /// Fills buffers of its `lens`, and checks them.
     pub fn read(&self, buffers: &mut [impl DerefMut<Target = [u8]>]) -> io::Result<()> {
         let (mut file, mut hasher) = (File::open(&*self.file)?, crc32fast::Hasher::new());

@@ -39,6 +39,11 @@ impl Store {
         *loan = Arc::downgrade(&charge);
         Some(Bytes::from_owner(Loan { block: block.clone(), _charge: charge }).slice(range))
     }
+
+    #[cfg(test)]
+    pub fn is_lending(&self) -> bool {
+        self.lent.total() > 0
+    }
 }
 
 impl AsRef<[u8]> for Loan {

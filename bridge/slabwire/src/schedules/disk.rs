@@ -1,0 +1,111 @@
+//! Stands in for one rank's spool thread and its files. Each task takes a while.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use crate::Error;
+use crate::spool::record::{Head, Location};
+use crate::spool::spooler::{Done, Task};
+use crate::writer::store::Store;
+
+pub struct Disk {
+    /// The blocks of each step.
+    pub steps: BTreeMap<u64, Vec<Vec<u8>>>,
+    /// The number of steps that the seal says the rank has ended.
+    pub seal: Option<u64>,
+    pub loads: usize,
+    /// How often a step has not fitted.
+    pub refusals: usize,
+    pub has_stopped: bool,
+    /// It stands for `spool_limit`, but counts steps.
+    limit: usize,
+    delay: Duration,
+    rng: Rng,
+    task: Option<Task>,
+}
+
+impl Disk {
+    pub fn new(seed: u64, limit: usize, delay: Duration) -> Self {
+        Self {
+            steps: BTreeMap::new(),
+            seal: None,
+            loads: 0,
+            refusals: 0,
+            has_stopped: false,
+            limit,
+            delay,
+            rng: Rng::with_seed(seed),
+            task: None,
+        }
+    }
+
+    /// Finishes the task in hand, and takes the next. Returns how long that one takes.
+    pub fn work(&mut self, store: &mut Store) -> Option<Duration> {
+        if self.has_stopped {
+            return None;
+        }
+        if let Some(done) = self.task.take().and_then(|task| self.carry_out(task)) {
+            store.spooled(done);
+        }
+        let (_, task) = store.spool_task()?;
+        if matches!(task, Task::Stop) {
+            self.has_stopped = true;
+            store.on_spool_thread_ended();
+            return None;
+        }
+        self.task = Some(task);
+        Some(self.delay.mul_f64(2.0 * self.rng.f64()))
+    }
+
+    pub fn is_reading(&self) -> bool {
+        matches!(self.task, Some(Task::Load(..)))
+    }
+
+    pub fn drop_task(&mut self) {
+        self.task = None;
+    }
+
+    fn carry_out(&mut self, task: Task) -> Option<Done> {
+        match task {
+            Task::Marks(marks) => {
+                self.steps = self.steps.split_off(marks.values().min()?);
+                None
+            }
+            Task::Write(..) if self.steps.len() >= self.limit => {
+                self.refusals += 1;
+                Some(Done::NoRoom)
+            }
+            Task::Write(Head::Step { number, .. }, blocks) => {
+                self.steps.insert(number, blocks.iter().map(|block| block.to_vec()).collect());
+                Some(Done::Written(
+                    number,
+                    Location::nowhere(blocks.iter().map(|block| block.len()).collect()),
+                ))
+            }
+            Task::Load(number, _, mut buffers) => {
+                self.loads += 1;
+                let read = self.steps.get(&number).map(|blocks| {
+                    buffers.iter_mut().zip(blocks).for_each(|(buffer, block)| buffer.copy_from_slice(block))
+                });
+                Some(Done::Loaded(number, buffers, read.ok_or(Error::Spool("its file is gone".into()))))
+            }
+            Task::Seal(steps, kept) => {
+                self.seal = steps;
+                Some(Done::Sealed(kept))
+            }
+            Task::Remove => {
+                self.steps.clear();
+                Some(Done::Sealed(0))
+            }
+            Task::Write(..) | Task::Static(_) | Task::Stop => unreachable!("no script leads to this task"),
+        }
+    }
+}
+
+impl std::fmt::Debug for Disk {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "a spool of the steps {:?}, with the seal {:?}", self.steps.keys(), self.seal)
+    }
+}

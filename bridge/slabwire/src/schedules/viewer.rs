@@ -1,0 +1,306 @@
+//! A reader rank's user, as a sequence of turns that never block. It checks every array that it gets.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use slabwire_link::Contact;
+
+use super::network::{Machine, Node, Outage, Turn};
+use super::script::{APPENDED_COLUMNS, Fate, ReaderScript, Script, value};
+use super::steering::{Broadcasts, Pauser};
+use super::twists::{Failure, Twist};
+use crate::message::Message;
+use crate::options::Identity;
+use crate::process::{Action, Input, Process, Time};
+use crate::reader::fetcher::Request;
+use crate::reader::intake::{Delivery, Intake, ReaderRank};
+use crate::reader::leader::ReaderLeader;
+use crate::settings::Settings;
+use crate::shared::Shared;
+use crate::{Array, Axis, Error, Result, Selection};
+
+/// So many further subscriptions fit neither a writer's nor a reader's memory, where a script limits that.
+const TOO_MANY: usize = 64;
+
+#[derive(Debug, Default)]
+pub struct Read {
+    /// Each step's index, and the count of those skipped before it.
+    pub steps: Vec<(u64, u64)>,
+    /// How many of those it has finished with, by asking for another or by closing.
+    pub released: usize,
+    /// The writer's parameter in each step, if it has one.
+    pub parameters: Vec<f64>,
+    pub paused_at: Option<u64>,
+    /// On rank 0: the writer has described its run to it.
+    pub has_attached: bool,
+    pub oldest: Duration,
+    pub gets: u64,
+    pub appended_rows: usize,
+    /// The steps that had another selection than the one before.
+    pub changes: usize,
+    /// How many steps it had when it first could not take one.
+    pub too_large_after: Option<usize>,
+    /// To writer ranks.
+    pub links: usize,
+    pub end: Option<Result<()>>,
+    pub ended_at: Time,
+}
+
+pub struct Viewer {
+    pub job: usize,
+    /// It belongs to its job's second run, in which nothing goes wrong.
+    pub is_restarted: bool,
+    pub read: Read,
+    identity: Identity,
+    script: Rc<Script>,
+    own: ReaderScript,
+    intake: Arc<Shared<Intake>>,
+    is_asking: bool,
+    getting: Option<(Request, u64)>,
+    last_selection: Option<Selection>,
+    pauser: Option<Pauser>,
+    /// After how many steps it subscribes to too much.
+    excess_after: Option<usize>,
+    has_excess: bool,
+}
+
+impl Viewer {
+    pub fn new(
+        script: &Rc<Script>,
+        job: usize,
+        rank: usize,
+        is_restarted: bool,
+        broadcasts: &Broadcasts,
+    ) -> Self {
+        let mut own = script.readers[job].clone();
+        let mut settings = Settings::default();
+        let mut pauser = None;
+        let mut excess_after = None;
+        match script.twist {
+            _ if is_restarted => own.fate = Fate::Lives,
+            _ if job > 0 => {}
+            Twist::Steering { single_steps } if rank == 0 => {
+                pauser = Some(Pauser::new(single_steps, broadcasts))
+            }
+            Twist::Retain { excess_after: after } if rank == 0 => excess_after = after,
+            Twist::Restart { failure: Failure::TooLarge { rank: failing, after, .. }, .. }
+                if rank == failing =>
+            {
+                excess_after = Some(after);
+                settings.memory = Some(4 * size_of::<u32>() * (script.shape(0)[0] + 2) * script.columns);
+            }
+            _ => {}
+        }
+        own.outage.take_if(|_| rank > 0 || is_restarted);
+        let launch = if is_restarted { "restart".into() } else { String::new() };
+        let identity =
+            Identity { job: format!("view{job}"), source: Some("sim".into()), launch, rank, size: own.ranks };
+        let mut intake = Intake::new(&identity, "sim", &settings);
+        if script.appends {
+            intake.subscribe("p", "p", Selection::new([Axis::Share])).unwrap();
+        }
+        let viewer = Self {
+            job,
+            is_restarted,
+            read: Read::default(),
+            identity,
+            script: script.clone(),
+            own,
+            intake: Arc::new(Shared::new(intake, Default::default())),
+            is_asking: false,
+            getting: None,
+            last_selection: None,
+            pauser,
+            excess_after,
+            has_excess: false,
+        };
+        viewer.subscribe(1);
+        viewer
+    }
+
+    fn subscribe(&self, stride: i64) {
+        let mut axes = [Axis::every(stride); 2];
+        axes[self.own.axis] = Axis::Share;
+        self.intake.lock().subscribe("u", "u", Selection::new(axes)).unwrap();
+    }
+
+    fn set_excess(&mut self, has_excess: bool) {
+        self.has_excess = has_excess;
+        let mut intake = self.intake.lock();
+        for label in (0..TOO_MANY).map(|number| format!("excess{number}")) {
+            if has_excess {
+                intake.subscribe(&label, "u", Selection::new([Axis::every(1), (1..).into()])).unwrap();
+            } else {
+                intake.unsubscribe(&label);
+            }
+        }
+    }
+
+    fn close(&mut self) -> Turn {
+        self.read.released = self.read.steps.len();
+        self.intake.lock().close();
+        Turn::Ends
+    }
+
+    fn finish_get(&mut self, request: Request, step: u64) -> Turn {
+        let Some(got) = self.intake.lock().got(request, step) else { return Turn::Waits };
+        self.intake.lock().forget(request);
+        self.getting = None;
+        match got {
+            Ok(array) => check(&array, step, [1, 1], &self.script),
+            Err(Error::StepGone { .. } | Error::PeerLost { .. }) => {}
+            Err(error) => panic!("{error}: {:?}", self.script),
+        }
+        self.read.gets += 1;
+        Turn::Computes(Duration::ZERO)
+    }
+
+    /// What the script has this rank do between two steps, if anything.
+    fn interlude(&mut self) -> Option<Turn> {
+        let taken = self.read.steps.len();
+        let rank = self.identity.rank;
+        if self.own.fate == Fate::Killed(rank, taken as u64) {
+            return Some(Turn::Dies);
+        }
+        if self.own.fate == Fate::Aborts(rank, taken as u64) {
+            self.intake.lock().abort();
+            return Some(Turn::Ends);
+        }
+        if let Some(pauser) = self.pauser.as_mut().filter(|_| taken > 0) {
+            let turn = pauser.turn(&mut self.intake.lock(), &self.script);
+            self.read.paused_at = pauser.paused_at;
+            return turn;
+        }
+        if self.excess_after.take_if(|after| *after == taken).is_some() {
+            self.set_excess(true);
+            return matches!(self.script.twist, Twist::Retain { .. })
+                .then(|| Turn::Computes(8 * self.script.period));
+        }
+        match self.script.twist {
+            Twist::Retain { .. } if self.has_excess => self.set_excess(false),
+            Twist::Restart { failure: Failure::Closes { after }, .. }
+                if self.job == 0 && !self.is_restarted && taken == after + rank % 2 =>
+            {
+                return Some(self.close());
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn on_too_large(&mut self) -> Turn {
+        self.read.too_large_after.get_or_insert(self.read.steps.len());
+        self.set_excess(false);
+        match self.script.twist {
+            Twist::Restart { failure: Failure::TooLarge { reads_on: true, .. }, .. } => {
+                Turn::Computes(Duration::ZERO)
+            }
+            _ => self.close(),
+        }
+    }
+
+    fn look_at(&mut self, delivery: &Delivery, rng: &mut Rng) {
+        let script = self.script.clone();
+        let step = delivery.offer.index;
+        assert_eq!(delivery.offer.time, Some(step as f64));
+        let subscribed =
+            delivery.arrays.get("u").unwrap_or_else(|| panic!("step {step} lacks u: {script:?}"));
+        let shape = script.shape(step);
+        let stride = |axis: usize| match subscribed.selection.axes()[axis] {
+            Axis::Slice { step, .. } => step as usize,
+            _ => 1,
+        };
+        let array = subscribed.array.as_ref().unwrap();
+        let section = subscribed.selection.resolve(&shape, self.identity.rank, self.own.ranks).unwrap();
+        assert_eq!(array.shape(), section.shape());
+        check(array, step, [stride(0), stride(1)], &script);
+        if script.appends {
+            self.look_at_appended(delivery);
+        }
+        let last_selection = self.last_selection.replace(subscribed.selection.clone());
+        self.read.changes += usize::from(last_selection.is_some_and(|last| last != subscribed.selection));
+        self.read.steps.push((step, delivery.offer.passed));
+        self.read.parameters.extend(delivery.manifest.controls.parameters.first().map(|first| first.value()));
+        self.read.oldest = self.read.oldest.max(delivery.offer.age);
+        match rng.u8(..10) {
+            0 => self.subscribe(rng.i64(1..4)),
+            1 if matches!(script.twist, Twist::Retain { .. }) => self.subscribe(rng.i64(1..4)),
+            1 if script.ranks < 100 => {
+                let row = rng.i64(..shape[0] as i64).rem_euclid(shape[0] as i64);
+                let variable = delivery.manifest.find("u").unwrap();
+                let request =
+                    self.intake.lock().get(&delivery.offer, variable, &Selection::new([(row..).into()]));
+                self.getting = Some((request.unwrap(), step));
+            }
+            _ => {}
+        }
+    }
+
+    fn look_at_appended(&mut self, delivery: &Delivery) {
+        let step = delivery.offer.index;
+        let shape = [self.script.appended_rows(step, self.script.ranks - 1).end, APPENDED_COLUMNS];
+        let subscribed = &delivery.arrays["p"];
+        let array = subscribed.array.as_ref().unwrap();
+        let section = subscribed.selection.resolve(&shape, self.identity.rank, self.own.ranks).unwrap();
+        assert_eq!(array.shape(), section.shape(), "step {step}: {:?}", self.script);
+        check(array, step, [1, 1], &self.script);
+        self.read.appended_rows += array.shape()[0];
+    }
+}
+
+impl Node for Viewer {
+    fn start(&mut self, contact: Contact) -> Box<dyn Machine> {
+        let leader = || ReaderLeader::new(&self.identity, "sim", self.own.policy, None, &Settings::default());
+        Box::new(Process::new(self.identity.clone(), contact, ReaderRank(self.intake.clone()), leader))
+    }
+
+    fn turn(&mut self, now: Time, rng: &mut Rng) -> Turn {
+        if let Some((request, step)) = self.getting {
+            return self.finish_get(request, step);
+        }
+        if !self.is_asking {
+            if let Some(turn) = self.interlude() {
+                return turn;
+            }
+            self.is_asking = true;
+            self.read.released = self.read.steps.len();
+            self.intake.lock().ask();
+        }
+        let Some(outcome) = self.intake.lock().take(now) else { return Turn::Waits };
+        self.is_asking = false;
+        match outcome {
+            Ok(Some(delivery)) => self.look_at(&delivery, rng),
+            Err(Error::TooLarge { .. }) if self.has_excess || self.read.too_large_after.is_some() => {
+                return self.on_too_large();
+            }
+            end => {
+                self.read.end = Some(end.map(drop));
+                self.read.ended_at = now;
+                return self.close();
+            }
+        }
+        Turn::Computes(self.own.period.mul_f64(2.0 * rng.f64()))
+    }
+
+    fn on_input(&mut self, input: &Input) {
+        self.read.has_attached |= matches!(input, Input::Message(_, Message::Run { .. }));
+    }
+
+    fn on_polled(&mut self, actions: &[Action], _: bool) {
+        self.read.links += actions.iter().filter(|action| matches!(action, Action::Dial(..))).count();
+    }
+
+    fn take_outage(&mut self) -> Option<Outage> {
+        self.own.outage.take_if(|(after, _)| *after <= self.read.steps.len()).map(|(_, outage)| outage)
+    }
+}
+
+fn check(array: &Array, step: u64, strides: [usize; 2], script: &Script) {
+    let (&[rows, columns], &[top, left]) = (array.shape(), array.start()) else { panic!("not 2-D") };
+    let expected = (0..rows).flat_map(|row| {
+        (0..columns).map(move |column| value(step, top + row * strides[0], left + column * strides[1]))
+    });
+    assert!(array.values::<u32>().unwrap().iter().copied().eq(expected), "step {step} is wrong: {script:?}");
+}
