@@ -50,6 +50,13 @@ fn the_promises_hold_on_thousands_of_random_schedules() {
 }
 
 #[test]
+fn a_reader_that_is_dropped_after_it_has_heard_of_the_end_is_overrun() {
+    for seed in [52, 102, 192] {
+        run(Script::twisted(seed), &mut Tally::default());
+    }
+}
+
+#[test]
 fn the_promises_hold_for_1024_writers_and_64_readers() {
     let tally = &mut Tally::default();
     for seed in seeds(12) {

@@ -218,6 +218,8 @@ impl ReaderLeader {
             self.ending = Some(Err(cause.into()));
         } else if was_attached && self.ending.is_none() {
             self.fault = Some((self.writer_lost(cause.to_string()), now + NOTE_GRACE));
+        } else if let Some((_, due)) = &mut self.fault {
+            *due = now + NOTE_GRACE;
         }
     }
 
@@ -363,6 +365,12 @@ impl Leader for ReaderLeader {
             News::Listed(_) => self.is_listed = true,
             News::Waiting(why) => self.obstacle = Some(why),
             News::Trouble(trouble) => self.obstacle = Some(trouble.to_string()),
+            // A reader that has heard of a good end may still be dropped before its last steps arrive.
+            News::Note(note) if !matches!(self.ending, Some(Err(_))) => {
+                let endings = codec::decode(&note).map_or(Vec::new(), |Farewells(endings)| endings);
+                let own = endings.into_iter().find(|(link_number, _)| Some(*link_number) == self.link_number);
+                self.ending = own.map(|(_, ending)| ending).or(self.ending.take());
+            }
             _ if self.ending.is_some() => {}
             News::Unanswered(addresses) if self.route.is_none() => {
                 let cause = format!(
@@ -374,12 +382,7 @@ impl Leader for ReaderLeader {
                 self.ending =
                     Some(Err(self.writer_lost("it is silent, and a new run has taken its name".into())));
             }
-            News::Note(note) => {
-                let endings = codec::decode(&note).map_or(Vec::new(), |Farewells(endings)| endings);
-                let own = endings.into_iter().find(|(link_number, _)| Some(*link_number) == self.link_number);
-                self.ending = own.map(|(_, ending)| ending);
-            }
-            News::Unanswered(_) | News::Replaced => {}
+            News::Unanswered(_) | News::Replaced | News::Note(_) => {}
         }
     }
 
@@ -412,7 +415,8 @@ impl Leader for ReaderLeader {
             }
         }
         if let (Some(fault), None) = (&progress.fault, &self.fault) {
-            self.fault = Some((fault.clone(), now + FAULT_GRACE));
+            let grace = if self.link.is_some() { FAULT_GRACE } else { NOTE_GRACE };
+            self.fault = Some((fault.clone(), now + grace));
         }
         if rank == 0 && progress.left {
             self.left_at.get_or_insert(now);
