@@ -57,6 +57,11 @@ fn a_reader_that_is_dropped_after_it_has_heard_of_the_end_is_overrun() {
 }
 
 #[test]
+fn a_rank_that_aborts_after_the_run_has_ended_says_that_its_spool_is_full() {
+    run(Script::twisted(2374), &mut Tally::default());
+}
+
+#[test]
 fn the_promises_hold_for_1024_writers_and_64_readers() {
     let tally = &mut Tally::default();
     for seed in seeds(12) {

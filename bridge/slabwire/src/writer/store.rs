@@ -243,13 +243,16 @@ impl Store {
     }
 
     /// What an abort has given up, as the end of a sentence, once.
-    /// Rank 0 speaks for the ranks that abort only after another has ended the run.
+    /// Rank 0 speaks for the ranks that abort only after another has ended the run, but not for their spools.
     pub fn take_losses(&mut self, rank: usize) -> Option<String> {
-        self.abort_to_report.take().filter(|&has_ended_the_run| has_ended_the_run || rank == 0)?;
+        let sealed = self.spooling.as_ref().and_then(|spooling| spooling.sealed.as_ref());
+        let has_spool_failed = matches!(sealed, Some(Err(_)));
+        self.abort_to_report
+            .take()
+            .filter(|&has_ended_the_run| has_ended_the_run || rank == 0 || has_spool_failed)?;
         let readers = &self.settings.keep_for;
         let released = self.keep.kept.values().copied().min().unwrap_or_default();
         let kept = if readers.is_empty() { 0 } else { self.ended.saturating_sub(released) };
-        let sealed = self.spooling.as_ref().and_then(|spooling| spooling.sealed.as_ref());
         let consequence = match sealed {
             _ if kept == 0 => {
                 "The steps that readers had not taken are lost; call `close` to deliver them".into()
