@@ -50,6 +50,29 @@ fn the_promises_hold_on_thousands_of_random_schedules() {
 }
 
 #[test]
+fn the_promises_hold_on_random_schedules_with_a_twist() {
+    let tally = &mut Tally::default();
+    let seeds = seeds(1000);
+    for seed in seeds.clone() {
+        run(Script::twisted(seed), tally);
+    }
+    println!("{tally:?}");
+    if seeds.count() >= 1000 {
+        let Mishaps { stalled_inputs, repeated_chunks, timed_out_links, notes } = tally.mishaps;
+        assert!(stalled_inputs > 1000 && repeated_chunks > 1000, "{tally:?}");
+        assert!(timed_out_links > 100 && notes > 30 && tally.overrun_in_silence > 20, "{tally:?}");
+        assert!(tally.audits > 10_000 && tally.loans > 20, "{tally:?}");
+        assert!(tally.appended_rows > 1000 && tally.namesakes > 30, "{tally:?}");
+        assert!(tally.spool_loads > 200 && tally.spool_refusals > 30, "{tally:?}");
+        assert!(tally.sealed > 300 && tally.sealed_after_abort > 100, "{tally:?}");
+        assert!(tally.retained_changes > 100 && tally.recoveries > 15, "{tally:?}");
+        assert!(tally.steered_steps > 300 && tally.single_steps > 50 && tally.dead_pausers > 30, "{tally:?}");
+        assert!(tally.restarts > 80 && tally.repeats > 100 && tally.too_large > 15, "{tally:?}");
+        assert!(tally.early_aborts_heard > 100, "{tally:?}");
+    }
+}
+
+#[test]
 fn a_reader_that_is_dropped_after_it_has_heard_of_the_end_is_overrun() {
     for seed in [52, 102, 192] {
         run(Script::twisted(seed), &mut Tally::default());
