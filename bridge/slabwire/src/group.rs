@@ -11,6 +11,8 @@ pub(crate) mod post;
 pub(crate) mod raw;
 mod reduction;
 mod request;
+#[cfg(test)]
+mod schedules;
 
 use std::cell::RefCell;
 use std::path::Path;
