@@ -365,7 +365,9 @@ impl Mailbox {
             .flat_map(|(ranks, _)| ranks.clone())
             .find(is_member);
         let mut others = filter.members.in_world.iter().copied().filter(|&rank| rank != self.own);
-        if lost.is_none() && others.clone().all(|rank| self.fates.contains_key(&rank)) {
+        // What this rank has sent to itself may not have been delivered yet.
+        let has_own_posts = self.peers.get(&self.own).is_some_and(|own| !own.posts.is_empty());
+        if lost.is_none() && !has_own_posts && others.clone().all(|rank| self.fates.contains_key(&rank)) {
             return self.fate(others.clone().find(|rank| self.blames.contains_key(rank)).or(others.next())?);
         }
         self.fate(lost?)

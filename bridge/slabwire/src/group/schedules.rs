@@ -120,3 +120,8 @@ fn check_delivery(script: &Script, rank: usize, records: &[Record]) {
         records[rank]
     );
 }
+
+#[test]
+fn a_receive_from_any_rank_gets_a_message_to_itself_when_all_others_have_closed() {
+    run(Script::random(60), &mut Tally::default());
+}

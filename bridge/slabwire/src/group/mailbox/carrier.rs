@@ -287,6 +287,11 @@ impl Mailbox {
                     None => {}
                 }
             }
+            // A receive from any rank may have waited only for this rank's own posts.
+            if rank == self.own && !self.fates.is_empty() {
+                self.fail_receives(Self::obstacle);
+                self.has_news = true;
+            }
             has_more |= self.send_chunks(rank, link, out);
         }
         let is_delivered = |(rank, peer): (&usize, &super::Peer)| {
