@@ -95,7 +95,8 @@ pub(super) struct Mailbox {
 struct Line {
     rank: Option<usize>,
     window: usize,
-    has_opened: bool,
+    /// A batch has come on it, so the other end knows whose it is.
+    is_answered: bool,
 }
 
 struct Sending {
@@ -274,7 +275,9 @@ impl Mailbox {
 
     /// Takes note of the death that the user is being told of, or with `None` that the user goes on.
     pub fn set_blame(&mut self, blame: Option<Blame>) {
-        if !self.is_closing && !self.is_aborted {
+        // A rank whose part has ended cannot go on, though it may still receive what it holds.
+        let may_change = blame.is_some() || self.failure.is_none();
+        if may_change && !self.is_closing && !self.is_aborted {
             self.blame = blame;
         }
     }

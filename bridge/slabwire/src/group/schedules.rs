@@ -125,3 +125,17 @@ fn check_delivery(script: &Script, rank: usize, records: &[Record]) {
 fn a_receive_from_any_rank_gets_a_message_to_itself_when_all_others_have_closed() {
     run(Script::random(60), &mut Tally::default());
 }
+
+#[test]
+fn the_rank_that_died_is_named_however_the_others_links_end() {
+    // A link ends before the rank at its other end has heard who dialled.
+    run(Script::random(113), &mut Tally::default());
+    run(Script::random(107), &mut Tally::default());
+    // A rank aborts, or closes, when its peer has said goodbye or counts as lost.
+    run(Script::random(5655), &mut Tally::default());
+    run(Script::random(7991), &mut Tally::default());
+    run(Script::random(17036), &mut Tally::default());
+    // A rank loses its rank 0 while it closes, or before it receives what it already holds.
+    run(Script::random(1394), &mut Tally::default());
+    run(Script::random(18937), &mut Tally::default());
+}

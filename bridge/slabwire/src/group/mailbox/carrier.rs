@@ -116,7 +116,9 @@ impl Mailbox {
     fn on_batch(&mut self, link: Option<LinkId>, batch: Batch) -> Handled {
         let from = batch.from;
         if let Some(link) = link {
-            let known = *self.lines.entry(link).or_default().rank.get_or_insert(from);
+            let line = self.lines.entry(link).or_default();
+            line.is_answered = true;
+            let known = *line.rank.get_or_insert(from);
             let size = self.world.as_ref().map_or(usize::MAX, |world| world.size());
             if known != from || from >= size {
                 return Err(Violation("posts from a rank that it is not"));
@@ -214,11 +216,7 @@ impl Mailbox {
     fn on_input(&mut self, input: Input) -> Handled {
         let rank_on = |link| self.lines.get(&link).and_then(|line| line.rank);
         match input {
-            Input::Opened(link, route) => {
-                let line = self.lines.entry(link).or_default();
-                line.window = route.window / 2;
-                line.has_opened = true;
-            }
+            Input::Opened(link, route) => self.lines.entry(link).or_default().window = route.window / 2,
             Input::Message(link, Message::Posts(batch)) => return self.on_batch(Some(link), batch),
             Input::Data(link, data) => return self.on_data(rank_on(link), data),
             Input::Sent(link, bytes) => {
@@ -230,16 +228,17 @@ impl Mailbox {
                 }
             }
             Input::Closed(link, cause) => {
-                let Some(Line { rank: Some(rank), has_opened, .. }) = self.lines.remove(&link) else {
+                let Some(Line { rank: Some(rank), is_answered, .. }) = self.lines.remove(&link) else {
                     return Ok(());
                 };
                 // A rank that leaves ends both links, and its answer to a goodbye may still be on the other.
                 let may_answer = matches!(cause, LinkError::Finished)
                     && self.peers.get(&rank).is_some_and(|peer| peer.has_bye && peer.link != Some(link));
-                // Only a rank that is ending turns a new link away. It cannot say why on that link, but its leader will.
+                // A rank that is ending turns a new link away, or ends it before it has heard who dialled. It cannot say why on
+                // that link, but its leader will, and so will its own link to this rank.
                 let is_turned_away = matches!(cause, LinkError::Finished)
-                    && !has_opened
-                    && self.peers.get(&rank).is_some_and(|peer| !peer.has_posted());
+                    && !is_answered
+                    && self.peers.get(&rank).is_some_and(|peer| !peer.has_posted() || !peer.has_bye);
                 if !may_answer && !is_turned_away {
                     self.on_gone(rank..rank + 1, Some(cause.to_string()));
                 }
@@ -271,8 +270,9 @@ impl Mailbox {
                 self.lines.entry(link).or_default().rank = Some(rank);
             }
             let link = peer.link;
-            if let Some(blame) =
-                self.blame.as_ref().filter(|_| self.is_closing && !is_gone && rank != self.own)
+            // A peer that counts as gone because of a death gets no goodbye, so it is told of that death.
+            let blame = self.blame.as_ref().or(self.blames.get(&rank).filter(|_| is_gone));
+            if let Some(blame) = blame.filter(|_| self.is_closing && link.is_some())
                 && !std::mem::replace(&mut peer.has_blame, true)
             {
                 // It goes ahead of refusals and the goodbye. An older peer counts it as a message, and may give its room back.
@@ -320,7 +320,8 @@ impl Mailbox {
         let batch =
             Batch { from: self.own, posts: vec![Post::Whole(envelope, bytes.into())], ..Batch::default() };
         for (link, line) in &self.lines {
-            if line.rank.is_some_and(|rank| !self.fates.contains_key(&rank)) {
+            // A rank that counts as gone here may still be there, and waiting for this one.
+            if line.rank.is_some() {
                 out.send(*link, Message::Posts(batch.clone()));
             }
         }
@@ -421,6 +422,9 @@ impl Rank for Carrier {
                     Some(_) => mailbox.lost(mailbox.team.start, cause),
                     None => Error::RankLost { job, rank: 0, cause },
                 };
+                // It will end because of this, even if its user is closing and has had no error.
+                mailbox.blame = mailbox.blame.take().or(Blame::of(&error));
+                mailbox.owes_blame |= mailbox.is_closing;
                 mailbox.fail(error)
             }
         }
