@@ -122,6 +122,25 @@ fn check_delivery(script: &Script, rank: usize, records: &[Record]) {
 }
 
 #[test]
+fn the_promises_of_groups_hold_on_random_schedules() {
+    let tally = &mut Tally::default();
+    let seeds = seeds(600);
+    for seed in seeds.clone() {
+        run(Script::random(seed), tally);
+    }
+    println!("{tally:?}");
+    let count = seeds.count();
+    if count >= 600 {
+        assert!(tally.standoffs <= count / 200, "{tally:?}");
+        let Mishaps { stalled_inputs, repeated_chunks, timed_out_links, .. } = tally.mishaps;
+        assert!(tally.short > 3000 && tally.long > 1000 && tally.wildcards > 1000, "{tally:?}");
+        assert!(tally.good_closes > 1000 && tally.closes_named > 50, "{tally:?}");
+        assert!(tally.deaths_named > 200 && tally.deaths_passed_on > 30, "{tally:?}");
+        assert!(stalled_inputs > 500 && repeated_chunks > 500 && timed_out_links > 50, "{tally:?}");
+    }
+}
+
+#[test]
 fn a_receive_from_any_rank_gets_a_message_to_itself_when_all_others_have_closed() {
     run(Script::random(60), &mut Tally::default());
 }
