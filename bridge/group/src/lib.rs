@@ -16,6 +16,8 @@ mod peer;
 mod raw;
 mod reduction;
 mod request;
+#[cfg(test)]
+mod schedules;
 
 pub use arrival::{Arrival, Status};
 pub use collective::{Collective, Parts};

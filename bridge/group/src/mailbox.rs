@@ -95,7 +95,8 @@ pub struct Mailbox {
 struct Line {
     rank: Option<usize>,
     window: usize,
-    has_opened: bool,
+    /// A batch has come on it, so the other end knows whose it is.
+    is_answered: bool,
 }
 
 struct Sending {
@@ -274,7 +275,9 @@ impl Mailbox {
 
     /// Takes note of the death that the user is being told of, or with `None` that the user goes on.
     pub(crate) fn set_blame(&mut self, blame: Option<Blame>) {
-        if !self.is_closing && !self.is_aborted {
+        // A rank whose part has ended cannot go on, though it may still receive what it holds.
+        let may_change = blame.is_some() || self.failure.is_none();
+        if may_change && !self.is_closing && !self.is_aborted {
             self.blame = blame;
         }
     }
@@ -365,7 +368,9 @@ impl Mailbox {
             .flat_map(|(ranks, _)| ranks.clone())
             .find(is_member);
         let mut others = filter.members.in_world.iter().copied().filter(|&rank| rank != self.own);
-        if lost.is_none() && others.clone().all(|rank| self.fates.contains_key(&rank)) {
+        // What this rank has sent to itself may not have been delivered yet.
+        let has_own_posts = self.peers.get(&self.own).is_some_and(|own| !own.posts.is_empty());
+        if lost.is_none() && !has_own_posts && others.clone().all(|rank| self.fates.contains_key(&rank)) {
             return self.fate(others.clone().find(|rank| self.blames.contains_key(rank)).or(others.next())?);
         }
         self.fate(lost?)

@@ -14,6 +14,8 @@ mod memory;
 mod process;
 mod roles;
 mod shared;
+#[cfg(feature = "simulated-network")]
+pub mod simulated_network;
 
 pub use identity::{Identity, MAX_RANKS, some_ranks};
 pub use io::{Action, Data, Handled, Input, OUT_OF_TURN, Outbox, Time, Violation};

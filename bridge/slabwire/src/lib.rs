@@ -31,6 +31,8 @@ mod launcher;
 mod options;
 mod reader;
 mod request;
+#[cfg(test)]
+mod schedules;
 #[allow(missing_docs, reason = "the manual describes each setting")]
 mod settings;
 mod shell;

@@ -4,6 +4,8 @@ pub(crate) mod replay;
 mod sieve;
 mod spooler;
 mod steer;
+#[cfg(test)]
+mod without_threads;
 
 use std::path::Path;
 use std::sync::Arc;

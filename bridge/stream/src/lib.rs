@@ -7,8 +7,6 @@
 )]
 
 pub mod reader;
-#[cfg(test)]
-mod schedules;
 pub mod settings;
 pub mod spool;
 pub mod writer;
