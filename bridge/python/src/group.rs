@@ -32,6 +32,10 @@ impl Group {
         call(py, || body(self.raw.read().as_ref().ok_or_else(|| self.stopper.closed("group"))?))
     }
 
+    fn request(&self, pending: Pending) -> Request {
+        Request(Handle::new(pending, "request", self.stopper.clone()))
+    }
+
     /// Closing a subgroup stops nothing, since that would stop its parent too.
     fn take(&self) -> Result<Option<Raw>> {
         let guard = match self.is_subgroup {
@@ -76,7 +80,7 @@ impl Group {
         let view = View::of(array)?;
         self.call(array.py(), |group| {
             let bytes = allocation::copy(view.dense()?, Purpose::Message)?;
-            group.isend(&view.element, bytes, to, tag).map(Request::new)
+            group.isend(&view.element, bytes, to, tag).map(|pending| self.request(pending))
         })
     }
 
@@ -89,7 +93,9 @@ impl Group {
         tag: Option<u64>,
     ) -> PyResult<Request> {
         let element = dtype.map(dtypes::element).transpose()?;
-        self.call(py, |group| group.irecv(element.as_ref(), at_most, None, from, tag).map(Request::new))
+        self.call(py, |group| {
+            group.irecv(element.as_ref(), at_most, None, from, tag).map(|pending| self.request(pending))
+        })
     }
 
     fn probe(
@@ -139,12 +145,6 @@ impl Group {
 
     fn abort(&self, py: Python) -> PyResult<()> {
         call(py, || self.take().map(drop))
-    }
-}
-
-impl Request {
-    fn new(pending: Pending) -> Self {
-        Self(Handle::new(pending, "request", Stopper::default()))
     }
 }
 
