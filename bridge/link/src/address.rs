@@ -7,10 +7,10 @@ use socket2::{Domain, Socket, Type};
 
 use crate::LinkError;
 
-/// Bounds a listing's size, and the handshakes that one dial starts.
+/// The most addresses in a contact. It bounds a listing's size, and the handshakes that one dial starts.
 pub(crate) const MAX_ADDRESSES: usize = 64;
 
-/// About 30 ms at 1 Gbit/s. The kernel silently grants less where its limit is lower.
+/// The UDP socket's buffers hold about 30 ms at 1 Gbit/s. The kernel silently grants less where its limit is lower.
 const SOCKET_BUFFER: usize = 4 << 20;
 
 /// Splits `HOST:PORT`.
@@ -33,7 +33,8 @@ pub async fn resolve(address: &str) -> Result<Vec<SocketAddr>, LinkError> {
     }
 }
 
-/// Sockets on `interface` (a name or an address), or on all of them, and their addresses.
+/// Opens sockets on `interface` (a name or an address), or on all interfaces. Also returns the addresses that others
+/// can dial.
 pub(crate) fn bind(
     interface: Option<&str>,
     port: u16,
@@ -45,7 +46,7 @@ pub(crate) fn bind(
         None => Ipv4Addr::UNSPECIFIED.into(),
     };
     let address = SocketAddr::new(ip, port);
-    // A port that is free for UDP may be taken for TCP.
+    // The port that the system picks for UDP may be taken for TCP, so a free choice is tried several times.
     let opened = (0..if port == 0 { 32 } else { 0 })
         .find_map(|_| open(address).ok())
         .map_or_else(|| open(address), Ok);
@@ -71,9 +72,8 @@ pub(crate) fn can_reach(own: IpAddr, target: IpAddr) -> bool {
 }
 
 fn open(mut address: SocketAddr) -> std::io::Result<(UdpSocket, TcpListener, u16)> {
-    let [udp, tcp] =
-        [Type::DGRAM, Type::STREAM].map(|kind| Socket::new(Domain::for_address(address), kind, None));
-    let (udp, tcp) = (udp?, tcp?);
+    let udp = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+    let tcp = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     if address.is_ipv6() {
         udp.set_only_v6(false)?;
         tcp.set_only_v6(false)?;
@@ -83,7 +83,7 @@ fn open(mut address: SocketAddr) -> std::io::Result<(UdpSocket, TcpListener, u16
     udp.bind(&address.into())?;
     let udp = UdpSocket::from(udp);
     address.set_port(udp.local_addr()?.port());
-    // So that a hub can be restarted at once.
+    // This lets a hub be restarted on its port at once.
     tcp.set_reuse_address(true)?;
     tcp.bind(&address.into())?;
     tcp.listen(1024)?;

@@ -10,40 +10,47 @@ use std::time::{Duration, Instant};
 use quinn::congestion::{Controller, ControllerFactory};
 use quinn_proto::RttEstimator;
 
-/// In packets. A slice of some hundred kilobytes then needs three round trips at first, and not five.
+/// The first window, in packets. With it, a slice of some hundred kilobytes needs three round trips and not five.
 const FIRST_WINDOW: f64 = 32.0;
+
+/// The window never shrinks below this many packets.
 const LEAST_WINDOW: f64 = 4.0;
 
-/// Cubic's own.
+/// The factor by which the window shrinks after heavy loss. It is the same as Cubic's.
 const DECREASE: f64 = 0.7;
 
-/// Below Cubic's, so that a newcomer gets its share sooner.
+/// The smallest factor by which the window shrinks. It is below Cubic's, so that a new flow gets its share sooner.
 const MOST_DECREASE: f64 = 0.5;
 
-/// The longest queue that it keeps by itself, in sixteenths of the round trip.
+/// The longest queue that a flow keeps up by itself, in sixteenths of the round trip.
 const OWN_QUEUE: u32 = 7;
 
-/// A process that stalls, at either end, makes a queue too, but not for this long.
+/// A queue counts as standing once it has lasted this long. A process that stalls makes one too, but more briefly.
 const STANDING: Duration = Duration::from_secs(1);
 
-/// The growth in a round trip while there is no queue, after the first time that there was one.
+/// Once the start is over, the window grows by this fraction in each round trip in which there is no queue.
 const REFILL: f64 = 0.25;
 
-/// Less delay than this is a scheduler's doing.
+/// A delay of less than this is put down to the operating system's scheduler, and not to a queue.
 const JITTER: Duration = Duration::from_millis(1);
 
-/// More loss than this is a policer, or a buffer too short to show as delay.
+/// A higher rate of loss is not random. It comes from a rate limiter, or from a buffer too short to show as delay.
 const RANDOM_LOSS: f64 = 0.02;
 
-/// A job's ranks share one flow's claim. Beyond this many, a rank that sends alone would get too little.
+/// A job's ranks together claim as much as one flow. The claim is divided by at most this, or a rank that sends alone
+/// would get too little.
 const MOST_FLOWS: usize = 16;
 
-/// For a job of this many ranks.
-pub(crate) struct Sharing(pub usize);
+/// Makes the congestion window of each connection.
+pub(crate) struct WindowFactory {
+    /// The number of ranks in this job.
+    pub flows: usize,
+}
 
 #[derive(Debug, Clone)]
 struct Window {
     bytes: f64,
+    /// The bytes in a full packet.
     packet: f64,
     flows: f64,
     /// The least round trip ever, and the least in each of the last two quarters of a round trip.
@@ -53,22 +60,23 @@ struct Window {
     /// The bytes that were acknowledged in the last round trip, and in this one.
     used: [f64; 2],
     round_began: Instant,
-    /// Over the last few thousand packets.
+    /// The bytes that arrived and that were lost, over the last few thousand packets.
     arrived: f64,
     lost: f64,
+    /// Whether no queue has been seen yet. Until then, the window doubles in each round trip.
     is_starting: bool,
-    /// The queue has been empty since the window last shrank, so it may be this flow's own.
+    /// Whether the queue has been empty since the window last shrank. If so, a queue now may be this flow's own.
     has_drained: bool,
-    /// When it was last shorter than [`OWN_QUEUE`].
+    /// When the queue was last shorter than [`OWN_QUEUE`].
     short_at: Instant,
     shrunk_at: Instant,
-    /// Where there was heavy loss and no queue.
+    /// The window at which there last was heavy loss and no queue.
     ceiling: f64,
 }
 
-impl ControllerFactory for Sharing {
+impl ControllerFactory for WindowFactory {
     fn build(self: Arc<Self>, now: Instant, mtu: u16) -> Box<dyn Controller> {
-        Box::new(Window::new(self.0, now, mtu))
+        Box::new(Window::new(self.flows, now, mtu))
     }
 }
 
@@ -97,6 +105,7 @@ impl Window {
         self.recent[0].min(self.recent[1])
     }
 
+    /// Whether the round trip exceeds its minimum by more than this many sixteenths.
     fn has_queue(&self, sixteenths: u32) -> bool {
         self.round_trip() - self.least > (self.least / 16).max(JITTER) * sixteenths
     }
@@ -109,16 +118,19 @@ impl Window {
         let sample = now.saturating_duration_since(sent);
         self.least = self.least.min(sample);
         if now > self.quarter_began + (self.least / 4).max(JITTER) {
-            (self.recent, self.quarter_began) = ([self.recent[1], sample], now);
+            self.recent = [self.recent[1], sample];
+            self.quarter_began = now;
         }
         self.recent[1] = self.recent[1].min(sample);
         if sent >= self.round_began {
-            (self.used, self.round_began) = ([self.used[1], 0.0], now);
+            self.used = [self.used[1], 0.0];
+            self.round_began = now;
         }
         self.used[1] += bytes;
         self.arrived += bytes;
         if self.arrived > 2.0 * self.bytes.max(1000.0 * self.packet) {
-            (self.arrived, self.lost) = (self.arrived / 2.0, self.lost / 2.0);
+            self.arrived /= 2.0;
+            self.lost /= 2.0;
         }
 
         self.is_starting &= !self.has_queue(2);
@@ -126,11 +138,12 @@ impl Window {
         if !self.has_queue(OWN_QUEUE) {
             self.short_at = now;
         }
-        // A flow that starts behind a full queue takes a long time to get its share. If the queue stays, it is another's.
+        // A flow that starts behind a full queue takes a long time to get its share, so a standing queue is drained.
+        // If it stays all the same, it is another flow's, and this one does not shrink for it again.
         if self.has_drained && now > self.short_at + STANDING {
             return self.shrink(self.to_drain(), now);
         }
-        // Room to spare makes the pacer send a small step quickly.
+        // The window may grow to four times what is in use, because room to spare lets the pacer send a small step quickly.
         if sent < self.shrunk_at || self.bytes > 4.0 * self.in_use() {
             return;
         }
@@ -149,7 +162,10 @@ impl Window {
 
     fn shrink(&mut self, decrease: f64, now: Instant) {
         self.bytes = (decrease * self.bytes.min(2.0 * self.in_use())).max(LEAST_WINDOW * self.packet);
-        (self.shrunk_at, self.is_starting, self.has_drained, self.lost) = (now, false, false, 0.0);
+        self.shrunk_at = now;
+        self.is_starting = false;
+        self.has_drained = false;
+        self.lost = 0.0;
     }
 
     /// What Cubic gains in a round trip, on average between two losses (RFC 9438), for all of the job's flows.
@@ -178,7 +194,7 @@ impl Controller for Window {
         let decrease = if self.has_queue(2) {
             self.to_drain()
         } else if lost == 0 || self.lost > (RANDOM_LOSS * self.arrived).max(12.0 * self.packet) {
-            // With no loss, a router has marked a packet.
+            // If nothing was lost, the event comes from a router that marked a packet as congested (ECN).
             self.ceiling = self.bytes;
             DECREASE
         } else {
@@ -250,7 +266,8 @@ mod tests {
                 Self::Ours(window) => window.on_congestion_event(now, sent, false, PACKET.into()),
                 Self::Cubic { peak: Some((_, since)), .. } if sent < *since => {}
                 Self::Cubic { packets, peak } => {
-                    (*peak, *packets) = (Some((*packets, now)), (0.7 * *packets).max(2.0))
+                    *peak = Some((*packets, now));
+                    *packets = (0.7 * *packets).max(2.0);
                 }
             }
         }
@@ -259,10 +276,14 @@ mod tests {
     /// On virtual time: 200 Mbit/s and 30 ms, with a buffer of so many packets. Returns each flow's part of the
     /// link in the last 40 of 60 seconds, and the part of all packets that was lost. The first starts 5 s ahead.
     fn shares(mut flows: Vec<Flow>, start: Instant, buffer: u32, loss: f64) -> (Vec<f64>, f64) {
-        let (slot, trip) = (Duration::from_micros(60), Duration::from_millis(30));
-        let (mut rng, mut flying, mut busy_until) =
-            (fastrand::Rng::with_seed(1), VecDeque::<(_, _, usize, _)>::new(), start);
-        let (mut in_flight, mut arrived, mut lost) = (vec![0.0; flows.len()], vec![0.0; flows.len()], 0.0);
+        let slot = Duration::from_micros(60);
+        let trip = Duration::from_millis(30);
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut flying = VecDeque::<(_, _, usize, _)>::new();
+        let mut busy_until = start;
+        let mut in_flight = vec![0.0; flows.len()];
+        let mut arrived = vec![0.0; flows.len()];
+        let mut lost = 0.0;
         for now in (0..1_000_000).map(|tick| start + slot * tick) {
             let is_counted = f64::from(now > start + Duration::from_secs(20));
             while let Some(&(due, sent, flow, is_lost)) = flying.front()

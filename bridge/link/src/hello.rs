@@ -12,6 +12,7 @@ use crate::{LinkError, packet};
 /// The protocol versions that this release speaks.
 pub(crate) const VERSIONS: RangeInclusive<u16> = 1..=1;
 
+/// No more than this is read of a hello. It leaves later versions room for more fields.
 const MAX_HELLO: usize = 1 << 10;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,13 +21,13 @@ pub(crate) struct Hello {
     /// The sender's [`Contact::node`](crate::Contact::node).
     pub node: u64,
     pub is_hub: bool,
-    /// It has `encrypt = false`.
+    /// Whether the sender has `encrypt = false`.
     pub is_clear: bool,
-    /// This is a further lane of an earlier connection.
+    /// Whether this is a further lane of an earlier connection.
     pub is_lane: bool,
-    /// It knows the signals that carry notes.
+    /// Whether the sender knows the signals that carry notes.
     pub knows_notes: bool,
-    /// Drawn by the side that dials, and the same for all lanes of a connection. 0 from the other side.
+    /// The side that dials draws this number, and sends the same on all lanes of a connection. The other side sends 0.
     pub bundle: u64,
 }
 
@@ -40,7 +41,7 @@ impl Hello {
         [versions.as_flattened(), &self.node.to_le_bytes(), &[flags], &self.bundle.to_le_bytes()].concat()
     }
 
-    /// Sends this one and reads the peer's, each after its length (u16). Nothing before this depends on the version.
+    /// Sends this hello and reads the peer's, each after its length (u16). Nothing before this depends on the version.
     pub async fn exchange(
         &self,
         stream: &mut (impl AsyncRead + AsyncWrite + Unpin),

@@ -31,7 +31,7 @@ impl Secret {
         hex::decode_to_slice(digits, &mut bytes).ok().map(|()| Self(bytes))
     }
 
-    /// The form for the coupling file.
+    /// The secret as the coupling file spells it.
     pub fn to_hex(&self) -> String {
         hex::encode(self.0)
     }
@@ -49,7 +49,7 @@ impl Secret {
         let key = PrivatePkcs8KeyDer::from([&PKCS8_PREFIX[..], &self.derive(b"tls key")].concat());
         let pair = rcgen::KeyPair::from_pkcs8_der_and_sign_algo(&key, &rcgen::PKCS_ED25519)?;
         let mut params = rcgen::CertificateParams::new([SERVER_NAME.to_owned()])?;
-        // Stated, and not left to rcgen's default: releases must agree on the name that they trust.
+        // The name is not left to rcgen's default, because all releases must agree on the name that they trust.
         params.distinguished_name = rcgen::DistinguishedName::new();
         params.distinguished_name.push(rcgen::DnType::CommonName, SERVER_NAME);
         let certificate = params.self_signed(&pair)?.der().clone();
@@ -61,7 +61,7 @@ impl Secret {
         // compiler that every cluster has.
         #[allow(deprecated)]
         let mut provider = rustls::crypto::ring::default_provider();
-        // The fastest of TLS 1.3's suites on CPUs with AES instructions.
+        // AES-128-GCM comes first. It is the fastest of TLS 1.3's suites on CPUs with AES instructions.
         provider
             .cipher_suites
             .sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);

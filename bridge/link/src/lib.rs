@@ -1,36 +1,45 @@
 //! Authenticated links between processes, and the directory through which jobs find each other.
 //! This crate knows bytes and names, not arrays.
 //!
-//! A *connection* is one hop, over QUIC or TLS. A *circuit* crosses one connection, or several that hubs join.
-//! Over TCP, a connection may have further *lanes*, which carry only its chunks.
-//! A *link* outlives its circuits: when one breaks, another is opened, and what was not acknowledged is sent again.
+//! - A *node* is one process. It draws a random number, by which the others know it.
+//! - A *connection* is one hop between two nodes, over QUIC or TLS. Over TCP, a connection may have further *lanes*,
+//!   which carry only its chunks.
+//! - A *circuit* crosses one connection, or several that hubs join end to end.
+//! - A *link* outlives its circuits: when one breaks, another is opened, and what was not acknowledged is sent again.
+//! - A hub's *members* are the nodes that are connected to it and are not hubs themselves.
+//!
+//! The modules build on each other in this order. `packet` and `hello` say what crosses a `connection`. An `endpoint`
+//! dials and accepts connections, and a `pool` runs them. The `hub` and the link `driver` each own a pool. A job uses
+//! the driver through `links`, and finds other jobs through the `directory`.
 #![forbid(unsafe_code)]
 
 mod address;
+mod config;
 mod congestion;
 mod connection;
-mod connections;
 mod directory;
+mod driver;
 mod endpoint;
 mod failure;
+mod fuzz;
 mod hello;
 mod hub;
 mod keys;
 mod links;
-mod member;
 mod packet;
+mod pool;
 mod sequence;
 mod throttle;
 
 pub use address::{resolve, split_host_port};
+pub use config::{Config, MAX_LINKS, Routing};
 pub use connection::Connection;
-pub use connections::MAX_LINKS;
 pub use directory::Directory;
-pub use endpoint::{Config, Endpoint, Routing, pipe};
+pub use endpoint::{Endpoint, pipe};
+pub use fuzz::decode_any;
 pub use hub::Hub;
 pub use keys::Secret;
 pub use links::{Links, LinksHandle};
-pub use packet::decode_any;
 pub use slabwire_peer::{
     Chunk, Contact, Event, LinkError, LinkId, Listing, MAX_CHUNK, MAX_CHUNKS_IN_FLIGHT, News, Recycled,
     Route, Transport, codec,

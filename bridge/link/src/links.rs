@@ -1,44 +1,50 @@
-//! A process's links, as its user sees them. [`Member`] does the work, in a task of its own.
+//! A process's links, as their user sees them. The [`LinkDriver`] does the work, in a task of its own.
+
+use std::collections::HashSet;
 
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
-use crate::member::{Command, Member};
+use crate::driver::{Command, HubListings, LinkDriver};
 use crate::{Chunk, Contact, Endpoint, Event, LinkError, LinkId, Listing, Route};
 
-/// Each event may hold a chunk. The member waits when it is full.
+/// The events that may wait for the user. Each may hold a chunk, so the driver waits at this many.
 const EVENT_QUEUE: usize = 32;
 
 /// The owner of a process's links and their tasks.
 pub struct Links {
     handle: LinksHandle,
     events: mpsc::Receiver<(LinkId, Event)>,
-    open: std::collections::HashSet<LinkId>,
-    member: JoinSet<()>,
+    /// The links whose events the user still wants.
+    open: HashSet<LinkId>,
+    /// This holds the driver's one task, and aborts it when dropped.
+    driver: JoinSet<()>,
+    /// The tasks that search for the peers of new links.
     searches: JoinSet<()>,
 }
 
-/// What the directory needs of a process's [`Links`].
+/// Lets other tasks, such as the directory's, use a process's [`Links`].
 #[derive(Debug, Clone)]
 pub struct LinksHandle {
     pub(crate) endpoint: Endpoint,
-    /// Bounded by its users: links limit their frames, and callers their chunks.
+    /// The queue is bounded by its users: links limit their frames, and callers their chunks.
     commands: mpsc::UnboundedSender<Command>,
-    /// The hub's listings, or why there are none. `None` until the first attempt has ended.
-    pub(crate) listings: watch::Receiver<Option<Result<Vec<Listing>, LinkError>>>,
+    pub(crate) listings: watch::Receiver<HubListings>,
 }
 
 impl Links {
     /// Starts to accept links, and to keep a connection to the hub if there is one.
     pub fn new(endpoint: &Endpoint) -> Self {
-        let ((reports, events), (commands, orders)) = (mpsc::channel(EVENT_QUEUE), mpsc::unbounded_channel());
-        let ((board, listings), mut member) = (watch::channel(None), JoinSet::new());
-        member.spawn(Member::new(endpoint, board).run(orders, reports));
+        let (event_sender, events) = mpsc::channel(EVENT_QUEUE);
+        let (commands, command_receiver) = mpsc::unbounded_channel();
+        let (listings_sender, listings) = watch::channel(None);
+        let mut driver = JoinSet::new();
+        driver.spawn(LinkDriver::new(endpoint, listings_sender).run(command_receiver, event_sender));
         let handle = LinksHandle { endpoint: endpoint.clone(), commands, listings };
-        Self { handle, events, open: Default::default(), member, searches: JoinSet::new() }
+        Self { handle, events, open: HashSet::new(), driver, searches: JoinSet::new() }
     }
 
-    /// For a [`Directory`](crate::Directory).
+    /// A handle for a [`Directory`](crate::Directory), or for probing.
     pub fn handle(&self) -> LinksHandle {
         self.handle.clone()
     }
@@ -52,44 +58,45 @@ impl Links {
         finding: impl Future<Output = Result<Contact, LinkError>> + Send + 'static,
     ) {
         while self.searches.try_join_next().is_some() {}
-        let (handle, (alive, closed)) = (self.handle(), oneshot::channel());
+        let handle = self.handle();
+        let (search_guard, link_ended) = oneshot::channel();
         self.open.insert(id);
-        handle.order(Command::Expect { id, near, alive });
+        handle.send(Command::Add { id, near, search_guard });
         self.searches.spawn(async move {
             tokio::select! {
-                found = finding => handle.order(Command::Found(id, found)),
-                _ = closed => {}
+                found = finding => handle.send(Command::Found(id, found)),
+                _ = link_ended => {}
             }
         });
     }
 
     /// Queues a frame. Frames arrive once and in order, ahead of chunks.
     pub fn send(&mut self, id: LinkId, body: Vec<u8>) {
-        self.handle.order(Command::Send(id, body));
+        self.handle.send(Command::Send(id, body));
     }
 
     /// Queues a chunk. Chunks arrive in any order.
     pub fn send_chunk(&mut self, id: LinkId, chunk: Chunk) {
-        self.handle.order(Command::SendChunk(id, chunk));
+        self.handle.send(Command::SendChunk(id, chunk));
     }
 
     /// Closes the link once its frames are delivered, and tells the peer its fault, if any.
     pub fn close(&mut self, id: LinkId, fault: Option<LinkError>) {
         self.open.remove(&id);
-        self.handle.order(Command::Close(id, fault));
+        self.handle.send(Command::Close(id, fault));
     }
 
     /// Waits for an event. Nothing is lost if the call is cancelled.
     pub async fn next(&mut self) -> (LinkId, Event) {
         loop {
-            let event = self.events.recv().await.expect("the member runs until it is told to finish");
+            let event = self.events.recv().await.expect("the driver runs until it is told to finish");
             if self.is_current(&event) {
                 return event;
             }
         }
     }
 
-    /// An event that has already happened.
+    /// Returns an event that has already happened, without waiting.
     pub fn try_next(&mut self) -> Option<(LinkId, Event)> {
         loop {
             let event = self.events.try_recv().ok()?;
@@ -102,10 +109,11 @@ impl Links {
     /// Closes every link once its frames are delivered, or a few seconds have passed.
     pub async fn finish(mut self) {
         self.events.close();
-        self.handle.order(Command::Finish);
-        self.member.join_next().await;
+        self.handle.send(Command::Finish);
+        self.driver.join_next().await;
     }
 
+    /// Keeps track of which links are open, and says whether the event is for one of them.
     fn is_current(&mut self, (id, event): &(LinkId, Event)) -> bool {
         match event {
             Event::Opened(_) if *id >= LinkId::ACCEPTED => self.open.insert(*id),
@@ -119,12 +127,12 @@ impl LinksHandle {
     /// The way to a listed job, if it answers and still holds its name. The caller bounds the wait.
     pub async fn probe(&self, listing: &Listing) -> Result<Route, LinkError> {
         let (answer, answered) = oneshot::channel();
-        self.order(Command::Probe(listing.clone(), answer));
+        self.send(Command::Probe(listing.clone(), answer));
         answered.await.unwrap_or(Err(LinkError::Finished))
     }
 
-    /// Nothing comes of it once the member has finished.
-    pub(crate) fn order(&self, command: Command) {
+    /// Gives the driver a command. It is ignored once the driver has finished.
+    pub(crate) fn send(&self, command: Command) {
         let _ = self.commands.send(command);
     }
 }

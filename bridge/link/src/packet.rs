@@ -6,12 +6,12 @@ use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::hello::Hello;
 use crate::{Contact, LinkError, Listing, MAX_CHUNK, Recycled, codec};
 
-/// Room for all of a hub's listings.
+/// The most bytes in an encoded signal. It leaves room for all of a hub's listings.
 const MAX_SIGNAL: usize = 256 << 10;
 
+/// The bytes that the two lengths take.
 const HEADER: usize = 8;
 
 /// The most hubs on a circuit.
@@ -31,7 +31,7 @@ pub(crate) const HOPS_FLAG_READS_SECTIONS: u8 = 1 << 7;
 #[derive(Debug, Clone)]
 pub(crate) struct Packet {
     pub signal: Signal,
-    /// In the fragments in which it arrived.
+    /// The payload stays in the fragments in which it arrived, so that it is not copied.
     pub payload: Vec<Bytes>,
 }
 
@@ -40,41 +40,33 @@ pub(crate) struct Packet {
 pub(crate) enum Signal {
     /// Keeps a TLS connection from falling silent.
     Ping,
-    /// On the circuit with this id, which its opener drew at random.
-    Circuit(u64, Along),
+    /// Belongs to the circuit with this id, which the circuit's opener drew at random.
+    Circuit(u64, CircuitSignal),
     /// Asks a node that could not be dialled to dial back. Hubs pass it on.
-    CallMe {
-        to: u64,
-        contact: Contact,
-        hops: u8,
-    },
-    /// From a member to its hub: its listing from now on.
+    CallMe { to: u64, contact: Contact, hops: u8 },
+    /// A member tells its hub its listing, or with `None` that it has none.
     List(Option<Listing>),
-    /// From a hub to its members: every listing that it knows.
+    /// A hub tells a member every listing that it knows.
     Listings(Vec<Listing>),
-    /// Between hubs: a node is this many hubs beyond the sender, or with `None` out of its reach.
-    Reach {
-        node: u64,
-        hops: Option<u8>,
-        listing: Option<Listing>,
-    },
+    /// A hub tells another that a node is `hops` hubs beyond it, or with `None` that the node is out of its reach.
+    Reach { node: u64, hops: Option<u8>, listing: Option<Listing> },
     /// What the job of this name has left for those who come too late to ask it. A member gives it to its hub, and hubs
     /// to each other. It is also the answer to `AskNote`, and then empty if there is none.
-    /// Only a peer whose hello says that it knows notes is sent this, or the next.
-    Note {
-        name: String,
-        bytes: Vec<u8>,
-        hops: u8,
-    },
+    /// Only a peer whose hello says that it knows notes is sent this signal or `AskNote`.
+    Note { name: String, bytes: Vec<u8>, hops: u8 },
+    /// A member asks its hub for the note under a job's name.
     AskNote(String),
 }
 
-/// What goes along a circuit. All but chunks arrive in order.
+/// What the two ends of a circuit say to each other. All but chunks arrive in order.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Along {
+pub(crate) enum CircuitSignal {
     Open(Open),
+    /// The answer to an `Open` that succeeds.
     Accept {
+        /// The bytes that the acceptor will buffer.
         window: usize,
+        /// The number of hubs that the `Open` crossed, and perhaps [`HOPS_FLAG_READS_SECTIONS`].
         hops: u8,
     },
     /// The circuit is over. If `is_final`, the far end has no such link, and another circuit would not help.
@@ -87,10 +79,12 @@ pub(crate) enum Along {
         chunks: Vec<u64>,
         window: usize,
     },
+    /// The payload is the next piece of the link's frames. Pieces are numbered from 0, across circuits.
     Piece {
         number: u64,
-        kind: Piece,
+        kind: PieceKind,
     },
+    /// The payload is a [`Chunk`](crate::Chunk), which is acknowledged by `number`.
     Chunk {
         number: u64,
         ticket: u64,
@@ -99,20 +93,27 @@ pub(crate) enum Along {
     },
 }
 
+/// Asks for a circuit.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Open {
+    /// The node that is asked.
     pub to: u64,
+    /// The number by which both ends know the link.
     pub link: u64,
     /// Rises with each circuit of the link, so that a late one does not displace its successor.
     pub attempt: u64,
     pub purpose: Purpose,
+    /// The bytes that the opener will buffer.
     pub window: usize,
+    /// The number of hubs that this signal has crossed so far.
     pub hops: u8,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Purpose {
+    /// Begins a link.
     Start,
+    /// Continues a link that the peer has accepted before.
     Resume,
     /// Only asks whether the node still holds this name, or with an empty one whether it is alive.
     Probe(String),
@@ -120,7 +121,7 @@ pub(crate) enum Purpose {
 
 /// What a piece's payload is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Piece {
+pub(crate) enum PieceKind {
     PartOfFrame,
     EndOfFrame,
     /// The link's last piece: the peer's fault in words, or nothing.
@@ -133,38 +134,40 @@ impl Open {
     }
 
     /// The answer that accepts this circuit, from a side that will buffer `window` bytes.
-    pub fn accept(&self, window: usize) -> Along {
+    pub fn accept(&self, window: usize) -> CircuitSignal {
         let flag = if self.opener_reads_sections() { HOPS_FLAG_READS_SECTIONS } else { 0 };
-        Along::Accept { window, hops: self.hops | flag }
+        CircuitSignal::Accept { window, hops: self.hops | flag }
     }
 }
 
 impl Packet {
-    pub fn along(circuit: u64, along: Along) -> Self {
-        Signal::Circuit(circuit, along).into()
+    pub fn on_circuit(circuit: u64, signal: CircuitSignal) -> Self {
+        Signal::Circuit(circuit, signal).into()
     }
 
-    pub fn len(&self) -> usize {
+    pub fn payload_len(&self) -> usize {
         self.payload.iter().map(Bytes::len).sum()
     }
 
     pub fn is_chunk(&self) -> bool {
-        matches!(self.signal, Signal::Circuit(_, Along::Chunk { .. }))
+        matches!(self.signal, Signal::Circuit(_, CircuitSignal::Chunk { .. }))
     }
 
-    /// All that comes before the payload.
+    /// Encodes all that comes before the payload.
     pub fn head(&self) -> Vec<u8> {
         let signal = codec::encode(&self.signal);
-        [&(signal.len() as u32).to_le_bytes()[..], &(self.len() as u32).to_le_bytes(), &signal].concat()
+        [&(signal.len() as u32).to_le_bytes()[..], &(self.payload_len() as u32).to_le_bytes(), &signal]
+            .concat()
     }
 
-    /// The signal, and the length of the payload that follows. Each wait for bytes may last `patience`.
+    /// Reads the signal, and the length of the payload that follows. Each wait for bytes may last `patience`.
     pub async fn read_head(
         stream: &mut (impl AsyncRead + Unpin),
         patience: Duration,
     ) -> Result<(Signal, usize), LinkError> {
         let mut header = &read(stream, HEADER, patience).await?[..];
-        let (signal, payload) = (header.get_u32_le() as usize, header.get_u32_le() as usize);
+        let signal = header.get_u32_le() as usize;
+        let payload = header.get_u32_le() as usize;
         if signal > MAX_SIGNAL || payload > MAX_CHUNK {
             return Err(LinkError::Protocol(format!(
                 "a packet of {signal} + {payload} bytes, over the limit of {MAX_SIGNAL} + {MAX_CHUNK}"
@@ -185,13 +188,15 @@ impl From<Signal> for Packet {
     }
 }
 
-/// A stream that ends early is a cut like any other, since a killed process leaves just that.
+/// Reads exactly `len` bytes. A stream that ends early counts as a cut and not as the peer's fault, since that is what a
+/// killed process leaves.
 pub(crate) async fn read(
     stream: &mut (impl AsyncRead + Unpin),
     len: usize,
     patience: Duration,
 ) -> Result<Bytes, LinkError> {
-    let (mut bytes, mut filled) = (Recycled::new(len), 0);
+    let mut bytes = Recycled::new(len);
+    let mut filled = 0;
     while filled < len {
         let reading = tokio::time::timeout(patience, stream.read(&mut bytes.as_mut()[filled..]));
         match reading.await.map_err(|_| LinkError::Silent)?? {
@@ -200,19 +205,6 @@ pub(crate) async fn read(
         }
     }
     Ok(bytes.into())
-}
-
-/// For fuzzing: runs this crate's decoders on any bytes.
-pub async fn decode_any(mut bytes: &[u8]) {
-    let _ = Hello::decode(bytes, ([0; 4], 0).into());
-    let _ = toml::from_slice::<Contact>(bytes);
-    let _ = crate::endpoint::proxy_verdict(bytes);
-    let mut sequence = crate::sequence::Sequence::default();
-    while let Ok(packet) = Packet::read(&mut bytes, Duration::MAX).await {
-        if let Signal::Circuit(_, along) = packet.signal {
-            let _ = sequence.receive(along, packet.payload, &mut Vec::new());
-        }
-    }
 }
 
 #[cfg(test)]
@@ -230,13 +222,16 @@ mod tests {
         let open = Open { to: 9, link: 3, attempt: 2, purpose: Purpose::Resume, window: 5, hops: 1 };
         for (signal, bytes) in [
             (Signal::Ping, "00"),
-            (Signal::Circuit(7, Along::Open(open)), "010700090302010501"),
-            (Signal::Circuit(7, Along::Accept { window: 5, hops: 1 }), "0107010501"),
-            (Signal::Circuit(7, Along::Shut { is_final: true }), "01070201"),
-            (Signal::Circuit(7, Along::Ack { pieces: 2, chunks: vec![4], window: 5 }), "01070302010405"),
-            (Signal::Circuit(7, Along::Piece { number: 2, kind: Piece::Goodbye }), "0107040202"),
+            (Signal::Circuit(7, CircuitSignal::Open(open)), "010700090302010501"),
+            (Signal::Circuit(7, CircuitSignal::Accept { window: 5, hops: 1 }), "0107010501"),
+            (Signal::Circuit(7, CircuitSignal::Shut { is_final: true }), "01070201"),
             (
-                Signal::Circuit(7, Along::Chunk { number: 2, ticket: 3, offset: 4, urgent: true }),
+                Signal::Circuit(7, CircuitSignal::Ack { pieces: 2, chunks: vec![4], window: 5 }),
+                "01070302010405",
+            ),
+            (Signal::Circuit(7, CircuitSignal::Piece { number: 2, kind: PieceKind::Goodbye }), "0107040202"),
+            (
+                Signal::Circuit(7, CircuitSignal::Chunk { number: 2, ticket: 3, offset: 4, urgent: true }),
                 "01070502030401",
             ),
             (Signal::CallMe { to: 8, contact, hops: 1 }, "0208090001"),
@@ -253,12 +248,12 @@ mod tests {
 
     #[test]
     fn golden_bytes_that_agree_on_sections() {
-        let encode = |along| hex::encode(codec::encode(&Signal::Circuit(7, along)));
+        let encode = |signal| hex::encode(codec::encode(&Signal::Circuit(7, signal)));
         let released = Open { to: 9, link: 3, attempt: 1, purpose: Purpose::Start, window: 5, hops: 2 };
         let current = Open { attempt: FIRST_ATTEMPT_WITH_SECTIONS, ..released.clone() };
         assert_eq!(encode(released.accept(6)), "0107010602");
         assert_eq!(encode(current.accept(6)), "0107010682");
-        assert_eq!(encode(Along::Open(current)), "0107000903fd0000000001000000000502");
+        assert_eq!(encode(CircuitSignal::Open(current)), "0107000903fd0000000001000000000502");
     }
 
     #[tokio::test]

@@ -6,34 +6,43 @@ use std::collections::{BTreeMap, VecDeque};
 use bytes::Bytes;
 
 use crate::codec::MAX_FRAME;
-use crate::packet::{Along, Piece};
+use crate::packet::{CircuitSignal, PieceKind};
 use crate::{Chunk, Event, LinkError};
 
-/// Frames are cut to this, so that a large one passes through a hub's bounded queue.
-const PIECE: usize = 16 << 10;
+/// Frames are cut into pieces of at most this many bytes, so that a large one passes through a hub's bounded queue.
+const MAX_PIECE: usize = 16 << 10;
 
-/// Far more than the protocols' own windows allow, so a backlog of this many means a peer that has stopped reading.
+/// The most pieces that may wait. The protocols' own windows allow far fewer, so a peer that lets this many gather has
+/// stopped reading.
 const MAX_PIECES: usize = 1 << 15;
 
 #[derive(Debug, Default)]
 pub(crate) struct Sequence {
-    /// Not acknowledged. The first has the number `acknowledged`, and the first `sent` are on this circuit.
-    pieces: VecDeque<(Piece, Bytes)>,
+    /// The pieces that the far end has not acknowledged, oldest first.
+    pieces: VecDeque<(PieceKind, Bytes)>,
+    /// How many pieces have been acknowledged, which is also the number of the first in `pieces`.
     acknowledged: u64,
+    /// How many of `pieces` have been sent on the present circuit, and their bytes.
     sent: usize,
     piece_bytes: usize,
 
+    /// The chunks that have not been sent on the present circuit.
     waiting: VecDeque<Chunk>,
-    flying: BTreeMap<u64, Chunk>,
+    /// The chunks that have been sent and not acknowledged, by their numbers, and their bytes.
+    in_flight: BTreeMap<u64, Chunk>,
     chunk_bytes: usize,
+    /// The number of the chunk that was sent last.
     last_chunk: u64,
-    /// For pieces and for chunks, each. 0 until the far end has spoken on this circuit.
+    /// The bytes of pieces that may be unacknowledged, and likewise of chunks. It is 0 until the far end has spoken on
+    /// the present circuit.
     pub window: usize,
 
+    /// How many pieces have arrived.
     received: u64,
+    /// The start of a frame whose last piece has not arrived.
     frame: Vec<u8>,
     /// The chunks to acknowledge, if an acknowledgement is due.
-    owed: Option<Vec<u64>>,
+    ack_due: Option<Vec<u64>>,
 }
 
 impl Sequence {
@@ -48,10 +57,10 @@ impl Sequence {
             return Err(LinkError::Broken("the peer has stopped reading".into()));
         }
         let mut rest = Bytes::from(frame);
-        while rest.len() > PIECE {
-            self.pieces.push_back((Piece::PartOfFrame, rest.split_to(PIECE)));
+        while rest.len() > MAX_PIECE {
+            self.pieces.push_back((PieceKind::PartOfFrame, rest.split_to(MAX_PIECE)));
         }
-        self.pieces.push_back((Piece::EndOfFrame, rest));
+        self.pieces.push_back((PieceKind::EndOfFrame, rest));
         Ok(())
     }
 
@@ -62,44 +71,59 @@ impl Sequence {
     pub fn say_goodbye(&mut self, fault: Option<LinkError>) {
         self.waiting.clear();
         self.pieces
-            .push_back((Piece::Goodbye, fault.map(|fault| fault.to_string()).unwrap_or_default().into()));
+            .push_back((PieceKind::Goodbye, fault.map(|fault| fault.to_string()).unwrap_or_default().into()));
     }
 
-    /// For a new circuit.
+    /// Prepares for a new circuit, on which all that has not been acknowledged is sent again.
     pub fn rewind(&mut self) {
-        (self.sent, self.piece_bytes, self.chunk_bytes, self.window, self.owed) = (0, 0, 0, 0, None);
-        std::mem::take(&mut self.flying).into_values().rev().for_each(|chunk| self.waiting.push_front(chunk));
+        self.sent = 0;
+        self.piece_bytes = 0;
+        self.chunk_bytes = 0;
+        self.window = 0;
+        self.ack_due = None;
+        for chunk in std::mem::take(&mut self.in_flight).into_values().rev() {
+            self.waiting.push_front(chunk);
+        }
     }
 
-    /// The next thing to send now. `window` is this side's.
-    pub fn next(&mut self, window: usize) -> Option<(Along, Vec<Bytes>)> {
-        if let Some(chunks) = self.owed.take() {
-            return Some((Along::Ack { pieces: self.received, chunks, window }, Vec::new()));
+    /// The next signal that may be sent now, with its payload. Acknowledgements tell the far end `own_window`.
+    pub fn next(&mut self, own_window: usize) -> Option<(CircuitSignal, Vec<Bytes>)> {
+        if let Some(chunks) = self.ack_due.take() {
+            return Some((
+                CircuitSignal::Ack { pieces: self.received, chunks, window: own_window },
+                Vec::new(),
+            ));
         }
         if let Some((kind, bytes)) =
-            self.pieces.get(self.sent).filter(|_| self.piece_bytes < self.window.max(PIECE))
+            self.pieces.get(self.sent).filter(|_| self.piece_bytes < self.window.max(MAX_PIECE))
         {
             let number = self.acknowledged + self.sent as u64;
-            (self.sent, self.piece_bytes) = (self.sent + 1, self.piece_bytes + bytes.len());
-            return Some((Along::Piece { number, kind: *kind }, vec![bytes.clone()]));
+            self.sent += 1;
+            self.piece_bytes += bytes.len();
+            return Some((CircuitSignal::Piece { number, kind: *kind }, vec![bytes.clone()]));
         }
-        let chunk = (self.chunk_bytes < self.window).then(|| self.waiting.pop_front())??;
+        if self.chunk_bytes >= self.window {
+            return None;
+        }
+        let chunk = self.waiting.pop_front()?;
         let Chunk { ticket, offset, urgent, .. } = chunk;
-        (self.last_chunk, self.chunk_bytes) = (self.last_chunk + 1, self.chunk_bytes + chunk.bytes.len());
+        self.last_chunk += 1;
+        self.chunk_bytes += chunk.bytes.len();
         let payload = vec![chunk.bytes.clone()];
-        self.flying.insert(self.last_chunk, chunk);
-        Some((Along::Chunk { number: self.last_chunk, ticket, offset, urgent }, payload))
+        self.in_flight.insert(self.last_chunk, chunk);
+        Some((CircuitSignal::Chunk { number: self.last_chunk, ticket, offset, urgent }, payload))
     }
 
-    /// An error ends the link: it is the peer's goodbye, or its fault.
+    /// Takes in a signal, and adds what comes of it to `events`. An error ends the link: the peer has said goodbye, or
+    /// has broken the protocol.
     pub fn receive(
         &mut self,
-        along: Along,
+        signal: CircuitSignal,
         payload: Vec<Bytes>,
         events: &mut Vec<Event>,
     ) -> Result<(), LinkError> {
-        match along {
-            Along::Ack { pieces, chunks, window }
+        match signal {
+            CircuitSignal::Ack { pieces, chunks, window }
                 if pieces <= self.acknowledged + self.pieces.len() as u64 =>
             {
                 for (_, bytes) in self.pieces.drain(..pieces.saturating_sub(self.acknowledged) as usize) {
@@ -107,27 +131,33 @@ impl Sequence {
                     self.piece_bytes -= if self.sent > 0 { bytes.len() } else { 0 };
                     self.sent = self.sent.saturating_sub(1);
                 }
-                (self.acknowledged, self.window) = (self.acknowledged.max(pieces), window);
-                for chunk in chunks.iter().filter_map(|number| self.flying.remove(number)) {
+                self.acknowledged = self.acknowledged.max(pieces);
+                self.window = window;
+                for chunk in chunks.iter().filter_map(|number| self.in_flight.remove(number)) {
                     self.chunk_bytes -= chunk.bytes.len();
                     events.push(Event::Sent(chunk.bytes.len()));
                 }
             }
-            Along::Piece { number, .. } if number < self.received => _ = self.owed.get_or_insert_default(),
-            Along::Piece { number, kind } if number == self.received => {
+            CircuitSignal::Piece { number, .. } if number < self.received => {
+                // The piece was sent again after a cut, so it only needs to be acknowledged.
+                self.ack_due.get_or_insert_default();
+            }
+            CircuitSignal::Piece { number, kind } if number == self.received => {
                 self.received += 1;
-                self.owed.get_or_insert_default();
-                payload.iter().for_each(|fragment| self.frame.extend_from_slice(fragment));
+                self.ack_due.get_or_insert_default();
+                for fragment in &payload {
+                    self.frame.extend_from_slice(fragment);
+                }
                 match kind {
                     _ if self.frame.len() > MAX_FRAME => {
                         return Err(LinkError::Protocol(format!(
                             "a frame over the limit of {MAX_FRAME} bytes"
                         )));
                     }
-                    Piece::PartOfFrame => {}
-                    Piece::EndOfFrame => events.push(Event::Frame(std::mem::take(&mut self.frame))),
-                    Piece::Goodbye if self.frame.is_empty() => return Err(LinkError::Finished),
-                    Piece::Goodbye => {
+                    PieceKind::PartOfFrame => {}
+                    PieceKind::EndOfFrame => events.push(Event::Frame(std::mem::take(&mut self.frame))),
+                    PieceKind::Goodbye if self.frame.is_empty() => return Err(LinkError::Finished),
+                    PieceKind::Goodbye => {
                         let fault = String::from_utf8_lossy(&self.frame);
                         return Err(LinkError::Broken(format!(
                             "the peer said of this side that {fault:.1000}"
@@ -135,8 +165,8 @@ impl Sequence {
                     }
                 }
             }
-            Along::Chunk { number, ticket, offset, .. } => {
-                self.owed.get_or_insert_default().push(number);
+            CircuitSignal::Chunk { number, ticket, offset, .. } => {
+                self.ack_due.get_or_insert_default().push(number);
                 events.push(Event::Data { ticket, offset, fragments: payload });
             }
             _ => return Err(LinkError::Protocol("a packet out of turn".into())),
@@ -155,8 +185,8 @@ mod tests {
             let mut rng = fastrand::Rng::with_seed(seed);
             let frames: Vec<Vec<u8>> =
                 (0..20).map(|number| vec![number; rng.usize(..3) * rng.usize(..40_000)]).collect();
-            let (mut ends, mut wires) =
-                ([Sequence::default(), Sequence::default()], [VecDeque::new(), VecDeque::new()]);
+            let mut ends = [Sequence::default(), Sequence::default()];
+            let mut wires = [VecDeque::new(), VecDeque::new()];
             for (ticket, frame) in (0..).zip(&frames) {
                 ends[0].send(frame.clone()).unwrap();
                 ends[0].send_chunk(Chunk {
@@ -170,8 +200,8 @@ mod tests {
             for turn in 0..4000 {
                 let end = rng.usize(..2);
                 wires[end].extend(ends[end].next(30_000));
-                if let Some((along, payload)) = rng.bool().then(|| wires[1 - end].pop_front()).flatten() {
-                    ends[end].receive(along, payload, &mut events).unwrap();
+                if let Some((signal, payload)) = rng.bool().then(|| wires[1 - end].pop_front()).flatten() {
+                    ends[end].receive(signal, payload, &mut events).unwrap();
                 }
                 if turn == 0 || (turn < 1000 && rng.u8(..25) == 0) {
                     wires = Default::default();

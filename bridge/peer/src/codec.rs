@@ -6,16 +6,16 @@ use serde::de::DeserializeOwned;
 
 use crate::LinkError;
 
-/// Room for the layout of about 600,000 blocks.
+/// The most bytes in a frame. It leaves room for the layout of about 600,000 blocks.
 pub const MAX_FRAME: usize = 64 << 20;
 
-/// The body for `value`.
+/// Encodes `value` as the body of a frame.
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     bincode::serde::encode_to_vec(value, config::standard())
         .expect("messages are plain data, which always encodes")
 }
 
-/// The value that is the whole of `body`. Integers count towards the limit at their size in memory.
+/// Decodes a value that takes up the whole of `body`. Integers count towards [`MAX_FRAME`] at their size in memory.
 pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, LinkError> {
     let problem = match bincode::serde::decode_from_slice(body, config::standard().with_limit::<MAX_FRAME>())
     {

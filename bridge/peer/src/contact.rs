@@ -10,15 +10,15 @@ pub struct Contact {
     /// Drawn at random by the process, to tell it from another that has the same port later or elsewhere.
     /// 0 stands for whoever answers.
     pub node: u64,
-    /// All are dialled at once.
+    /// Where the process listens. All of these are dialled at once.
     pub addresses: Vec<SocketAddr>,
 }
 
 /// A job's entry in the directory.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listing {
-    /// The name that it is found by. It must be usable as a file's name.
+    /// The name that the job is found by. It must be usable as a file's name.
     pub name: String,
-    /// Its leader.
+    /// How to reach the job's leader.
     pub contact: Contact,
 }

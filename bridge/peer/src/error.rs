@@ -1,3 +1,5 @@
+//! The errors of links and of the directory.
+
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::time::Duration;

@@ -29,7 +29,7 @@ pub struct Chunk {
     pub ticket: u64,
     /// Where in the answer they start.
     pub offset: usize,
-    /// At most [`MAX_CHUNK`].
+    /// There are at most [`MAX_CHUNK`] of them.
     pub bytes: Bytes,
     /// Whether to overtake other chunks.
     pub urgent: bool,
@@ -39,25 +39,24 @@ pub struct Chunk {
 #[derive(Debug)]
 #[allow(missing_docs)]
 pub enum Event {
+    /// The link is open. This is its first event, unless it fails to open.
     Opened(Route),
-    /// It has resumed, or found a better way.
+    /// The link has resumed after a cut, or has found a better way.
     Rerouted(Route),
+    /// A frame has arrived. Frames arrive once and in order.
     Frame(Vec<u8>),
-    /// A chunk's bytes. After a cut they may come again.
-    Data {
-        ticket: u64,
-        offset: usize,
-        fragments: Vec<Bytes>,
-    },
-    /// The peer has a chunk of this many bytes.
+    /// A chunk has arrived. After a cut it may arrive again.
+    Data { ticket: u64, offset: usize, fragments: Vec<Bytes> },
+    /// The peer has confirmed a chunk of this many bytes.
     Sent(usize),
+    /// The link has ended, for this reason.
     Closed(LinkError),
 }
 
 /// What the directory has to say while it is used.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum News {
-    /// The job is listed, beside these names.
+    /// This job is now listed. These are the names that the directory had at that moment.
     Listed(Vec<String>),
     /// What holds things up for now, in words for the user.
     Waiting(String),
@@ -67,6 +66,6 @@ pub enum News {
     Unanswered(Vec<SocketAddr>),
     /// The job that is watched is silent, and another that answers has its name.
     Replaced,
-    /// What a job of the watched name has left.
+    /// The note that a job of the watched name has left.
     Note(Vec<u8>),
 }

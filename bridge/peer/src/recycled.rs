@@ -1,20 +1,20 @@
-//! Buffers for chunks. The allocator would clear each one, and hand its pages back to the kernel.
+//! Buffers for chunks, which are used again. The allocator would clear each one, and hand its pages back to the kernel.
 
 use std::cell::RefCell;
 
 use bytes::Bytes;
 
-/// The allocator does well with less.
+/// Buffers smaller than this are not kept, since the allocator handles them well.
 const LEAST: usize = 32 << 10;
 
-/// Spare buffers come from those in use, so they never raise the peak. This bounds what stays after it.
+/// The bytes of spare buffers that a thread keeps. They were all in use once, so they never raise the peak of memory.
 const MOST_SPARE: usize = 8 << 20;
 
 thread_local! {
     static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Bytes that hold anything at first.
+/// A buffer that may hold old bytes at first. When it is dropped, its thread keeps it for the next one.
 #[derive(Debug)]
 pub struct Recycled {
     bytes: Vec<u8>,
@@ -22,7 +22,7 @@ pub struct Recycled {
 }
 
 impl Recycled {
-    /// The one that was dropped last, which is the likeliest to be in the cache.
+    /// A buffer of `len` bytes. It reuses the one that was dropped last, which is the likeliest to be in the cache.
     pub fn new(len: usize) -> Self {
         let spare = (len >= LEAST).then(|| SPARE.with_borrow_mut(Vec::pop)).flatten();
         Self { bytes: spare.filter(|bytes| bytes.len() >= len).unwrap_or_else(|| vec![0; len]), len }
@@ -49,7 +49,7 @@ impl From<Recycled> for Bytes {
 
 impl Drop for Recycled {
     fn drop(&mut self) {
-        // The thread may be ending.
+        // This fails if the thread is ending, and the buffer is then simply freed.
         let _ = SPARE.try_with(|spare| {
             let mut spare = spare.borrow_mut();
             if self.bytes.len() >= LEAST && spare.iter().map(Vec::len).sum::<usize>() < MOST_SPARE {

@@ -18,13 +18,13 @@ pub enum Transport {
 /// What is known of the way to a peer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Route {
-    /// Of the first hop.
+    /// How the first hop is carried.
     pub transport: Transport,
     /// The first hop's far end.
     pub address: SocketAddr,
-    /// The hubs on the way.
+    /// The number of hubs on the way.
     pub hubs: u8,
-    /// When it was made.
+    /// The round trip to the peer, as measured when this way was set up.
     pub round_trip: Duration,
     /// The bytes that the peer will buffer.
     pub window: usize,

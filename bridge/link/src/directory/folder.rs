@@ -7,20 +7,20 @@ use std::path::{Path, PathBuf};
 
 use tokio::fs;
 
-use super::Listing;
-use crate::{Contact, LinkError, Secret};
+use crate::{Contact, LinkError, Listing, Secret};
 
 #[derive(Debug, Clone)]
 pub(super) struct Folder {
-    /// Holds a folder for each coupling whose file is here.
+    /// The `.slabwire` folder. It holds a folder for each coupling whose file lies beside it.
     root: PathBuf,
+    /// The name of this coupling's folder in `root`.
     id: String,
 }
 
-/// Removes a leader's file when the leader ends.
-pub(super) struct Entry {
+/// The file of one listing. Dropping this removes the file, unless another leader has overwritten it.
+pub(super) struct ListingFile {
     node: u64,
-    file: PathBuf,
+    path: PathBuf,
     text: String,
 }
 
@@ -29,12 +29,13 @@ impl Folder {
         Self { root: coupling_file.with_file_name(".slabwire"), id: secret.id() }
     }
 
-    pub fn spare(&self) -> Self {
+    /// The folder in which the ranks of a launch meet while their hub is out of reach.
+    pub fn for_launches(&self) -> Self {
         Self { root: self.root.clone(), id: format!("{}.launches", self.id) }
     }
 
     pub async fn names(&self) -> Result<Vec<String>, LinkError> {
-        let files = entries(&self.path()).await.map_err(|error| self.fault(error))?;
+        let files = file_names(&self.path()).await.map_err(|error| self.fault(error))?;
         Ok(files.iter().filter_map(|file| Some(file.strip_suffix(".toml")?.to_owned())).collect())
     }
 
@@ -49,9 +50,9 @@ impl Folder {
         }
     }
 
-    pub fn entry(&self, listing: &Listing) -> Entry {
+    pub fn listing_file(&self, listing: &Listing) -> ListingFile {
         let text = toml::to_string(&listing.contact).unwrap_or_default();
-        Entry { file: self.file(&listing.name), text, node: listing.contact.node }
+        ListingFile { path: self.file(&listing.name), text, node: listing.contact.node }
     }
 
     pub fn path(&self) -> PathBuf {
@@ -59,9 +60,9 @@ impl Folder {
     }
 
     /// Where jobs of this name are listed in the other couplings whose files are here.
-    pub async fn next_door(&self, name: &str) -> Vec<Contact> {
+    pub async fn look_up_in_other_couplings(&self, name: &str) -> Vec<Contact> {
         let mut contacts = Vec::new();
-        for id in entries(&self.root).await.unwrap_or_default().into_iter().filter(|id| *id != self.id) {
+        for id in file_names(&self.root).await.unwrap_or_default().into_iter().filter(|id| *id != self.id) {
             if let Ok(Some(listing)) = (Self { root: self.root.clone(), id }).look_up(name).await {
                 contacts.push(listing.contact);
             }
@@ -69,11 +70,11 @@ impl Folder {
         contacts
     }
 
-    pub async fn write(&self, entry: &Entry) -> Result<(), LinkError> {
-        self.write_whole(entry.file.clone(), entry.node, entry.text.clone().into()).await
+    pub async fn write(&self, file: &ListingFile) -> Result<(), LinkError> {
+        self.write_whole(file.path.clone(), file.node, file.text.clone().into()).await
     }
 
-    /// `author` is the node that writes it.
+    /// Replaces the note under `name`. `author` is the node that writes it.
     pub async fn write_note(&self, name: &str, author: u64, note: Vec<u8>) -> Result<(), LinkError> {
         self.write_whole(self.note_file(name), author, note).await
     }
@@ -82,11 +83,11 @@ impl Folder {
         fs::read(self.note_file(name)).await.ok()
     }
 
-    /// The file appears whole, or not at all.
+    /// Writes a draft named after its author and renames it, so that the file appears whole or not at all.
     async fn write_whole(&self, file: PathBuf, author: u64, bytes: Vec<u8>) -> Result<(), LinkError> {
         let folder = self.path();
         let draft = file.with_extension(format!("{author:x}"));
-        // One task, so that being cancelled cannot leave the draft behind.
+        // Both steps are in one task, so that being cancelled cannot leave the draft behind.
         let write = tokio::task::spawn_blocking(move || {
             std::fs::create_dir_all(folder)?;
             std::fs::write(&draft, bytes).and_then(|()| std::fs::rename(draft, file))
@@ -110,16 +111,16 @@ impl Folder {
     }
 }
 
-impl Drop for Entry {
+impl Drop for ListingFile {
     fn drop(&mut self) {
-        if std::fs::read_to_string(&self.file).is_ok_and(|text| text == self.text) {
+        if std::fs::read_to_string(&self.path).is_ok_and(|text| text == self.text) {
             // A file that stays does no harm.
-            let _ = std::fs::remove_file(&self.file);
+            let _ = std::fs::remove_file(&self.path);
         }
     }
 }
 
-async fn entries(folder: &Path) -> io::Result<Vec<String>> {
+async fn file_names(folder: &Path) -> io::Result<Vec<String>> {
     let mut reading = match fs::read_dir(folder).await {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         reading => reading?,

@@ -1,6 +1,7 @@
 //! Ways to a hub that are not a plain socket: an HTTP proxy, and a command's standard input and output.
 
 use std::ffi::CString;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
@@ -13,10 +14,14 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
-use tokio::net::{TcpStream, UnixListener, UnixStream};
+use tokio::net::{UnixListener, UnixStream};
 
 use crate::LinkError;
 
+/// Stands for the peer of a connection that a command carries, which has no address.
+pub(super) const NO_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
+
+/// A proxy's answer is a few short lines. This bounds what something that is no proxy can make this side hold.
 const MAX_PROXY_ANSWER: usize = 8 << 10;
 
 /// A running command. Dropping it ends the command.
@@ -26,14 +31,17 @@ pub(super) struct Piped {
 }
 
 /// Asks the proxy to connect the stream to `target`.
-pub(super) async fn through_proxy(stream: &mut TcpStream, target: &str) -> Result<(), LinkError> {
+pub(super) async fn through_proxy(
+    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    target: &str,
+) -> Result<(), LinkError> {
     stream.write_all(format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n").as_bytes()).await?;
     let mut answer = Vec::new();
     loop {
-        // Byte by byte, since what follows the answer belongs to TLS.
+        // The answer is read byte by byte, since what follows it belongs to TLS.
         answer.push(stream.read_u8().await?);
         if answer.ends_with(b"\n") || answer.len() > MAX_PROXY_ANSWER {
-            match proxy_verdict(&answer) {
+            match parse_proxy_answer(&answer) {
                 Some(Ok(())) => return Ok(()),
                 Some(Err(refusal)) => {
                     let remedy = "check that the hub runs, on a port that the proxy allows (often only 443)";
@@ -47,8 +55,8 @@ pub(super) async fn through_proxy(stream: &mut TcpStream, target: &str) -> Resul
     }
 }
 
-/// `None` until the answer is whole.
-pub(crate) fn proxy_verdict(answer: &[u8]) -> Option<Result<(), String>> {
+/// Whether the proxy has agreed, or else its reason. Returns `None` until the answer is whole.
+pub(crate) fn parse_proxy_answer(answer: &[u8]) -> Option<Result<(), String>> {
     let mut headers = [httparse::EMPTY_HEADER; 64];
     let mut response = httparse::Response::new(&mut headers);
     match response.parse(answer) {
@@ -75,7 +83,7 @@ pub(super) fn listen_locally(coupling: &str) -> io::Result<UnixListener> {
 pub fn pipe(coupling: &str) -> io::Result<()> {
     let mut from_hub = net::UnixStream::connect_addr(&local_address(coupling)?)?;
     let mut to_hub = from_hub.try_clone()?;
-    // Not `stdout()`, which would hold bytes back until a line ends.
+    // Writing through `stdout()` would hold bytes back until a line ends.
     let mut output = std::fs::File::from(std::os::fd::AsFd::as_fd(&std::io::stdout()).try_clone_to_owned()?);
     std::thread::spawn(move || {
         let _ = pass_on(&mut std::io::stdin(), &mut to_hub);
@@ -84,14 +92,17 @@ pub fn pipe(coupling: &str) -> io::Result<()> {
     pass_on(&mut from_hub, &mut output)
 }
 
-/// With concrete types, `copy` would splice, which locks the pipe against its other end while it waits.
+/// Copies until `from` ends. The arguments are trait objects because with concrete types `copy` would use `splice`,
+/// which locks the pipe against its other end while it waits.
 fn pass_on(from: &mut dyn std::io::Read, to: &mut dyn std::io::Write) -> io::Result<()> {
     std::io::copy(from, to).map(drop)
 }
 
 impl Piped {
-    /// Not tokio's own process, which may install a signal handler. Not the standard library's either, whose child would
-    /// inherit this thread's mask, and so be deaf to Ctrl-C and to the scheduler.
+    /// Runs `slabwire pipe` through the `via` command.
+    ///
+    /// It calls `posix_spawn` itself. tokio's `Command` may install a signal handler. The standard library's would let
+    /// the child inherit this thread's signal mask, and so be deaf to Ctrl-C and to the scheduler.
     pub fn start(via: &str, coupling: &str) -> io::Result<Self> {
         let (ours, theirs) = net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;

@@ -5,9 +5,10 @@ use std::collections::VecDeque;
 /// The oldest notes are forgotten when all together take more than this.
 const MAX_BYTES: usize = 256 << 10;
 
-/// Charged for each note besides its name and bytes.
+/// The bytes that are counted for each note besides its name and bytes.
 const OVERHEAD: usize = 128;
 
+/// Each note with the name that it was left under, oldest first.
 #[derive(Debug, Default)]
 pub(super) struct Notes(VecDeque<(String, Vec<u8>)>);
 
@@ -17,7 +18,7 @@ impl Notes {
         self.0.iter().find(|(own, _)| own == name).map_or(&[], |(_, bytes)| bytes)
     }
 
-    /// Replaces the note under this name. Returns whether that is news.
+    /// Replaces the note under this name. Returns whether it differs from the one before.
     pub fn keep(&mut self, name: &str, bytes: &[u8]) -> bool {
         if self.find(name) == bytes {
             return false;

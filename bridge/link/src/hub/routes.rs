@@ -1,61 +1,71 @@
 //! Which connection leads to which node, and the listings that come with the nodes.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use crate::Listing;
-use crate::connections::ConnectionId;
+use crate::address::MAX_ADDRESSES;
+use crate::connection::ConnectionId;
 
-/// Keeps the listings within one packet.
+/// These two limits, on the number of jobs and on the bytes in a name, keep the listings within one packet.
 const MAX_JOBS: usize = 100;
 const MAX_NAME: usize = 160;
 
+/// A connection that leads to some node.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Way {
+pub(super) struct NextHop {
     pub connection: ConnectionId,
-    /// The other hubs on it.
+    /// The number of other hubs between this one and the node.
     pub hops: u8,
+    /// The node's listing, as it was told over this connection.
     pub listing: Option<Listing>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Routes {
-    ways: HashMap<u64, Vec<Way>>,
+    next_hops: HashMap<u64, Vec<NextHop>>,
+    /// For each node, the listing that came with its best route.
     listings: BTreeMap<u64, Listing>,
 }
 
+/// What a call of [`Routes::set`] has changed.
+pub(super) struct Changed {
+    pub best_route: bool,
+    pub listings: bool,
+}
+
 impl Routes {
-    /// The shortest, and of those the newest, since an older connection may be dead.
-    pub fn best(&self, node: u64) -> Option<&Way> {
-        self.ways.get(&node)?.iter().min_by_key(|way| (way.hops, !way.connection))
+    /// The shortest route to a node. Of equally short ones it is the newest, since an older connection may be dead.
+    pub fn best(&self, node: u64) -> Option<&NextHop> {
+        self.next_hops.get(&node)?.iter().min_by_key(|next| (next.hops, Reverse(next.connection)))
     }
 
     pub fn nodes(&self) -> Vec<u64> {
-        self.ways.keys().copied().collect()
+        self.next_hops.keys().copied().collect()
     }
 
     pub fn listings(&self) -> Vec<Listing> {
         let fits = |listing: &&Listing| {
-            listing.name.len() <= MAX_NAME && listing.contact.addresses.len() <= crate::address::MAX_ADDRESSES
+            listing.name.len() <= MAX_NAME && listing.contact.addresses.len() <= MAX_ADDRESSES
         };
         self.listings.values().filter(fits).take(MAX_JOBS).cloned().collect()
     }
 
-    /// Sets or withdraws one connection's way to a node. Returns whether the best way changed, and whether the
-    /// listings did.
-    pub fn set(&mut self, node: u64, connection: ConnectionId, way: Option<Way>) -> (bool, bool) {
-        let before = self.best(node).cloned();
-        let ways = self.ways.entry(node).or_default();
-        ways.retain(|way| way.connection != connection);
-        ways.extend(way);
-        if ways.is_empty() {
-            self.ways.remove(&node);
+    /// Sets the route to `node` that starts with `connection`, or with `None` withdraws it.
+    pub fn set(&mut self, node: u64, connection: ConnectionId, next: Option<NextHop>) -> Changed {
+        let old_best = self.best(node).cloned();
+        let next_hops = self.next_hops.entry(node).or_default();
+        next_hops.retain(|other| other.connection != connection);
+        next_hops.extend(next);
+        if next_hops.is_empty() {
+            self.next_hops.remove(&node);
         }
         let best = self.best(node).cloned();
-        let listing = best.as_ref().and_then(|way| way.listing.clone());
-        let old = match listing.clone() {
+        let listing = best.as_ref().and_then(|next| next.listing.clone());
+        let old_listing = match listing.clone() {
             Some(listing) => self.listings.insert(node, listing),
             None => self.listings.remove(&node),
         };
-        (best != before, old != listing)
+        Changed { best_route: best != old_best, listings: listing != old_listing }
     }
 }

@@ -1,0 +1,20 @@
+//! Telling a live job from a listing that a crash has left behind.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use crate::{Contact, LinksHandle, Listing};
+
+/// A listed job that does not answer in this time is taken for dead, and its name is free.
+pub(super) const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Whether the listed process answers in time, and still holds its name.
+pub(super) async fn answers(links: &LinksHandle, listing: &Listing, within: Duration) -> bool {
+    matches!(timeout(within, links.probe(listing)).await, Ok(Ok(_)))
+}
+
+/// Whether a process answers in time, whatever name it holds.
+pub(super) async fn process_answers(links: &LinksHandle, contact: &Contact, within: Duration) -> bool {
+    answers(links, &Listing { name: String::new(), contact: contact.clone() }, within).await
+}

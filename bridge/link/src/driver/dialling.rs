@@ -1,0 +1,143 @@
+//! How a link finds a connection for its circuit, at first and after each cut.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::link::LinkNumber;
+use super::{DialTarget, LinkDriver};
+use crate::packet::Signal;
+use crate::{Connection, Contact, Endpoint, LinkError, Routing};
+
+/// The pause between a link's tries. It is also the head start that a direct dial gets before the hub is tried.
+/// It can be short, because a link that has gone through the hub moves to a direct connection that comes up later.
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+impl LinkDriver {
+    /// Starts to look for a circuit, and gives the link up if none is accepted within `patience`.
+    pub(super) fn seek_circuit(&mut self, number: LinkNumber, patience: Duration) {
+        let Some(link) = self.links.get_mut(&number) else { return };
+        link.deadline = Some(Instant::now() + patience);
+        link.tried_at = None;
+        self.waiting.insert(number);
+        self.review(number);
+    }
+
+    /// Takes note that the link has lost its circuit.
+    pub(super) fn on_cut(&mut self, number: LinkNumber) {
+        let Some(link) = self.links.get_mut(&number) else { return };
+        link.circuit = None;
+        if link.deadline.is_none() {
+            // It takes the idle timeout to notice that a connection is silent, so that part has already passed.
+            self.seek_circuit(number, self.config().peer_timeout - self.config().idle_timeout());
+        }
+    }
+
+    /// Ends a waiting link whose time is up, or tries again to give it a circuit if a try is due.
+    pub(super) fn review(&mut self, number: LinkNumber) {
+        let now = Instant::now();
+        let routing = self.config().routing;
+        let Some(link) = self.links.get_mut(&number) else { return };
+        if link.has_expired(now) {
+            let dial_error = link.dial_error.clone().filter(|_| !link.was_accepted);
+            return self.end(number, dial_error.unwrap_or(LinkError::Silent));
+        }
+        if link.circuit.is_some() || link.tried_at.is_some_and(|time| now < time + RETRY_PAUSE) {
+            return;
+        }
+        let Some(contact) = link.contact.clone() else { return };
+        let is_first_try = link.tried_at.is_none();
+        link.tried_at = Some(now);
+        if link.may_go_direct(routing) {
+            let to = contact.node;
+            if let Some(&connection) = self.direct.get(&to) {
+                return self.open_circuit(number, connection);
+            }
+            self.dial(contact);
+            if is_first_try {
+                return;
+            }
+            // A firewall may let the peer dial this process, though not the other way round.
+            let contact = self.pool.endpoint.contact().clone();
+            self.hub.send(&mut self.pool, Signal::CallMe { to, contact, hops: 0 });
+        }
+        if let Some(hub) = self.hub.connection()
+            && routing != Routing::Direct
+        {
+            self.open_circuit(number, hub);
+        }
+    }
+
+    /// Dials a node, unless it is being dialled already.
+    pub(super) fn dial(&mut self, contact: Contact) {
+        if self.dialling.insert(contact.node) {
+            let endpoint = self.pool.endpoint.clone();
+            self.dials.spawn(async move {
+                (DialTarget::Node(contact.node), endpoint.dial(&contact, endpoint.config.transport).await)
+            });
+        }
+    }
+
+    /// Dials the hub after `pause`, if the settings name one.
+    pub(super) fn dial_hub(&mut self, pause: Duration) {
+        let endpoint = self.pool.endpoint.clone();
+        if endpoint.has_hub() {
+            self.dials.spawn(async move {
+                if !pause.is_zero() {
+                    sleep(pause).await;
+                }
+                (DialTarget::Hub, endpoint.dial_any_hub().await)
+            });
+        }
+    }
+
+    pub(super) fn on_dialled(&mut self, target: DialTarget, dialled: Result<Connection, LinkError>) {
+        if let DialTarget::Node(node) = target {
+            self.dialling.remove(&node);
+        }
+        match (target, dialled) {
+            (_, Ok(connection)) => {
+                let (id, peer) = self.pool.adopt(connection);
+                self.on_connection_up(id, &peer);
+            }
+            (DialTarget::Hub, Err(cause)) => {
+                let earlier_failures = self.hub.on_dial_failed(cause);
+                self.dial_hub(Endpoint::redial_pause(earlier_failures, self.config().via.is_some()));
+            }
+            (DialTarget::Node(node), Err(cause)) => self.on_dial_failed(node, &cause),
+        }
+    }
+
+    /// Closes the connections that have carried no circuit since the last call. The one to the hub always stays.
+    pub(super) fn close_unused_connections(&mut self) {
+        for id in self.unused.drain() {
+            self.pool.close(id);
+            self.direct.retain(|_, connection| *connection != id);
+        }
+        self.unused.extend(self.pool.ids_where(|_| true));
+        for used in self.circuits.keys().map(|circuit| circuit.connection).chain(self.hub.connection()) {
+            self.unused.remove(&used);
+        }
+    }
+
+    /// Ends the links that wait for `node` if trying again is pointless, and else has them remember the cause.
+    fn on_dial_failed(&mut self, node: u64, cause: &LinkError) {
+        let has_hub = self.pool.endpoint.has_hub();
+        for number in self.waiting.clone() {
+            let Some(link) = self.links.get_mut(&number) else { continue };
+            if link.circuit.is_some() || !link.was_opened_to(node) {
+                continue;
+            }
+            match cause {
+                LinkError::Version { .. } => self.end(number, cause.clone()),
+                LinkError::Local(_) if link.probe.is_some() && !has_hub => self.end(number, cause.clone()),
+                // A stranger may have a dead job's port, so a wrong secret proves nothing here.
+                LinkError::WrongSecret(address) => {
+                    link.dial_error =
+                        Some(LinkError::Broken(format!("another process listens on {address}")));
+                }
+                _ => link.dial_error = Some(cause.clone()),
+            }
+        }
+    }
+}
