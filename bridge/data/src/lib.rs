@@ -19,7 +19,7 @@ mod policy;
 pub mod pool;
 mod rust_records;
 pub mod steering;
-pub mod wish;
+pub mod subscription;
 
 pub use attribute::Attribute;
 pub use block::Block;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use slabwire_slab::{Placement, Region, SlabError, check_shape};
 
 use crate::steering::Controls;
-use crate::{Attribute, ElementType, wish};
+use crate::{Attribute, ElementType, subscription};
 
 /// Leaves a quarter of a frame for attributes.
 const MAX_FOOTPRINT: usize = 48 << 20;
@@ -56,7 +56,7 @@ pub struct Layout {
     pub attributes: Arc<BTreeMap<String, Attributes>>,
     /// Why a step that is read back from a spool is void.
     pub fault: Option<String>,
-    /// With `retain = "subscribed"`, the edition of the wishes that it was copied for.
+    /// With `retain = "subscribed"`, the edition of the subscriptions that it was copied for.
     pub edition: Option<u64>,
     /// The variables that this rank left out, having heard that nobody wants them.
     pub declined: BTreeSet<String>,
@@ -264,7 +264,10 @@ impl Manifest {
 
     /// Those that users know of.
     pub fn named(&self) -> impl Iterator<Item = &Variable> {
-        self.variables.iter().map(|variable| &**variable).filter(|variable| !wish::is_part(&variable.name))
+        self.variables
+            .iter()
+            .map(|variable| &**variable)
+            .filter(|variable| !subscription::is_part(&variable.name))
     }
 
     pub fn to_vec(&self) -> Vec<Variable> {

@@ -35,7 +35,7 @@ pub struct Controls {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Order {
+pub enum SteerCommand {
     Set(String, f64),
     Pause,
     Resume,
@@ -45,7 +45,7 @@ pub enum Order {
 
 /// The orders that rank 0 has heard and not yet followed.
 #[derive(Debug, Default)]
-pub struct Orders {
+pub struct SteerCommands {
     pub changes: BTreeMap<String, f64>,
     is_paused: bool,
     steps: u32,
@@ -115,13 +115,13 @@ impl Controls {
         })
     }
 
-    pub fn check(&self, order: &Order) -> Result<()> {
+    pub fn check(&self, order: &SteerCommand) -> Result<()> {
         match order {
             _ if !self.are_heeded => Err(Error::Usage(
                 "the writer takes no orders; it must call steer, and this reader must have had a step since"
                     .into(),
             )),
-            Order::Set(name, value) => self.find(name)?.check(*value),
+            SteerCommand::Set(name, value) => self.find(name)?.check(*value),
             _ => Ok(()),
         }
     }
@@ -143,12 +143,14 @@ impl Controls {
     }
 }
 
-impl Orders {
-    pub fn note(&mut self, order: Order) {
+impl SteerCommands {
+    pub fn note(&mut self, order: SteerCommand) {
         match order {
-            Order::Set(name, value) => drop(self.changes.insert(name, value)),
-            Order::Pause | Order::Resume => (self.is_paused, self.steps) = (order == Order::Pause, 0),
-            Order::Step => (self.is_paused, self.steps) = (true, self.steps.saturating_add(1)),
+            SteerCommand::Set(name, value) => drop(self.changes.insert(name, value)),
+            SteerCommand::Pause | SteerCommand::Resume => {
+                (self.is_paused, self.steps) = (order == SteerCommand::Pause, 0)
+            }
+            SteerCommand::Step => (self.is_paused, self.steps) = (true, self.steps.saturating_add(1)),
         }
     }
 

@@ -70,10 +70,10 @@ fn use_message(message: Message) {
             }
         }
         Message::Wanted(wanted) => wanted
-            .wishes
+            .subscriptions
             .iter()
-            .filter(|wish| wish.is_sound())
-            .for_each(|wish| drop(wish.strides(&[5, 0, 3]))),
+            .filter(|subscription| subscription.is_sound())
+            .for_each(|subscription| drop(subscription.strides(&[5, 0, 3]))),
         _ => {}
     }
 }

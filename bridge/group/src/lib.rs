@@ -22,7 +22,7 @@ mod schedules;
 pub use arrival::{Arrival, Status};
 pub use collective::{Collective, Parts};
 pub use leader::GroupLeader;
-pub use mailbox::{Carrier, Mailbox};
+pub use mailbox::{GroupRank, Mailbox};
 pub use raw::Raw;
 pub use reduction::Operation;
 pub use request::Pending;

@@ -15,7 +15,7 @@ use slabwire_peer::LinkId;
 use crate::blame::{Blame, CLOSED};
 use crate::peer::Peer;
 use crate::{Arrival, Status};
-pub use carrier::Carrier;
+pub use carrier::GroupRank;
 pub(crate) use receive::{Filter, Receive};
 use slabwire_data::allocation::{self, Purpose};
 use slabwire_data::{Error, Result};

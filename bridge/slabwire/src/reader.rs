@@ -8,12 +8,12 @@ use crate::Policy;
 use crate::coupling::Coupling;
 use crate::shell::Background;
 use crate::{Error, Options, Result, Selection, Variable};
-use slabwire_data::steering::Order;
+use slabwire_data::steering::SteerCommand;
 use slabwire_job::Identity;
 use slabwire_job::Process;
 use slabwire_job::{Interruptions, Shared};
-use slabwire_stream::reader::intake::{Intake, ReaderRank};
 use slabwire_stream::reader::leader::ReaderLeader;
+use slabwire_stream::reader::state::{ReaderRank, ReaderState};
 pub use step::Step;
 
 /// One rank's end of a stream of steps from another job.
@@ -22,9 +22,9 @@ pub use step::Step;
 /// have called [`next`](Self::next). Dropping a reader that was not closed aborts its job's run.
 #[derive(Debug)]
 pub struct Reader {
-    background: Background<Intake>,
+    background: Background<ReaderState>,
     /// With `follow`, the run before this one. Other ranks may still need its leader.
-    previous: Option<Background<Intake>>,
+    previous: Option<Background<ReaderState>>,
     opening: Opening,
 }
 
@@ -39,13 +39,13 @@ struct Opening {
 }
 
 impl Opening {
-    fn start(&mut self, previous: Option<&Shared<Intake>>) -> Result<Background<Intake>> {
+    fn start(&mut self, previous: Option<&Shared<ReaderState>>) -> Result<Background<ReaderState>> {
         // Each run has a leader of its own here too.
         let identity =
             Identity { launch: format!("{}/{}", self.identity.launch, self.runs), ..self.identity.clone() };
         let (source, settings) =
             (identity.source.as_deref().unwrap_or_default(), &self.coupling.settings.for_reader());
-        let mut intake = Intake::new(&identity, source, settings);
+        let mut intake = ReaderState::new(&identity, source, settings);
         let after = previous.and_then(|previous| previous.lock().hand_over(&mut intake));
         let shared = Arc::new(Shared::new(intake, self.interruptions.clone()));
         self.runs += 1;
@@ -72,7 +72,7 @@ impl Reader {
 
     /// The variables of the newest step that this reader has heard of. It waits for the writer's first step.
     pub fn variables(&self, timeout: Duration) -> Result<Vec<Variable>> {
-        self.shared()?.wait(timeout, |intake| intake.variables(), Intake::waiting_for)
+        self.shared()?.wait(timeout, |intake| intake.variables(), ReaderState::waiting_for)
     }
 
     /// Asks for this part of a variable in every step, in place of any part asked for before. A change
@@ -111,7 +111,7 @@ impl Reader {
             shared.lock().ask();
             shared.wake_background();
             let left = timeout.saturating_sub(start.elapsed());
-            let delivery = shared.wait(left, |intake| intake.take(shared.now()), Intake::waiting_for);
+            let delivery = shared.wait(left, |intake| intake.take(shared.now()), ReaderState::waiting_for);
             // Taking a step has made room for another.
             shared.wake_background();
             let Opening { identity, coupling, policy, .. } = &self.opening;
@@ -142,22 +142,22 @@ impl Reader {
     /// Asks the writer to change a [parameter](Step::parameters), at its next call of [`steer`](crate::Writer::steer).
     /// A value outside the range is refused here. One rank's call is enough, as for the three below.
     pub fn set_parameter(&mut self, name: &str, value: f64) -> Result<()> {
-        self.steer(Order::Set(name.to_owned(), value))
+        self.steer(SteerCommand::Set(name.to_owned(), value))
     }
 
     /// Asks the writer to wait in `steer`, until any reader resumes it or this job is gone.
     pub fn pause(&mut self) -> Result<()> {
-        self.steer(Order::Pause)
+        self.steer(SteerCommand::Pause)
     }
 
     /// Ends a pause.
     pub fn resume(&mut self) -> Result<()> {
-        self.steer(Order::Resume)
+        self.steer(SteerCommand::Resume)
     }
 
     /// Lets the writer make one more step, and then pauses it.
     pub fn single_step(&mut self) -> Result<()> {
-        self.steer(Order::Step)
+        self.steer(SteerCommand::Step)
     }
 
     /// Whether a reader has paused the writer, as far as this one has heard.
@@ -178,15 +178,15 @@ impl Reader {
         self.runs().try_for_each(Background::wait_for_end)
     }
 
-    fn steer(&self, order: Order) -> Result<()> {
+    fn steer(&self, order: SteerCommand) -> Result<()> {
         self.shared()?.lock().steer(order).inspect(|()| self.background.shared.wake_background())
     }
 
-    fn runs(&self) -> impl Iterator<Item = &Background<Intake>> {
+    fn runs(&self) -> impl Iterator<Item = &Background<ReaderState>> {
         self.previous.iter().chain([&self.background])
     }
 
-    fn shared(&self) -> Result<&Arc<Shared<Intake>>> {
+    fn shared(&self) -> Result<&Arc<Shared<ReaderState>>> {
         self.background.shared.check_process().map(|()| &self.background.shared)
     }
 }

@@ -17,9 +17,9 @@ use fastrand::Rng;
 
 use crate::Policy;
 use checks::{Tally, check_reader};
-use slabwire_job::simulated_network::{Mishaps, seeds};
 use script::Script;
 use simulation::Written;
+use slabwire_job::simulated_network::{Mishaps, seeds};
 use viewer::Read;
 use world::Outcome;
 

@@ -2,6 +2,6 @@
 
 pub(crate) mod array;
 pub mod fetcher;
-pub mod intake;
 pub mod leader;
+pub mod state;
 mod subscriptions;

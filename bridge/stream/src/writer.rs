@@ -11,5 +11,5 @@ mod picker;
 pub mod rank;
 mod server;
 pub mod store;
+mod subscription_list;
 pub(crate) mod summary;
-mod wishlist;

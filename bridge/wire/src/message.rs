@@ -15,8 +15,8 @@ use crate::post::{Batch, Notice, Party, World};
 use crate::status::JobStatus;
 use slabwire_data::compression::Codec;
 use slabwire_data::manifest::{Layout, Manifest};
-use slabwire_data::steering::Order;
-use slabwire_data::wish::{Wanted, Wish};
+use slabwire_data::steering::SteerCommand;
+use slabwire_data::subscription::{Subscription, Wanted};
 use slabwire_data::{Error, Policy, Result};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -83,14 +83,14 @@ pub enum Message {
     Posts(Batch),
 
     /// All of one reader rank's subscriptions, by way of its leader to the writer's.
-    Wishes(usize, Vec<Wish>),
+    Subscribe(usize, Vec<Subscription>),
     /// From the writer's leader to its ranks, once one has asked.
     Wanted(Arc<Wanted>),
-    /// Back to that reader rank: the offers that follow hold what these wishes asked for.
+    /// Back to that reader rank: the offers that follow hold what these subscriptions asked for.
     Granted(usize, Vec<u64>),
 
     /// From a reader's rank, by way of both leaders, to the writer's rank 0.
-    Steer(Order),
+    Steer(SteerCommand),
     /// From the writer's leader to readers and their ranks.
     Paused(bool),
 }

@@ -21,7 +21,7 @@ const MIN_CHUNK: usize = 1 << 10;
 /// Copied for one peer in one poll, during which the user's calls wait.
 const BURST: usize = 1 << 20;
 
-pub struct Carrier {
+pub struct GroupRank {
     pub mailbox: Arc<Shared<Mailbox>>,
     pub identity: Identity,
     pub jobs: Vec<String>,
@@ -389,7 +389,7 @@ impl Mailbox {
     }
 }
 
-impl Rank for Carrier {
+impl Rank for GroupRank {
     fn on_leader(&mut self, message: Message, _: Time) -> Handled {
         let mut mailbox = self.mailbox.lock();
         match message {

@@ -12,15 +12,15 @@ use slabwire_peer::Contact;
 use super::script::{Call, Fate, LONG, MEMORY, Message, RankScript, Script};
 use crate::blame::Blame;
 use crate::leader::GroupLeader;
-use crate::mailbox::{Carrier, Filter, Mailbox, Receive, Source};
+use crate::mailbox::{Filter, GroupRank, Mailbox, Receive, Source};
 use crate::members::Members;
-use slabwire_wire::post::{Channel, Context, Envelope};
 use crate::{Arrival, Status};
-use slabwire_job::Identity;
-use slabwire_job::{Action, Process, Time};
-use slabwire_job::simulated_network::{Machine, Node, Outage, Turn};
-use slabwire_job::Shared;
 use slabwire_data::{ElementType, Error, Result};
+use slabwire_job::Identity;
+use slabwire_job::Shared;
+use slabwire_job::simulated_network::{Machine, Node, Outage, Turn};
+use slabwire_job::{Action, Process, Time};
+use slabwire_wire::post::{Channel, Context, Envelope};
 
 /// A job that has not met the others waits for a new launch of one that has died, so `open` needs a timeout.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(600);
@@ -218,7 +218,7 @@ impl Node for Member {
         let jobs = &self.script.jobs;
         let room = self.mailbox.lock().room;
         let carrier =
-            Carrier { mailbox: self.mailbox.clone(), identity: self.identity.clone(), jobs: jobs.clone() };
+            GroupRank { mailbox: self.mailbox.clone(), identity: self.identity.clone(), jobs: jobs.clone() };
         let leader = || GroupLeader::new(&self.identity, jobs, self.own().job, room);
         Box::new(Process::new(self.identity.clone(), contact, carrier, leader))
     }

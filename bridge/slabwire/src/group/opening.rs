@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slabwire_data::{Error, Result, check_job_name};
-use slabwire_group::{Carrier, GroupLeader, Mailbox, Raw};
+use slabwire_group::{GroupLeader, GroupRank, Mailbox, Raw};
 use slabwire_job::{Process, Shared};
 
 use crate::Options;
@@ -36,7 +36,7 @@ pub fn open_group(coupling_file: &Path, jobs: &[&str], options: &Options, timeou
         Mailbox::new(&identity, coupling.settings.memory, coupling.settings.packet_size),
     );
     let (room, shared) = (mailbox.room, Arc::new(Shared::new(mailbox, options.interruptions.clone())));
-    let carrier = Carrier { mailbox: shared.clone(), identity: identity.clone(), jobs: jobs.clone() };
+    let carrier = GroupRank { mailbox: shared.clone(), identity: identity.clone(), jobs: jobs.clone() };
     let background = Background::start(coupling, shared.clone(), |contact| {
         Process::new(identity.clone(), contact, carrier, || GroupLeader::new(&identity, &jobs, own, room))
     })?;

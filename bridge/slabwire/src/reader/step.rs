@@ -3,17 +3,17 @@ use std::time::Duration;
 
 use crate::{Array, Error, Parameter, Result, Selection, Variable};
 use slabwire_job::Shared;
-use slabwire_stream::reader::intake::{Delivery, Intake, Subscribed};
+use slabwire_stream::reader::state::{Delivery, ReaderState, Subscribed};
 
 /// One moment of the simulation, with the parts of it that this rank subscribed to.
 #[derive(Debug)]
 pub struct Step {
     delivery: Delivery,
-    shared: Arc<Shared<Intake>>,
+    shared: Arc<Shared<ReaderState>>,
 }
 
 impl Step {
-    pub(super) fn new(delivery: Delivery, shared: Arc<Shared<Intake>>) -> Self {
+    pub(super) fn new(delivery: Delivery, shared: Arc<Shared<ReaderState>>) -> Self {
         Self { delivery, shared }
     }
 
@@ -109,7 +109,7 @@ impl Step {
         let name = variable.name();
         let request = self.shared.lock().get(&self.delivery.offer, variable, selection)?;
         self.shared.wake_background();
-        let waiting_for = |_: &Intake| format!("{name:?} of step {} to arrive", self.index());
+        let waiting_for = |_: &ReaderState| format!("{name:?} of step {} to arrive", self.index());
         let array = self.shared.wait(timeout, |intake| intake.got(request, self.index()), waiting_for);
         self.shared.lock().forget(request);
         self.shared.wake_background();

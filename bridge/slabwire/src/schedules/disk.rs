@@ -7,8 +7,8 @@ use fastrand::Rng;
 
 use crate::Error;
 use slabwire_stream::spool::record::{Head, Location};
-use slabwire_stream::writer::store::{Done, Task};
 use slabwire_stream::writer::store::Store;
+use slabwire_stream::writer::store::{Done, Task};
 
 pub struct Disk {
     /// The blocks of each step.

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use slabwire_job::simulated_network::Outage;
 use super::twists::Twist;
 use crate::Policy;
 use crate::settings::Settings;
+use slabwire_job::simulated_network::Outage;
 
 pub const APPENDED_COLUMNS: usize = 3;
 

@@ -8,18 +8,18 @@ use fastrand::Rng;
 use slabwire_link::Contact;
 
 use super::disk::Disk;
-use slabwire_job::simulated_network::{Machine, Node, Turn};
 use super::script::{APPENDED_COLUMNS, Fate, Script, values};
 use super::steering::{Broadcasts, SteeredRank};
 use super::twists::Twist;
-use slabwire_wire::message::Message;
+use crate::{Block, Error, Result, Summary, Writer};
 use slabwire_job::Identity;
-use slabwire_job::{Action, Input, Process, Time};
 use slabwire_job::Shared;
+use slabwire_job::simulated_network::{Machine, Node, Turn};
+use slabwire_job::{Action, Input, Process, Time};
 use slabwire_stream::writer::leader::WriterLeader;
 use slabwire_stream::writer::rank::WriterRank;
 use slabwire_stream::writer::store::Store;
-use crate::{Block, Error, Result, Summary, Writer};
+use slabwire_wire::message::Message;
 
 #[derive(Debug, Default)]
 pub struct Written {
@@ -66,7 +66,8 @@ impl Simulation {
     pub fn new(script: &Rc<Script>, rank: usize, is_namesake: bool, broadcasts: &Broadcasts) -> Self {
         let launch = if is_namesake { "namesake".into() } else { String::new() };
         let identity = Identity { job: "sim".into(), source: None, launch, rank, size: script.ranks };
-        let store = Arc::new(Shared::new(Store::new(script.writer_settings().for_writer()), Default::default()));
+        let store =
+            Arc::new(Shared::new(Store::new(script.writer_settings().for_writer()), Default::default()));
         let mut writer = Writer::without_threads(&identity, script.writer_settings(), store.clone());
         let is_steered = matches!(script.twist, Twist::Steering { .. });
         let disk = match script.twist {

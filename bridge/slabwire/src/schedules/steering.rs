@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use slabwire_job::simulated_network::Turn;
 use super::script::{Fate, Script};
-use slabwire_stream::reader::intake::Intake;
-use slabwire_data::steering::Order;
 use crate::{Error, Writer};
+use slabwire_data::steering::SteerCommand;
+use slabwire_job::simulated_network::Turn;
+use slabwire_stream::reader::state::ReaderState;
 
 pub const FIRST_VALUE: f64 = 1.0;
 pub const SECOND_VALUE: f64 = 7.0;
@@ -78,7 +78,7 @@ impl Pauser {
     }
 
     /// Gives the next orders, and leaves ample time for them to take effect. Returns `None` when it is time to read on.
-    pub fn turn(&mut self, intake: &mut Intake, script: &Script) -> Option<Turn> {
+    pub fn turn(&mut self, intake: &mut ReaderState, script: &Script) -> Option<Turn> {
         let made = self.broadcasts.borrow().len() as u64;
         let mut give = |order| intake.steer(order).unwrap_or_else(|error| panic!("{error}: {script:?}"));
         self.stage = match self.stage {
@@ -86,14 +86,14 @@ impl Pauser {
             // The run was over before the order came.
             Stage::Reading | Stage::Pausing if made == script.steps => Stage::Done,
             Stage::Reading => {
-                give(Order::Pause);
+                give(SteerCommand::Pause);
                 Stage::Pausing
             }
             Stage::Pausing => Stage::Paused(made),
             Stage::Paused(paused_at) => {
                 assert_eq!(made, paused_at, "the run went on in a pause: {script:?}");
-                give(Order::Set("gain".into(), SECOND_VALUE));
-                (0..self.single_steps).for_each(|_| give(Order::Step));
+                give(SteerCommand::Set("gain".into(), SECOND_VALUE));
+                (0..self.single_steps).for_each(|_| give(SteerCommand::Step));
                 assert!(intake.is_paused, "the reader has not heard of its pause: {script:?}");
                 self.paused_at = Some(paused_at);
                 Stage::Stepping(paused_at)
@@ -106,7 +106,7 @@ impl Pauser {
                         intake.abort();
                         return Some(Turn::Ends);
                     }
-                    Fate::Lives if made < script.steps => give(Order::Resume),
+                    Fate::Lives if made < script.steps => give(SteerCommand::Resume),
                     Fate::Lives => {}
                 }
                 Stage::Done

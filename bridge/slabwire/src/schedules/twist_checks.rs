@@ -9,8 +9,8 @@ use super::steering::{FIRST_VALUE, SECOND_VALUE};
 use super::twists::{Failure, Twist};
 use super::viewer::Read;
 use super::world::Outcome;
-use slabwire_wire::message::ALL_WINDOW;
 use crate::{Error, Policy};
+use slabwire_wire::message::ALL_WINDOW;
 
 pub fn check(script: &Script, outcome: &Outcome, tally: &mut Tally) {
     tally.mishaps.add(outcome.mishaps);

@@ -7,19 +7,19 @@ use std::time::Duration;
 use fastrand::Rng;
 use slabwire_link::Contact;
 
-use slabwire_job::simulated_network::{Machine, Node, Outage, Turn};
 use super::script::{APPENDED_COLUMNS, Fate, ReaderScript, Script, value};
 use super::steering::{Broadcasts, Pauser};
 use super::twists::{Failure, Twist};
-use slabwire_wire::message::Message;
+use crate::settings::Settings;
+use crate::{Array, Axis, Error, Result, Selection};
 use slabwire_job::Identity;
+use slabwire_job::Shared;
+use slabwire_job::simulated_network::{Machine, Node, Outage, Turn};
 use slabwire_job::{Action, Input, Process, Time};
 use slabwire_stream::reader::fetcher::Request;
-use slabwire_stream::reader::intake::{Delivery, Intake, ReaderRank};
 use slabwire_stream::reader::leader::ReaderLeader;
-use crate::settings::Settings;
-use slabwire_job::Shared;
-use crate::{Array, Axis, Error, Result, Selection};
+use slabwire_stream::reader::state::{Delivery, ReaderRank, ReaderState};
+use slabwire_wire::message::Message;
 
 /// So many further subscriptions fit neither a writer's nor a reader's memory, where a script limits that.
 const TOO_MANY: usize = 64;
@@ -56,7 +56,7 @@ pub struct Viewer {
     identity: Identity,
     script: Rc<Script>,
     own: ReaderScript,
-    intake: Arc<Shared<Intake>>,
+    intake: Arc<Shared<ReaderState>>,
     is_asking: bool,
     getting: Option<(Request, u64)>,
     last_selection: Option<Selection>,
@@ -97,7 +97,7 @@ impl Viewer {
         let launch = if is_restarted { "restart".into() } else { String::new() };
         let identity =
             Identity { job: format!("view{job}"), source: Some("sim".into()), launch, rank, size: own.ranks };
-        let mut intake = Intake::new(&identity, "sim", &settings.for_reader());
+        let mut intake = ReaderState::new(&identity, "sim", &settings.for_reader());
         if script.appends {
             intake.subscribe("p", "p", Selection::new([Axis::Share])).unwrap();
         }
@@ -252,7 +252,9 @@ impl Viewer {
 
 impl Node for Viewer {
     fn start(&mut self, contact: Contact) -> Box<dyn Machine> {
-        let leader = || ReaderLeader::new(&self.identity, "sim", self.own.policy, None, &Settings::default().for_reader());
+        let leader = || {
+            ReaderLeader::new(&self.identity, "sim", self.own.policy, None, &Settings::default().for_reader())
+        };
         Box::new(Process::new(self.identity.clone(), contact, ReaderRank(self.intake.clone()), leader))
     }
 

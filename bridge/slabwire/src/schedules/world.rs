@@ -6,12 +6,12 @@ use std::time::Duration;
 use fastrand::Rng;
 use slabwire_link::Contact;
 
-use slabwire_job::simulated_network::{Conditions, Launch, Machine, Mishaps, Network, Node, Outage, Turn};
 use super::script::Script;
 use super::simulation::{Simulation, Written};
 use super::steering::Broadcasts;
 use super::twists::Twist;
 use super::viewer::{Read, Viewer};
+use slabwire_job::simulated_network::{Conditions, Launch, Machine, Mishaps, Network, Node, Outage, Turn};
 use slabwire_job::{Action, Input, Time};
 
 /// What came of a script.

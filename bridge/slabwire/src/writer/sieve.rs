@@ -1,9 +1,9 @@
-//! With `retain = "subscribed"`: copies from a block what each wish asks for.
+//! With `retain = "subscribed"`: copies from a block what each subscription asks for.
 
 use super::Writer;
 use crate::host::log;
 use crate::{Error, Result};
-use slabwire_data::wish::{Wanted, part_name};
+use slabwire_data::subscription::{Wanted, part_name};
 use slabwire_stream::writer::draft::{Copied, Place, Put};
 
 impl Writer {
@@ -11,8 +11,8 @@ impl Writer {
         self.background.shared.check_process()?;
         let mut copies = Vec::new();
         let (checked, mut is_wanted_whole) = (self.draft.check(put)?, false);
-        for wish in wanted.of(put.name) {
-            let Some((region, taken)) = checked.region().zip(wish.strides(put.shape)) else {
+        for subscription in wanted.of(put.name) {
+            let Some((region, taken)) = checked.region().zip(subscription.strides(put.shape)) else {
                 is_wanted_whole = true;
                 continue;
             };
@@ -29,7 +29,8 @@ impl Writer {
                 offset = offset.wrapping_add_signed(strides[axis].wrapping_mul(first as isize));
                 strides[axis] = strides[axis].wrapping_mul(taken.step);
             }
-            let (name, shape) = (part_name(wish.id), Vec::from_iter(taken.iter().map(|taken| taken.count)));
+            let (name, shape) =
+                (part_name(subscription.id), Vec::from_iter(taken.iter().map(|taken| taken.count)));
             let block = put.block.view(&count, &strides, offset);
             copies.push(self.copy_or_skip(Put {
                 name: &name,

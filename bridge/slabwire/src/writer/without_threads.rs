@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::Writer;
 use super::abort::Abort;
+use crate::Result;
+use crate::settings::Settings;
+use crate::shell::Background;
+use slabwire_job::Identity;
+use slabwire_job::Shared;
+use slabwire_job::Time;
 use slabwire_stream::writer::draft::Draft;
 use slabwire_stream::writer::store::Store;
-use crate::Result;
-use slabwire_job::Identity;
-use slabwire_job::Time;
-use crate::settings::Settings;
-use slabwire_job::Shared;
-use crate::shell::Background;
 
 impl Writer {
     /// It logs nothing, and dropping it only drops the open step.

@@ -21,7 +21,7 @@ use slabwire_wire::message::{Fetch, Message};
 
 /// A part of a variable, and who holds it.
 #[derive(Debug)]
-pub(super) struct Order {
+pub(super) struct FetchPlan {
     pub variable: Arc<Variable>,
     section: Section,
     plan: Plan,
@@ -65,7 +65,7 @@ pub(super) struct Fetcher {
 
 #[derive(Debug)]
 struct Assembly {
-    arrays: Vec<(Arc<Order>, Array)>,
+    arrays: Vec<(Arc<FetchPlan>, Array)>,
     tickets: std::ops::Range<u64>,
     unfinished: usize,
     cost: usize,
@@ -87,12 +87,12 @@ struct Transfer {
 #[derive(Debug, Default)]
 struct Taught {
     /// By the order's address, with its number and footprint.
-    plans: BTreeMap<usize, (Weak<Order>, u64, usize)>,
+    plans: BTreeMap<usize, (Weak<FetchPlan>, u64, usize)>,
     footprint: usize,
 }
 
 impl Taught {
-    fn complete(&mut self, mut fetch: Fetch, order: &Arc<Order>, part: &Part) -> Fetch {
+    fn complete(&mut self, mut fetch: Fetch, order: &Arc<FetchPlan>, part: &Part) -> Fetch {
         let address = Arc::as_ptr(order) as usize;
         if let Some((_, plan, _)) = self.plans.get(&address) {
             return Fetch { plan: *plan, ..fetch };
@@ -111,7 +111,7 @@ impl Taught {
     }
 }
 
-impl Order {
+impl FetchPlan {
     /// A `part` is the section as a variable of its own.
     pub fn new(
         variable: Arc<Variable>,
@@ -155,7 +155,7 @@ impl Fetcher {
     }
 
     /// Whether a step of these orders fits beside those that are held.
-    pub fn has_room(&self, orders: &[Arc<Order>]) -> bool {
+    pub fn has_room(&self, orders: &[Arc<FetchPlan>]) -> bool {
         let cost = cost(orders);
         // Once two are on their way, room is left for the arrays that the user gives back. Else every step would touch fresh memory.
         let needed = cost.saturating_mul(if self.used / 2 < cost { 1 } else { 2 });
@@ -164,7 +164,7 @@ impl Fetcher {
     }
 
     /// An `urgent` request is a `get`. Its array goes straight to the caller, so it waits for no room.
-    pub fn start(&mut self, step: u64, orders: Vec<Arc<Order>>, urgent: bool) -> Result<Request> {
+    pub fn start(&mut self, step: u64, orders: Vec<Arc<FetchPlan>>, urgent: bool) -> Result<Request> {
         let cost = cost(&orders);
         let too_large = |limit| Error::TooLarge { what: "this rank's selection".into(), needed: cost, limit };
         if cost > self.settings.memory.for_steps(cost) {
@@ -331,6 +331,6 @@ impl Fetcher {
     }
 }
 
-fn cost(orders: &[Arc<Order>]) -> usize {
+fn cost(orders: &[Arc<FetchPlan>]) -> usize {
     orders.iter().map(|order| pool::capacity(order.bytes())).fold(0, usize::saturating_add)
 }

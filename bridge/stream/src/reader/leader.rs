@@ -10,8 +10,8 @@ use slabwire_wire::v1;
 use tracing::info;
 
 use crate::settings::ReaderSettings;
-use slabwire_data::steering::Order;
-use slabwire_data::wish::Wish;
+use slabwire_data::steering::SteerCommand;
+use slabwire_data::subscription::Subscription;
 use slabwire_data::{Error, Policy, Result};
 use slabwire_job::Identity;
 use slabwire_job::some_ranks;
@@ -74,9 +74,9 @@ pub struct ReaderLeader {
     /// The number of the first step that was released though some rank did not get it.
     first_missed: Option<u64>,
     /// By rank, until the writer has them.
-    wishes: BTreeMap<usize, Vec<Wish>>,
+    subscriptions: BTreeMap<usize, Vec<Subscription>>,
     /// Until the next poll.
-    orders: Vec<Order>,
+    orders: Vec<SteerCommand>,
     steps: u64,
     newest: Option<u64>,
     next_index: u64,
@@ -139,7 +139,7 @@ impl ReaderLeader {
             demand: Demand::default(),
             unreleased: VecDeque::new(),
             first_missed: None,
-            wishes: BTreeMap::new(),
+            subscriptions: BTreeMap::new(),
             orders: Vec::new(),
             steps: 0,
             newest: None,
@@ -285,9 +285,9 @@ impl ReaderLeader {
 
     fn send_demand(&mut self, out: &mut Outbox) {
         let (Some(link), Some(_)) = (self.link, self.writer_ranks) else { return };
-        std::mem::take(&mut self.wishes)
+        std::mem::take(&mut self.subscriptions)
             .into_iter()
-            .for_each(|(rank, wishes)| out.send(link, Message::Wishes(rank, wishes)));
+            .for_each(|(rank, subscriptions)| out.send(link, Message::Subscribe(rank, subscriptions)));
         self.orders.drain(..).for_each(|order| out.send(link, Message::Steer(order)));
         // Once all have left, a step counts as released only if every rank had taken it.
         let has_all_left = self.present().next().is_none();
@@ -399,8 +399,8 @@ impl Leader for ReaderLeader {
                 self.orders.extend(self.link.map(|_| order));
                 return Ok(());
             }
-            Message::Wishes(_, wishes) => {
-                self.wishes.insert(rank, wishes);
+            Message::Subscribe(_, subscriptions) => {
+                self.subscriptions.insert(rank, subscriptions);
                 return Ok(());
             }
             _ => return OUT_OF_TURN,

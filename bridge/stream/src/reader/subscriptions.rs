@@ -5,20 +5,20 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::fetcher::Order;
+use super::fetcher::FetchPlan;
 use slabwire_data::manifest::Manifest;
-use slabwire_data::wish::{Wish, part_name};
+use slabwire_data::subscription::{Subscription, part_name};
 use slabwire_data::{Error, Result, Selection, Variable};
 use slabwire_job::{Outbox, Time};
 
-/// Far longer than a wish takes to reach the writer's ranks.
+/// Far longer than a subscription takes to reach the writer's ranks.
 const STALL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 pub(super) struct Subscriptions {
     /// By label, oldest first. A writer that retains only what is subscribed goes on with an older one until it has
     /// heard of a newer.
-    labels: BTreeMap<String, Vec<Subscription>>,
+    labels: BTreeMap<String, Vec<ActiveSubscription>>,
     ids: RandomState,
     count: u64,
     has_news: bool,
@@ -26,7 +26,7 @@ pub(super) struct Subscriptions {
 }
 
 #[derive(Debug)]
-struct Subscription {
+struct ActiveSubscription {
     id: u64,
     name: String,
     selection: Selection,
@@ -34,11 +34,11 @@ struct Subscription {
     granted_from: Option<u64>,
     is_told: bool,
     /// Good for as long as the variable's blocks stay where they are.
-    order: Option<(Arc<Variable>, Result<Arc<Order>>)>,
+    order: Option<(Arc<Variable>, Result<Arc<FetchPlan>>)>,
 }
 
 /// A label, the selection that applies to it, and how to fetch that.
-pub(super) type Applied = (String, Selection, Result<Arc<Order>>);
+pub(super) type Applied = (String, Selection, Result<Arc<FetchPlan>>);
 
 impl Subscriptions {
     pub fn add(&mut self, label: &str, name: &str, selection: Selection) {
@@ -51,7 +51,7 @@ impl Subscriptions {
         line.truncate(2);
         (self.count, self.has_news) = (self.count + 1, true);
         let id = self.ids.hash_one(self.count);
-        line.push(Subscription {
+        line.push(ActiveSubscription {
             id,
             name: name.to_owned(),
             selection,
@@ -84,7 +84,7 @@ impl Subscriptions {
         granted.for_each(|subscription| _ = subscription.granted_from.get_or_insert(offer));
     }
 
-    /// The writer skips steps while its wishes do not fit, and without a step no newer one replaces an older. So when no
+    /// The writer skips steps while its subscriptions do not fit, and without a step no newer one replaces an older. So when no
     /// step comes, the older ones are given up.
     pub fn review(&mut self, has_steps: bool, now: Time, out: &mut Outbox) {
         if has_steps || self.labels.values().all(|line| line.len() == 1) {
@@ -96,15 +96,15 @@ impl Subscriptions {
     }
 
     /// All of them, if they have changed. `place` is this rank, and the number of ranks.
-    pub fn take_wishes(&mut self, place: (usize, usize)) -> Option<Vec<Wish>> {
-        let wishes = self.labels.values_mut().flatten().map(
-            |Subscription { id, name, selection, is_told, .. }| {
+    pub fn take_subscriptions(&mut self, place: (usize, usize)) -> Option<Vec<Subscription>> {
+        let subscriptions = self.labels.values_mut().flatten().map(
+            |ActiveSubscription { id, name, selection, is_told, .. }| {
                 *is_told = true;
                 let axes = if selection.is_composite() { Vec::new() } else { selection.axes().to_vec() };
-                Wish { id: *id, variable: name.clone(), axes, place }
+                Subscription { id: *id, variable: name.clone(), axes, place }
             },
         );
-        std::mem::take(&mut self.has_news).then(|| wishes.collect())
+        std::mem::take(&mut self.has_news).then(|| subscriptions.collect())
     }
 
     /// Offers come here in order.
@@ -114,7 +114,7 @@ impl Subscriptions {
             let variable = manifest.find(&line[0].name);
             let is_whole =
                 manifest.edition.is_none() || variable.is_some_and(|variable| variable.is_static());
-            let is_held = |subscription: &Subscription| {
+            let is_held = |subscription: &ActiveSubscription| {
                 is_whole || subscription.granted_from.is_some_and(|from| from <= offer)
             };
             if let Some(newest) = line.iter().rposition(is_held) {
@@ -128,15 +128,15 @@ impl Subscriptions {
     }
 }
 
-impl Subscription {
+impl ActiveSubscription {
     fn order(
         &mut self,
         variable: &Arc<Variable>,
         part: Option<&Arc<Variable>>,
         place: (usize, usize),
-    ) -> Result<Arc<Order>> {
+    ) -> Result<Arc<FetchPlan>> {
         let source = part.unwrap_or(variable);
-        let fits = |(old, order): &&(Arc<Variable>, Result<Arc<Order>>)| {
+        let fits = |(old, order): &&(Arc<Variable>, Result<Arc<FetchPlan>>)| {
             let is_like = |old: &Variable| old.shape() == variable.shape() && old.fill() == variable.fill();
             Arc::ptr_eq(old, source)
                 || (old.name == source.name
@@ -155,9 +155,9 @@ pub(super) fn order(
     part: Option<&Arc<Variable>>,
     selection: &Selection,
     (rank, ranks): (usize, usize),
-) -> Result<Arc<Order>> {
+) -> Result<Arc<FetchPlan>> {
     let section = selection.resolve(variable.shape(), rank, ranks);
-    match section.and_then(|section| Order::new(variable.clone(), part.map(|part| &**part), section)) {
+    match section.and_then(|section| FetchPlan::new(variable.clone(), part.map(|part| &**part), section)) {
         Ok(order) => Ok(Arc::new(order)),
         Err(error) => Err(Error::Invalid(format!("selection of {:?} {error}", variable.name))),
     }

@@ -10,7 +10,7 @@ use slabwire_wire::v1;
 use super::store::{Charge, Contents, Held, Reservation, Store, StoredBlock};
 use slabwire_data::manifest::{Arrangement, Kind, Layout};
 use slabwire_data::steering::Controls;
-use slabwire_data::wish::{self, Wanted};
+use slabwire_data::subscription::{self, Wanted};
 use slabwire_data::{Attribute, Block, Distribution, Error, Result, check_name};
 use slabwire_job::Shared;
 use slabwire_job::Time;
@@ -166,7 +166,7 @@ impl Draft {
         Ok(is_wanted)
     }
 
-    /// The wishes, if only what they ask for is to be copied.
+    /// The subscriptions, if only what they ask for is to be copied.
     pub fn sieve(&self) -> Option<Arc<Wanted>> {
         self.open
             .as_ref()
@@ -209,7 +209,7 @@ impl Draft {
                 .fold(copied.part.element.size(), |len, &extent| len.saturating_mul(extent));
             let is_skipped =
                 kind != Kind::Static && self.open.as_ref().is_some_and(|open| open.contents.is_none());
-            let what = if wish::is_part(name) { "a subscription" } else { name };
+            let what = if subscription::is_part(name) { "a subscription" } else { name };
             let Reservation { block: buffer, size } = store.lock().reserve(what, len, kind, is_skipped)?;
             copied.size = Some(size);
             copied.stored = buffer.map(|mut buffer| {

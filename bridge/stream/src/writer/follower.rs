@@ -36,7 +36,7 @@ pub(super) struct Follower {
     next_index: u64,
     manifest: Option<Arc<Manifest>>,
     /// Wishes that are not granted yet: their edition, the reader's rank, and their ids.
-    wishes: VecDeque<(u64, usize, Vec<u64>)>,
+    subscriptions: VecDeque<(u64, usize, Vec<u64>)>,
     /// Steps that were copied for earlier editions lack what it first subscribed to.
     first_edition: u64,
     pub knows_run: bool,
@@ -71,7 +71,7 @@ impl Follower {
             offers: VecDeque::new(),
             next_index: next,
             manifest: None,
-            wishes: VecDeque::new(),
+            subscriptions: VecDeque::new(),
             first_edition: 0,
             knows_run: false,
             knows_of_newer: false,
@@ -113,17 +113,21 @@ impl Follower {
         Ok(())
     }
 
-    pub fn on_wishes(&mut self, edition: u64, rank: usize, ids: Vec<u64>) {
+    pub fn on_subscriptions(&mut self, edition: u64, rank: usize, ids: Vec<u64>) {
         if self.demand.credit == 0 {
             self.first_edition = edition;
         }
         // A rank's list replaces its last. But the one that is next in line stays, or a restless reader would get nothing.
-        let mut own =
-            self.wishes.iter().enumerate().filter(|(_, wishes)| wishes.1 == rank).map(|(place, _)| place);
+        let mut own = self
+            .subscriptions
+            .iter()
+            .enumerate()
+            .filter(|(_, subscriptions)| subscriptions.1 == rank)
+            .map(|(place, _)| place);
         if let Some(place) = own.nth(1) {
-            self.wishes.remove(place);
+            self.subscriptions.remove(place);
         }
-        self.wishes.push_back((edition, rank, ids));
+        self.subscriptions.push_back((edition, rank, ids));
     }
 
     /// Tells a new reader what there is, before it asks for any step, and any reader of a pause.
@@ -259,8 +263,9 @@ impl Follower {
                 self.pass_over(step + 1);
                 return true;
             }
-            let granted = self.wishes.partition_point(|(since, ..)| manifest.0.edition >= Some(*since));
-            for (_, rank, ids) in self.wishes.drain(..granted) {
+            let granted =
+                self.subscriptions.partition_point(|(since, ..)| manifest.0.edition >= Some(*since));
+            for (_, rank, ids) in self.subscriptions.drain(..granted) {
                 out.send(self.link, Message::Granted(rank, ids));
             }
         }

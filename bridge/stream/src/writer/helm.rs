@@ -4,7 +4,7 @@ use slabwire_peer::LinkId;
 use tracing::{info, warn};
 
 use slabwire_data::manifest::Manifest;
-use slabwire_data::steering::Order;
+use slabwire_data::steering::SteerCommand;
 use slabwire_job::NOTICE;
 use slabwire_job::Outbox;
 use slabwire_wire::message::Message;
@@ -19,7 +19,7 @@ impl Helm {
     pub fn obey(
         &mut self,
         (link, reader): (LinkId, &str),
-        order: Order,
+        order: SteerCommand,
         newest: Option<&Manifest>,
         out: &mut Outbox,
     ) {
@@ -30,13 +30,13 @@ impl Helm {
             return warn!("refused an order of {reader:?}: {refusal}");
         }
         match order {
-            Order::Pause | Order::Step => {
+            SteerCommand::Pause | SteerCommand::Step => {
                 if self.pauser.replace(link).is_none() {
                     info!(target: NOTICE, "reader {reader:?} has paused the run");
                 }
             }
-            Order::Resume => self.pauser = None,
-            Order::Set(..) => {}
+            SteerCommand::Resume => self.pauser = None,
+            SteerCommand::Set(..) => {}
         }
         out.tell_rank(0, Message::Steer(order));
     }
@@ -45,7 +45,7 @@ impl Helm {
     pub fn review(&mut self, is_attached: impl Fn(LinkId) -> bool, out: &mut Outbox) -> bool {
         if self.pauser.take_if(|link| !is_attached(*link)).is_some() {
             info!(target: NOTICE, "the reader that paused the run has gone, so it resumes");
-            out.tell_rank(0, Message::Steer(Order::Resume));
+            out.tell_rank(0, Message::Steer(SteerCommand::Resume));
         }
         self.is_paused()
     }

@@ -13,7 +13,7 @@ use super::follower::Follower;
 use super::helm::Helm;
 use super::ledger::Ledger;
 use super::picker::Picker;
-use super::wishlist::Wishlist;
+use super::subscription_list::SubscriptionList;
 use crate::settings::WriterSettings;
 use slabwire_data::{Error, Policy, Result};
 use slabwire_job::Identity;
@@ -45,7 +45,7 @@ pub struct WriterLeader {
     contacts: Option<Arc<Vec<Contact>>>,
     ledger: Ledger,
     picker: Picker,
-    wishlist: Wishlist,
+    subscription_list: SubscriptionList,
     helm: Helm,
     keep: Arc<Keep>,
     followers: BTreeMap<LinkId, Follower>,
@@ -99,7 +99,7 @@ impl WriterLeader {
             contacts: None,
             ledger: Ledger::new(identity.size),
             picker: Picker::default(),
-            wishlist: Wishlist::default(),
+            subscription_list: SubscriptionList::default(),
             helm: Helm::default(),
             keep: Arc::default(),
             followers: BTreeMap::new(),
@@ -283,9 +283,9 @@ impl WriterLeader {
             run: self.run(),
             kept: self.kept.clone(),
         };
-        self.wishlist.keep(|link| self.followers.contains_key(&link));
+        self.subscription_list.keep(|link| self.followers.contains_key(&link));
         let mut wanted = None;
-        if std::mem::take(&mut self.wants_epoch) | self.wishlist.take_news() || keep != *self.keep {
+        if std::mem::take(&mut self.wants_epoch) | self.subscription_list.take_news() || keep != *self.keep {
             self.keep = Arc::new(Keep { epoch: keep.epoch + 1, ..keep });
         }
         for (rank, member) in self.members.iter_mut().enumerate() {
@@ -293,7 +293,7 @@ impl WriterLeader {
                 && (member.is_owed || (member.told < self.keep.epoch && member.applied == member.told))
             {
                 (member.is_owed, member.told) = (false, self.keep.epoch);
-                self.wishlist.tell(rank, &mut wanted, out);
+                self.subscription_list.tell(rank, &mut wanted, out);
                 out.tell_rank(rank, Message::Keep(self.keep.clone()));
             }
         }
@@ -460,7 +460,7 @@ impl Leader for WriterLeader {
             self.closed_at.get_or_insert(now);
         }
         if report.is_curious {
-            self.wishlist.add_curious(rank);
+            self.subscription_list.add_curious(rank);
         }
         self.ledger.enter(rank, report)
     }
@@ -499,10 +499,10 @@ impl Leader for WriterLeader {
             }
             Input::Message(link, message) => match (self.followers.get_mut(&link), message) {
                 (None, Message::Attach { job, policy, .. }) => self.attach(link, job, policy, out),
-                (Some(follower), Message::Wishes(rank, wishes)) => {
-                    let ids = wishes.iter().map(|wish| wish.id).collect();
-                    self.wishlist.enter(link, rank, wishes)?;
-                    follower.on_wishes(self.wishlist.edition, rank, ids);
+                (Some(follower), Message::Subscribe(rank, subscriptions)) => {
+                    let ids = subscriptions.iter().map(|subscription| subscription.id).collect();
+                    self.subscription_list.enter(link, rank, subscriptions)?;
+                    follower.on_subscriptions(self.subscription_list.edition, rank, ids);
                 }
                 (Some(follower), Message::Steer(order)) => {
                     self.helm.obey((link, &follower.job), order, self.ledger.manifest.as_deref(), out)

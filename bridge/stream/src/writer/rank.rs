@@ -11,7 +11,7 @@ use super::server::Server;
 use super::store::Store;
 use crate::settings::WriterSettings;
 use slabwire_data::Error;
-use slabwire_data::wish::Wish;
+use slabwire_data::subscription::Subscription;
 use slabwire_job::Identity;
 use slabwire_job::Shared;
 use slabwire_job::{Handled, Input, OUT_OF_TURN, Outbox, Rank, Standing, Time};
@@ -93,7 +93,7 @@ impl Rank for WriterRank {
                     self.store.wake_user();
                 }
             }
-            Message::Wanted(wanted) if wanted.wishes.iter().all(Wish::is_sound) => {
+            Message::Wanted(wanted) if wanted.subscriptions.iter().all(Subscription::is_sound) => {
                 self.store.lock().wanted = Some(wanted)
             }
             Message::Steer(order) => {

@@ -19,8 +19,8 @@ use accounting::Account;
 pub use accounting::{Charge, EmptyBlock, StoredBlock};
 use slabwire_data::manifest::{Kind, Layout};
 use slabwire_data::pool::{self, Buffer, Pool};
-use slabwire_data::steering::Orders;
-use slabwire_data::wish::Wanted;
+use slabwire_data::steering::SteerCommands;
+use slabwire_data::subscription::Wanted;
 use slabwire_data::{Error, Result};
 use slabwire_job::Time;
 use slabwire_wire::message::{Content, Keep, Pin, Report, Span, Stamp};
@@ -65,7 +65,7 @@ pub struct Store {
     /// `None` until the leader has told it.
     pub wanted: Option<Arc<Wanted>>,
     is_curious: bool,
-    pub orders: Orders,
+    pub orders: SteerCommands,
     pub closed_at: Option<Time>,
     pub aborted_at: Option<Time>,
     /// Whether the abort is what ended the run. It is `None` if there is nothing, or nothing more, to say of one.
@@ -118,7 +118,7 @@ impl Store {
         Self {
             spooling: keep.kept_from.filter(|_| settings.has_spool).map(|_| Spooling::default()),
             wanted: None,
-            orders: Orders::default(),
+            orders: SteerCommands::default(),
             is_curious: !settings.retains_all,
             has_news: !settings.retains_all,
             settings,

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use slabwire_data::compression::Codec;
 use slabwire_data::manifest::{Arrangement, Kind, Layout, Manifest};
-use slabwire_data::steering::Order;
-use slabwire_data::wish::{Wanted, Wish};
+use slabwire_data::steering::SteerCommand;
+use slabwire_data::subscription::{Subscription, Wanted};
 use slabwire_data::{Attribute, Axis, ElementType, Error, Field, Policy, RecordType, Selection};
 use slabwire_peer::Contact;
 use slabwire_slab::{Cut, CutEntry, CutPiece, Placement, Plan, Region};
@@ -36,7 +36,7 @@ fn examples() -> Vec<Message> {
         declined: ["v".into()].into(),
         controls: controls.into(),
     };
-    let wish = Wish {
+    let subscription = Subscription {
         id: 3,
         variable: "u".into(),
         axes: vec![Axis::Index(1), Axis::every(2), Axis::Share],
@@ -119,11 +119,11 @@ fn examples() -> Vec<Message> {
             Notice::Broken { group: 4, from: 5, error: Error::Mismatch("x".into()) },
         ]),
         Message::Posts(Batch { from: 1, confirmed: 2, freed: 3, posts }),
-        Message::Wishes(1, vec![wish.clone()]),
-        Message::Wanted(Wanted { edition: 2, wishes: vec![wish] }.into()),
+        Message::Subscribe(1, vec![subscription.clone()]),
+        Message::Wanted(Wanted { edition: 2, subscriptions: vec![subscription] }.into()),
         Message::Granted(1, vec![3]),
-        Message::Steer(Order::Set("k".into(), 3.0)),
-        Message::Steer(Order::Step),
+        Message::Steer(SteerCommand::Set("k".into(), 3.0)),
+        Message::Steer(SteerCommand::Step),
         Message::Paused(true),
     ]
 }
@@ -242,12 +242,12 @@ fn other_variants() -> Vec<Message> {
         Message::Report(report),
         Message::Keep(Arc::new(Keep { pins, kept_from: Some(3), ..Keep::default() })),
         Message::Status(Box::new(status)),
-        Message::Wishes(1, vec![Wish { id: 2, variable: "u".into(), axes, place: (3, 4) }]),
+        Message::Subscribe(1, vec![Subscription { id: 2, variable: "u".into(), axes, place: (3, 4) }]),
         Message::Fetch(vec![fetch]),
         Message::Posts(Batch { posts, ..Batch::default() }),
         Message::Progress(progress),
-        Message::Steer(Order::Pause),
-        Message::Steer(Order::Resume),
+        Message::Steer(SteerCommand::Pause),
+        Message::Steer(SteerCommand::Resume),
     ];
     errors.into_iter().map(Message::Refuse).chain(others).collect()
 }

@@ -6,7 +6,7 @@ use super::arrays::Manifest;
 use super::errors::Error;
 use super::groups::{Batch, Notice, Party, World};
 use super::jobs::{Contact, JobStatus, Join, Policy};
-use super::streams::{Demand, Fetch, Keep, Offer, Order, Progress, Report, Wanted, Wish};
+use super::streams::{Demand, Fetch, Keep, Offer, Progress, Report, SteerCommand, Subscription, Wanted};
 use crate::frozen::InArc;
 use crate::{frozen_enum, message};
 
@@ -35,9 +35,9 @@ frozen_enum!(Message for message::Message {
     World(world: InArc<World>),
     Notices(notices: Vec<Notice>),
     Posts(batch: Batch),
-    Wishes(rank: usize, wishes: Vec<Wish>),
+    Subscribe(rank: usize, subscriptions: Vec<Subscription>),
     Wanted(wanted: InArc<Wanted>),
     Granted(rank: usize, ids: Vec<u64>),
-    Steer(order: Order),
+    Steer(order: SteerCommand),
     Paused(is_paused: bool),
 });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use slabwire_data::{compression, steering, wish};
+use slabwire_data::{compression, steering, subscription};
 
 use super::arrays::Layout;
 use super::errors::Error;
@@ -97,10 +97,10 @@ frozen_enum!(Axis for slabwire_slab::Axis {
     New,
 });
 
-frozen_struct!(Wish for wish::Wish { id: u64, variable: String, axes: Vec<Axis>, place: (usize, usize) });
+frozen_struct!(Subscription for subscription::Subscription { id: u64, variable: String, axes: Vec<Axis>, place: (usize, usize) });
 
-frozen_struct!(Wanted for wish::Wanted { edition: u64, wishes: Vec<Wish> });
+frozen_struct!(Wanted for subscription::Wanted { edition: u64, subscriptions: Vec<Subscription> });
 
-frozen_enum!(Order for steering::Order { Set(name: String, value: f64), Pause, Resume, Step });
+frozen_enum!(SteerCommand for steering::SteerCommand { Set(name: String, value: f64), Pause, Resume, Step });
 
 frozen_struct!(Farewells for message::Farewells { endings: Vec<(u64, Result<(), Error>)> });

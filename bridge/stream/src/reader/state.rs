@@ -10,7 +10,7 @@ use crate::Array;
 use crate::settings::ReaderSettings;
 use slabwire_data::check_name;
 use slabwire_data::manifest::Manifest;
-use slabwire_data::steering::Order;
+use slabwire_data::steering::SteerCommand;
 use slabwire_data::{Error, Result, Selection, Variable};
 use slabwire_job::Identity;
 use slabwire_job::Shared;
@@ -20,12 +20,12 @@ use slabwire_wire::message::{Message, Offer, Progress};
 const MAX_ORDERS: usize = 1 << 12;
 
 #[derive(Debug)]
-pub struct Intake {
+pub struct ReaderState {
     identity: Identity,
     source: String,
     subscriptions: Subscriptions,
     /// Not sent yet.
-    orders: Vec<Order>,
+    orders: Vec<SteerCommand>,
     pub is_paused: bool,
     fetcher: Fetcher,
     run: u64,
@@ -91,11 +91,11 @@ pub struct Subscribed {
     pub array: Result<Array>,
 }
 
-/// The background thread's side of an [`Intake`].
-pub struct ReaderRank(pub Arc<Shared<Intake>>);
+/// The background thread's side of an [`ReaderState`].
+pub struct ReaderRank(pub Arc<Shared<ReaderState>>);
 
 /// What the user's thread calls.
-impl Intake {
+impl ReaderState {
     pub fn new(identity: &Identity, source: &str, settings: &ReaderSettings) -> Self {
         Self {
             identity: identity.clone(),
@@ -145,7 +145,7 @@ impl Intake {
         self.subscriptions.remove(label);
     }
 
-    pub fn steer(&mut self, order: Order) -> Result<()> {
+    pub fn steer(&mut self, order: SteerCommand) -> Result<()> {
         self.manifest.as_ref().map(|manifest| manifest.controls.clone()).unwrap_or_default().check(&order)?;
         match &self.end {
             Some(end) => end
@@ -287,7 +287,7 @@ impl Intake {
 }
 
 /// What the background thread calls.
-impl Intake {
+impl ReaderState {
     fn on_leader(&mut self, message: Message, now: Time) -> Handled {
         match message {
             _ if self.end.is_some() || self.has_left() => {}
@@ -363,9 +363,9 @@ impl Intake {
         self.progress.released = self.current.unwrap_or(self.first_untaken());
         if self.has_leader
             && self.progress.started
-            && let Some(wishes) = self.subscriptions.take_wishes(self.identity.place())
+            && let Some(subscriptions) = self.subscriptions.take_subscriptions(self.identity.place())
         {
-            out.tell_leader(Message::Wishes(self.identity.rank, wishes));
+            out.tell_leader(Message::Subscribe(self.identity.rank, subscriptions));
         }
         if self.has_leader && self.progress != self.told {
             self.progress.bytes = self.fetcher.received;

@@ -1,11 +1,11 @@
-//! The writer's leader gathers its readers' wishes here, and passes them to ranks that ask.
+//! The writer's leader gathers its readers' subscriptions here, and passes them to ranks that ask.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use slabwire_peer::LinkId;
 
-use slabwire_data::wish::{Wanted, Wish};
+use slabwire_data::subscription::{Subscription, Wanted};
 use slabwire_job::MAX_RANKS;
 use slabwire_job::{Handled, Outbox, Violation};
 use slabwire_wire::message::Message;
@@ -14,8 +14,8 @@ use slabwire_wire::message::Message;
 const MAX_WISHES: usize = 1 << 17;
 
 #[derive(Debug, Default)]
-pub(super) struct Wishlist {
-    by_rank: BTreeMap<(LinkId, usize), Vec<Wish>>,
+pub(super) struct SubscriptionList {
+    by_rank: BTreeMap<(LinkId, usize), Vec<Subscription>>,
     count: usize,
     pub edition: u64,
     /// The edition that each rank that has asked was last sent.
@@ -24,13 +24,16 @@ pub(super) struct Wishlist {
     announced: u64,
 }
 
-impl Wishlist {
-    pub fn enter(&mut self, link: LinkId, rank: usize, wishes: Vec<Wish>) -> Handled {
-        if rank >= MAX_RANKS || self.count + wishes.len() > MAX_WISHES || !wishes.iter().all(Wish::is_sound) {
+impl SubscriptionList {
+    pub fn enter(&mut self, link: LinkId, rank: usize, subscriptions: Vec<Subscription>) -> Handled {
+        if rank >= MAX_RANKS
+            || self.count + subscriptions.len() > MAX_WISHES
+            || !subscriptions.iter().all(Subscription::is_sound)
+        {
             return Err(Violation("subscriptions that are unsound, or more than 131,072"));
         }
-        self.count += wishes.len();
-        self.count -= self.by_rank.insert((link, rank), wishes).map_or(0, |old| old.len());
+        self.count += subscriptions.len();
+        self.count -= self.by_rank.insert((link, rank), subscriptions).map_or(0, |old| old.len());
         self.edition += 1;
         Ok(())
     }
@@ -38,8 +41,8 @@ impl Wishlist {
     /// Forgets the readers that have gone.
     pub fn keep(&mut self, is_attached: impl Fn(LinkId) -> bool) {
         let before = self.count;
-        self.by_rank.retain(|(link, _), wishes| {
-            self.count -= if is_attached(*link) { 0 } else { wishes.len() };
+        self.by_rank.retain(|(link, _), subscriptions| {
+            self.count -= if is_attached(*link) { 0 } else { subscriptions.len() };
             is_attached(*link)
         });
         self.edition += u64::from(self.count < before);
@@ -54,9 +57,9 @@ impl Wishlist {
     pub fn tell(&mut self, rank: usize, wanted: &mut Option<Arc<Wanted>>, out: &mut Outbox) {
         if self.curious.get_mut(&rank).is_some_and(|told| told.replace(self.edition) != Some(self.edition)) {
             let wanted = wanted.get_or_insert_with(|| {
-                let mut wishes = Vec::from_iter(self.by_rank.values().flatten().cloned());
-                wishes.sort_by(|a, b| a.variable.cmp(&b.variable));
-                Arc::new(Wanted { edition: self.edition, wishes })
+                let mut subscriptions = Vec::from_iter(self.by_rank.values().flatten().cloned());
+                subscriptions.sort_by(|a, b| a.variable.cmp(&b.variable));
+                Arc::new(Wanted { edition: self.edition, subscriptions })
             });
             out.tell_rank(rank, Message::Wanted(wanted.clone()));
         }

@@ -1,7 +1,7 @@
 //! What readers have subscribed to, on its way to the writer's ranks, for `retain = "subscribed"` and `wants`.
 //!
-//! A rank that retains only what is subscribed copies each wish's part of a block as a variable of its own. Ranks hear of
-//! a wish at different steps. So the leader numbers its lists in *editions*, and *grants* a wish from the first step for
+//! A rank that retains only what is subscribed copies each subscription's part of a block as a variable of its own. Ranks hear of
+//! a subscription at different steps. So the leader numbers its lists in *editions*, and *grants* a subscription from the first step for
 //! which all ranks had an edition with it.
 
 use slabwire_slab::Stride;
@@ -10,7 +10,7 @@ use crate::{Axis, Selection};
 
 /// One subscription of one reader rank.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Wish {
+pub struct Subscription {
     /// Never used again.
     pub id: u64,
     pub variable: String,
@@ -20,14 +20,14 @@ pub struct Wish {
     pub place: (usize, usize),
 }
 
-/// All readers' wishes, sorted by variable.
+/// All readers' subscriptions, sorted by variable.
 #[derive(Debug, Default, PartialEq)]
 pub struct Wanted {
     pub edition: u64,
-    pub wishes: Vec<Wish>,
+    pub subscriptions: Vec<Subscription>,
 }
 
-/// The variable that holds a wish's part. No user's name has a NUL.
+/// The variable that holds a subscription's part. No user's name has a NUL.
 pub fn part_name(id: u64) -> String {
     format!("\0{id:x}")
 }
@@ -36,7 +36,7 @@ pub fn is_part(name: &str) -> bool {
     name.starts_with('\0')
 }
 
-impl Wish {
+impl Subscription {
     pub fn is_sound(&self) -> bool {
         self.place.0 < self.place.1 && Selection::new(self.axes.iter().copied()).check().is_ok()
     }
@@ -49,8 +49,8 @@ impl Wish {
 }
 
 impl Wanted {
-    pub fn of<'a>(&'a self, variable: &'a str) -> impl Iterator<Item = &'a Wish> {
-        let first = self.wishes.partition_point(|wish| *wish.variable < *variable);
-        self.wishes[first..].iter().take_while(move |wish| wish.variable == variable)
+    pub fn of<'a>(&'a self, variable: &'a str) -> impl Iterator<Item = &'a Subscription> {
+        let first = self.subscriptions.partition_point(|subscription| *subscription.variable < *variable);
+        self.subscriptions[first..].iter().take_while(move |subscription| subscription.variable == variable)
     }
 }
