@@ -17,7 +17,8 @@ pub(crate) fn cover(whole: Region, blocks: &[Region]) -> Vec<(Region, Option<usi
             pieces.push((region, touching.first().copied()));
             continue;
         };
-        let (mut low, mut high) = (region.clone(), region);
+        let mut low = region.clone();
+        let mut high = region;
         low.count[axis] = face - low.start[axis];
         high.count[axis] -= low.count[axis];
         high.start[axis] = face;
@@ -28,7 +29,8 @@ pub(crate) fn cover(whole: Region, blocks: &[Region]) -> Vec<(Region, Option<usi
     pieces
 }
 
-/// Of each axis's median face inside `region`, the one that cuts through the fewest blocks.
+/// Chooses the axis and the index at which to halve `region`. On each axis the candidate is the median of the blocks'
+/// faces, and the candidate that cuts through the fewest blocks wins.
 fn best_face<'a>(
     region: &Region,
     blocks: impl Iterator<Item = &'a Region> + Clone,

@@ -11,13 +11,13 @@ use crate::{Pattern, SlabError};
 /// The most that the cuts for one writer rank may take once decoded. It leaves room in a frame.
 pub const MAX_CUT_BYTES: usize = 48 << 20;
 
-/// Each axis adds a few levels. It bounds recursion.
+/// The deepest that a cut may nest, which bounds recursion on a peer's input. Each axis adds only a few levels.
 const MAX_DEPTH: usize = 512;
 
 /// What to take from one block: bytes in ascending order, none of them twice.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cut {
-    /// The block.
+    /// Which of the writer rank's blocks to take from.
     pub slot: usize,
     /// The patterns that pieces refer to by number. An entry may refer only to earlier ones.
     pub table: Vec<CutEntry>,
@@ -77,7 +77,7 @@ impl Cut {
         48 + self.table.iter().map(entry).sum::<usize>()
     }
 
-    /// The pattern, and the length of block that it needs. A peer's cut may be anything.
+    /// Checks the cut, which may come from a peer. Returns its pattern, and the bytes that a block must have for it.
     pub fn pattern(&self) -> Result<(Pattern, usize), SlabError> {
         if self.footprint() > MAX_CUT_BYTES {
             return Err(SlabError::TooComplex);
@@ -90,6 +90,7 @@ impl Cut {
     }
 }
 
+/// Adds `pattern` to the table, unless it is `known` to be there, and returns the piece that refers to it.
 fn enter(
     pattern: &Pattern,
     table: &mut Vec<CutEntry>,
@@ -132,12 +133,15 @@ impl CutEntry {
                 Some((inner.repeated(*count, *stride as isize), end, depth + 1))
             }
             Self::Sequence(pieces) => {
-                let (mut parts, mut end, mut depth) = (Vec::with_capacity(pieces.len()), 0, 0);
+                let mut parts = Vec::with_capacity(pieces.len());
+                let mut end = 0;
+                let mut depth = 0;
                 for piece in pieces {
                     let (part, its_end, its_depth) =
                         piece.check(known).filter(|(part, ..)| part.offset as usize >= end)?;
                     parts.push(part);
-                    (end, depth) = (its_end, depth.max(its_depth));
+                    end = its_end;
+                    depth = depth.max(its_depth);
                 }
                 (!parts.is_empty()).then(|| (Pattern::joined(parts), end, depth + 1))
             }

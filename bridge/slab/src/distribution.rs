@@ -1,11 +1,13 @@
-use crate::meet::Owner;
+//! Block and block-cyclic distributions, as in MPI and ScaLAPACK.
+
+use crate::intersect::Owner;
 use crate::{MAX_AXES, Region, SelectionError, SlabError};
 
 /// How an array's indices are dealt to a grid of processes, and which of those this one is. A process holds its
 /// elements in a dense local array, in their global order.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Distribution {
-    axes: Vec<Dealing>,
+    axes: Vec<AxisDistribution>,
     /// The global shape, if it was made for one.
     shape: Option<Vec<usize>>,
 }
@@ -21,10 +23,10 @@ pub enum Spread {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Dealing {
+struct AxisDistribution {
     spread: Spread,
     processes: usize,
-    /// When this process's turn comes; never, if it is not in the grid.
+    /// This process's place in the order in which blocks are dealt, or `None` if it is not in the grid.
     turn: Option<usize>,
 }
 
@@ -46,7 +48,7 @@ impl Distribution {
         let mut below = ranks;
         let axes = spreads.iter().zip(grid).map(|(&spread, &processes)| {
             below /= processes;
-            Dealing { spread, processes, turn: (rank < ranks).then_some(rank / below % processes) }
+            AxisDistribution { spread, processes, turn: (rank < ranks).then_some(rank / below % processes) }
         });
         Ok(Self { axes: axes.collect(), shape: None })
     }
@@ -61,7 +63,8 @@ impl Distribution {
         psizes: &[usize],
         column_major: bool,
     ) -> Result<Self, SelectionError> {
-        let (mut axes, mut shape) = (Self::new(spreads, psizes, rank)?.axes, gsizes.to_vec());
+        let mut axes = Self::new(spreads, psizes, rank)?.axes;
+        let mut shape = gsizes.to_vec();
         if shape.len() != axes.len() {
             return Err(SelectionError(format!(
                 "gsizes is {gsizes:?}, but psizes is {psizes:?}; give both for each axis"
@@ -80,12 +83,13 @@ impl Distribution {
         let &[kind, _, rows, columns, row_block, column_block, first_row, first_column, _] = descriptor;
         let is_outside = place.contains(&-1);
         let dealing = |axis: usize, block: i32, first: i32| {
-            let (processes, inside) = (if is_outside { 1 } else { grid[axis] }, 0..grid[axis]);
+            let processes = if is_outside { 1 } else { grid[axis] };
+            let inside = 0..grid[axis];
             let fits = kind == 1
                 && block > 0
                 && (is_outside || (inside.contains(&first) && inside.contains(&place[axis])));
             let turn = || (!is_outside).then(|| (place[axis] - first).rem_euclid(processes) as usize);
-            fits.then(|| Dealing {
+            fits.then(|| AxisDistribution {
                 spread: Spread::Cyclic(block as usize),
                 processes: processes as usize,
                 turn: turn(),
@@ -120,8 +124,9 @@ impl Distribution {
                 self.shape().map_or(format!("{} axes", self.axes.len()), |own| format!("the shape {own:?}"));
             return Err(SlabError::DistributionShape { made_for, shape: shape.to_vec() });
         }
-        let (mut tile, mut region) = (Vec::new(), Region::whole(&[]));
-        for (&Dealing { spread, processes, turn }, &extent) in self.axes.iter().zip(shape) {
+        let mut tile = Vec::new();
+        let mut region = Region::whole(&[]);
+        for (&AxisDistribution { spread, processes, turn }, &extent) in self.axes.iter().zip(shape) {
             let block = match spread {
                 Spread::Cyclic(block) if processes > 1 => block,
                 _ => extent.div_ceil(processes),

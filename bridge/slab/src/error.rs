@@ -1,3 +1,5 @@
+//! What can be wrong with shapes, blocks and selections.
+
 use crate::{MAX_AXES, MAX_RUNS};
 
 /// Why selections cannot be combined, or a distribution cannot be made or applied.

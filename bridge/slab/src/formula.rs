@@ -3,15 +3,16 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::set::{Algebra, Operation, Set, Slab};
+use crate::set::{Combiner, Operation, Set, Slab};
 use crate::{MAX_RUNS, SlabError};
 
+/// The last link of a chain of operands, which stands for the set that the whole chain makes.
 pub(crate) struct Formula {
     pub axes: usize,
     operand: Operand,
     /// What the operand is combined with. These links make a chain of one operation.
     earlier: Option<(Operation, Arc<Formula>)>,
-    /// The operands in the chain.
+    /// The number of operands in the chain.
     len: usize,
     value: OnceLock<Result<Set, SlabError>>,
 }
@@ -39,26 +40,32 @@ impl Formula {
             _ if self.len == MAX_RUNS => return Err(SlabError::TooComplex),
             _ => self.clone(),
         };
-        let (axes, len) = (self.axes, earlier.len + 1);
-        Ok(Arc::new(Self { axes, operand, earlier: Some((operation, earlier)), len, value: OnceLock::new() }))
+        let len = earlier.len + 1;
+        Ok(Arc::new(Self {
+            axes: self.axes,
+            operand,
+            earlier: Some((operation, earlier)),
+            len,
+            value: OnceLock::new(),
+        }))
     }
 
     pub fn value(&self) -> Result<Set, SlabError> {
-        self.value.get_or_init(|| self.evaluate(&mut Algebra::new())).clone()
+        self.value.get_or_init(|| self.evaluate(&mut Combiner::new())).clone()
     }
 
-    fn evaluate(&self, algebra: &mut Algebra) -> Result<Set, SlabError> {
+    fn evaluate(&self, combiner: &mut Combiner) -> Result<Set, SlabError> {
         let chain = std::iter::successors(Some(self), |link| Some(&link.earlier.as_ref()?.1));
         let mut operands: Vec<_> = chain.map(|link| (link.operand.extent(), &link.operand)).collect();
         match self.earlier {
-            Some((Operation::Intersection, _)) => by_halves(algebra, Operation::Intersection, &operands),
+            Some((Operation::Intersection, _)) => by_halves(combiner, Operation::Intersection, &operands),
             Some((Operation::Difference, _)) => {
-                let first = by_halves(algebra, Operation::Union, &operands.split_off(self.len - 1))?;
-                let others = in_order(algebra, Operation::Union, operands)?;
-                algebra.combine(Operation::Difference, &first, &others)
+                let first = by_halves(combiner, Operation::Union, &operands.split_off(self.len - 1))?;
+                let others = in_order(combiner, Operation::Union, operands)?;
+                combiner.combine(Operation::Difference, &first, &others)
             }
-            Some((operation, _)) => in_order(algebra, operation, operands),
-            None => by_halves(algebra, Operation::Union, &operands),
+            Some((operation, _)) => in_order(combiner, operation, operands),
+            None => by_halves(combiner, Operation::Union, &operands),
         }
     }
 }
@@ -66,10 +73,10 @@ impl Formula {
 /// An operand, with where it starts and ends on the first axis.
 type Sortable<'a> = ([usize; 2], &'a Operand);
 
-/// For operations that keep what only one side has. Operands that do not overlap on the first axis are then
-/// simply joined.
+/// Combines operands in the order of their first axis, and simply joins those that do not overlap on it. That is right
+/// only for operations that keep what just one side has: union and symmetric difference.
 fn in_order(
-    algebra: &mut Algebra,
+    combiner: &mut Combiner,
     operation: Operation,
     mut operands: Vec<Sortable>,
 ) -> Result<Set, SlabError> {
@@ -80,18 +87,19 @@ fn in_order(
         *start < end
     });
     let mut sets =
-        clusters.map(|cluster| by_halves(algebra, operation, cluster)).collect::<Result<Vec<_>, _>>()?;
-    if sets.len() == 1 { Ok(sets.remove(0)) } else { Algebra::join(sets) }
+        clusters.map(|cluster| by_halves(combiner, operation, cluster)).collect::<Result<Vec<_>, _>>()?;
+    if sets.len() == 1 { Ok(sets.remove(0)) } else { Combiner::join(sets) }
 }
 
-fn by_halves(algebra: &mut Algebra, operation: Operation, operands: &[Sortable]) -> Result<Set, SlabError> {
+fn by_halves(combiner: &mut Combiner, operation: Operation, operands: &[Sortable]) -> Result<Set, SlabError> {
     match operands {
-        [(_, Operand::Hyperslab(slabs))] => algebra.hyperslab(slabs),
+        [(_, Operand::Hyperslab(slabs))] => combiner.hyperslab(slabs),
         [(_, Operand::Set(set))] => Ok(set.clone()),
         _ => {
             let (low, high) = operands.split_at(operands.len() / 2);
-            let (low, high) = (by_halves(algebra, operation, low)?, by_halves(algebra, operation, high)?);
-            algebra.combine(operation, &low, &high)
+            let low = by_halves(combiner, operation, low)?;
+            let high = by_halves(combiner, operation, high)?;
+            combiner.combine(operation, &low, &high)
         }
     }
 }
@@ -111,7 +119,7 @@ impl Operand {
     }
 }
 
-/// Link by link, since a long chain would overflow the stack.
+/// Drops the chain link by link, since dropping a long one recursively would overflow the stack.
 impl Drop for Formula {
     fn drop(&mut self) {
         let mut earlier = self.earlier.take();
@@ -127,27 +135,13 @@ impl std::fmt::Debug for Formula {
     }
 }
 
-/// As sets.
+/// Two formulas are equal if they make the same set.
 impl PartialEq for Formula {
     fn eq(&self, other: &Self) -> bool {
         let differ =
-            || Algebra::new().combine(Operation::SymmetricDifference, &self.value()?, &other.value()?);
+            || Combiner::new().combine(Operation::SymmetricDifference, &self.value()?, &other.value()?);
         std::ptr::eq(self, other) || (self.axes == other.axes && differ() == Ok(None))
     }
 }
 
 impl Eq for Formula {}
-
-#[cfg(test)]
-mod tests {
-    use crate::Selection;
-
-    #[test]
-    fn a_union_is_not_worked_out_while_differences_are_added_to_it() {
-        let run = |start, len| Selection::hyperslab([start], [1], [1], [len]);
-        let holed = |at| run(at, 9).difference(&run(at + 2, 1)).unwrap().difference(&run(at + 4, 1)).unwrap();
-        let union = (1..50).fold(holed(0), |union, n| union.union(&holed(10 * n)).unwrap());
-        assert_eq!(union.set.as_ref().unwrap().len, 50);
-        assert_eq!(union.elements(), Ok(350));
-    }
-}

@@ -11,7 +11,9 @@ pub(crate) struct Sweep {
 /// Runs of `run` bytes at every position of two nested sweeps, neither of which is empty.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Burst {
+    /// Where the first run lies in the array.
     pub offset: isize,
+    /// Where the first run lies in the packed bytes.
     pub packed: usize,
     pub run: usize,
     pub inner: Sweep,
@@ -63,20 +65,21 @@ pub(crate) fn fill(burst: &Burst, array: &mut [u8], element: &[u8]) {
     }
 }
 
-/// Checks a burst's corners once, and not each run. With a check for each, strided elements are packed at
-/// about half the rate that memory allows.
+/// Copies a burst's runs. It checks the bounds of the burst's corners once, and not those of each run. With a check
+/// for each, strided elements are packed at about half the rate that memory allows.
 #[allow(unsafe_code)]
 fn copy(burst: &Burst, source: &[u8], from: Side, target: &mut [u8], to: Side) {
     assert!(burst.lies_within(from, source.len()) && burst.lies_within(to, target.len()));
-    let (source, target) =
-        (source.as_ptr().wrapping_offset(from.0), target.as_mut_ptr().wrapping_offset(to.0));
+    let source = source.as_ptr().wrapping_offset(from.0);
+    let target = target.as_mut_ptr().wrapping_offset(to.0);
     let run = burst.run;
     // A copy of a constant length compiles to moves, and not to a call. A short run of any other length is two
     // such copies that overlap.
     macro_rules! each_run {
         ($len:expr; $($at:expr),*) => {
             for row in 0..burst.outer.count as isize {
-                let (source, target) = (source.wrapping_offset(row * from.1[1]), target.wrapping_offset(row * to.1[1]));
+                let source = source.wrapping_offset(row * from.1[1]);
+                let target = target.wrapping_offset(row * to.1[1]);
                 for i in 0..burst.inner.count as isize {
                     // SAFETY: the corners lie within both buffers, and so does every run between them. The
                     // buffers are distinct borrows.

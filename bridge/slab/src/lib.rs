@@ -7,34 +7,34 @@
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
 compile_error!("Slabwire needs a 64-bit little-endian CPU");
 
+mod axis;
 mod cover;
 mod cut;
 mod distribution;
-
 mod error;
 mod formula;
+mod intersect;
 mod kernel;
+mod limits;
 mod mask;
-mod meet;
 mod pattern;
 mod plan;
 mod region;
 mod section;
 mod selection;
 mod set;
+mod stride;
 mod walk;
 
+pub use axis::Axis;
 pub use cut::{Cut, CutEntry, CutPiece, MAX_CUT_BYTES};
 pub use distribution::{Distribution, Spread};
-
 pub use error::{SelectionError, SlabError};
-pub use meet::Method;
+pub use intersect::Method;
+pub use limits::{MAX_AXES, MAX_RUNS};
 pub use pattern::{Pattern, Patterns};
 pub use plan::{Part, Placement, Plan};
-pub use region::{MAX_AXES, Region, check_shape, row_major_strides};
-pub use section::{Section, Stride};
-pub use selection::{Axis, Selection};
-
-/// The most runs of indices that a selection, or its share of one block, may need once what repeats is
-/// counted once. It is also the most hyperslabs that can be combined.
-pub const MAX_RUNS: usize = 1 << 22;
+pub use region::{Region, check_shape, row_major_strides};
+pub use section::Section;
+pub use selection::Selection;
+pub use stride::Stride;

@@ -18,7 +18,9 @@ impl Pattern {
                 }
             }
             Form::Sequence(parts) => {
-                parts.iter().for_each(|(_, part)| part.mark_from(base, mask, element_size));
+                for (_, part) in parts.iter() {
+                    part.mark_from(base, mask, element_size);
+                }
             }
         }
     }

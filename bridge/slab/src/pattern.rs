@@ -1,3 +1,5 @@
+//! Where the bytes of a packed sequence lie in an array, and how they are moved between the two.
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,8 +14,9 @@ const TILE: usize = 8 << 10;
 /// the sequence can be moved by itself.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Pattern {
-    /// Of the sequence's first byte. The patterns inside count from there.
+    /// Where in the array the sequence's first byte lies. The offsets of the patterns inside count from there.
     pub(crate) offset: isize,
+    /// The length of the packed sequence.
     pub(crate) bytes: usize,
     pub(crate) form: Form,
 }
@@ -34,7 +37,7 @@ pub(crate) enum Form {
 /// Patterns whose packed sequences are joined end to end, each with a label.
 #[derive(Debug, Clone)]
 pub struct Patterns<T> {
-    /// With the offset at which each ends.
+    /// Each label and pattern, with the offset at which the pattern ends in the joined sequence.
     entries: Vec<(T, Pattern, usize)>,
 }
 
@@ -78,9 +81,10 @@ impl Pattern {
         Self { offset: self.offset + by, ..self }
     }
 
-    /// This pattern `count` times, which is not 0.
+    /// Repeats this pattern `count` times, `stride` bytes apart. `count` must not be 0.
     pub(crate) fn repeated(self, count: usize, stride: isize) -> Self {
-        let (offset, bytes) = (self.offset, self.bytes * count);
+        let offset = self.offset;
+        let bytes = self.bytes * count;
         let form = match self.form {
             _ if count == 1 => return self,
             Form::Run if stride == self.bytes as isize => Form::Run,
@@ -94,7 +98,7 @@ impl Pattern {
         Self { offset, bytes, form }
     }
 
-    /// The parts in order. Runs that touch are joined, and like parts at even distances become one repeat.
+    /// Puts the parts one after the other. Runs that touch are joined, and like parts at even distances become one repeat.
     pub(crate) fn sequence(mut parts: Vec<Self>) -> Option<Self> {
         parts.dedup_by(|next, last| {
             let touches = (&last.form, &next.form) == (&Form::Run, &Form::Run)
@@ -102,7 +106,8 @@ impl Pattern {
             last.bytes += if touches { next.bytes } else { 0 };
             touches
         });
-        let (mut rest, mut folded) = (&parts[..], Vec::new());
+        let mut rest = &parts[..];
+        let mut folded = Vec::new();
         while let Some(first) = rest.first() {
             let stride = rest.get(1).map_or(0, |second| second.offset - first.offset);
             let follows = |pair: &&[Self]| {
@@ -116,9 +121,10 @@ impl Pattern {
         if folded.len() < 2 { folded.pop() } else { Some(Self::joined(folded)) }
     }
 
-    /// The parts, of which there are some, as they are.
+    /// Puts the parts one after the other without simplifying them. There must be at least one.
     pub(crate) fn joined(parts: Vec<Self>) -> Self {
-        let (offset, mut bytes) = (parts[0].offset, 0);
+        let offset = parts[0].offset;
+        let mut bytes = 0;
         let parts = parts.into_iter().map(|part| {
             bytes += part.bytes;
             (bytes - part.bytes, part.moved(-offset))
@@ -167,8 +173,11 @@ impl Pattern {
             Form::Repeat { stride, inner, .. } => {
                 let mut at = range.start;
                 while at < range.end {
-                    let (number, within, left) = (at / inner.bytes, at % inner.bytes, range.end - at);
-                    let (base, to) = (base + number as isize * stride, to + at - range.start);
+                    let number = at / inner.bytes;
+                    let within = at % inner.bytes;
+                    let left = range.end - at;
+                    let base = base + number as isize * stride;
+                    let to = to + at - range.start;
                     if within > 0 || left < inner.bytes {
                         inner.visit(base, within..inner.bytes.min(within + left), to, each);
                         at += inner.bytes - within;
@@ -198,7 +207,7 @@ impl Pattern {
         }
     }
 
-    /// The same for the whole pattern, at each position of a sweep.
+    /// Calls `each` with the bursts that make up the whole pattern, repeated at each position of `sweep`.
     fn visit_whole(&self, base: isize, to: usize, sweep: Sweep, each: &mut impl FnMut(Burst)) {
         let base = base + self.offset;
         let at = |number: usize| (base + number as isize * sweep.stride, to + number * sweep.packed);
@@ -209,15 +218,18 @@ impl Pattern {
                 if inner.form == Form::Run {
                     return each(Burst { inner: own, outer: sweep, ..Burst::run(base, to, inner.bytes) });
                 }
-                (0..sweep.count).map(at).for_each(|(base, to)| inner.visit_whole(base, to, own, each));
+                for (base, to) in (0..sweep.count).map(at) {
+                    inner.visit_whole(base, to, own, each);
+                }
             }
             Form::Sequence(parts) => {
                 let tile = (TILE / self.bytes).max(1);
                 for number in (0..sweep.count).step_by(tile) {
-                    let ((base, to), count) = (at(number), tile.min(sweep.count - number));
-                    parts.iter().for_each(|(start, part)| {
-                        part.visit_whole(base, to + start, Sweep { count, ..sweep }, each)
-                    });
+                    let (base, to) = at(number);
+                    let count = tile.min(sweep.count - number);
+                    for (start, part) in parts.iter() {
+                        part.visit_whole(base, to + start, Sweep { count, ..sweep }, each);
+                    }
                 }
             }
         }
@@ -252,7 +264,8 @@ impl<T> Patterns<T> {
         let first = self.entries.partition_point(|(_, _, end)| *end <= offset);
         self.entries[first..].iter().map_while(move |(label, pattern, end)| {
             let start = end - pattern.bytes();
-            let (from, to) = (start.max(offset), (offset + len).min(*end));
+            let from = start.max(offset);
+            let to = (offset + len).min(*end);
             (from < to).then(|| (label, pattern, from - start, from - offset..to - offset))
         })
     }

@@ -1,10 +1,12 @@
+//! Matching a section with the blocks that hold it: what each writer rank sends, and where that goes.
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::cover::cover;
-use crate::meet::{Meeting, Method, Owner};
+use crate::intersect::{Intersector, Method, Owner};
 use crate::walk::{Form, Walk};
 use crate::{Cut, MAX_CUT_BYTES, Pattern, Patterns, Region, Section, SlabError, row_major_strides};
 
@@ -40,18 +42,18 @@ pub struct Part {
     places: Patterns<()>,
 }
 
-/// The same elements in a block, and in the result.
-type Both = Option<[Pattern; 2]>;
+/// Where some elements lie in a block, and where they go in the result. It is `None` for no elements.
+type PatternPair = Option<[Pattern; 2]>;
 
-/// Works out one piece of one block.
-struct Tracer<'a> {
-    meeting: &'a mut Meeting,
+/// Works out the patterns for one piece of one block.
+struct PatternBuilder<'a> {
+    intersector: &'a mut Intersector,
     owners: Vec<Owner>,
-    /// Of the block.
+    /// The bytes between neighbours on each axis of the block.
     strides: Vec<isize>,
     element_size: usize,
-    /// Many indices have the same walk under them.
-    known: HashMap<*const Walk, Both>,
+    /// The patterns of the walks that have been seen, since many indices have the same walk under them.
+    known: HashMap<*const Walk, PatternPair>,
 }
 
 impl Plan {
@@ -67,7 +69,7 @@ impl Plan {
         Self::by(Method::Chosen, section, shape, tile, blocks, element_size)
     }
 
-    /// The same, for comparing the methods.
+    /// Like [`new`](Self::new), but with a given method, so that the methods can be compared.
     pub fn by(
         method: Method,
         section: &Section,
@@ -89,13 +91,14 @@ impl Plan {
             blocks.iter().filter_map(|block| Some((block, block.region.clipped(&wanted)?))).unzip();
         let mut parts = BTreeMap::<usize, Part>::new();
         for (piece, holder) in cover(wanted, &boxes) {
-            let meeting = &mut Meeting::new(method);
+            let intersector = &mut Intersector::new(method);
             let holder = holder.map(|holder| touched[holder]);
             let region = holder.map_or(&piece, |block| &block.region);
             let strides = row_major_strides(&region.tiled_count(tile, shape), element_size);
             let owners = piece.owners(region, tile).collect();
-            let mut tracer = Tracer { meeting, owners, strides, element_size, known: HashMap::new() };
-            match (tracer.axis(0, &section.walk)?, holder) {
+            let mut builder =
+                PatternBuilder { intersector, owners, strides, element_size, known: HashMap::new() };
+            match (builder.axis(0, &section.walk)?, holder) {
                 (Some([cut, place]), Some(&Placement { rank, slot, .. })) => {
                     let part = parts.entry(rank).or_insert_with(|| Part { rank, ..Part::default() });
                     part.cuts.push(Cut::new(slot, &cut));
@@ -135,21 +138,24 @@ impl Part {
     }
 }
 
-impl Tracer<'_> {
-    fn axis(&mut self, axis: usize, walk: &Option<Arc<Walk>>) -> Result<Both, SlabError> {
+impl PatternBuilder<'_> {
+    /// The patterns for the part of `walk` that the piece holds, on this axis and all later ones.
+    fn axis(&mut self, axis: usize, walk: &Option<Arc<Walk>>) -> Result<PatternPair, SlabError> {
         let Some(walk) = walk else { return Ok(Some([0, 0].map(|at| Pattern::run(at, self.element_size)))) };
         if let Some(both) = self.known.get(&Arc::as_ptr(walk)) {
             return Ok(both.clone());
         }
-        let held = self.meeting.meet(Walk::clone(walk), &self.owners[axis])?;
+        let held = self.intersector.intersect(Walk::clone(walk), &self.owners[axis])?;
         let both = held.map_or(Ok(None), |held| self.in_bytes(axis, &held))?;
         self.known.insert(Arc::as_ptr(walk), both.clone());
         Ok(both)
     }
 
-    fn in_bytes(&mut self, axis: usize, walk: &Walk) -> Result<Both, SlabError> {
-        self.meeting.spend(1)?;
-        let (step, size) = (self.strides[axis], self.element_size as isize);
+    /// Turns a walk over the block's own indices into patterns of bytes.
+    fn in_bytes(&mut self, axis: usize, walk: &Walk) -> Result<PatternPair, SlabError> {
+        self.intersector.spend(1)?;
+        let step = self.strides[axis];
+        let size = self.element_size as isize;
         let both = match &walk.form {
             Form::One(below) => self.axis(axis + 1, below)?,
             Form::Repeat { count, stride, inner } => self.in_bytes(axis, inner)?.map(|[cut, place]| {

@@ -1,10 +1,9 @@
+//! Boxes of indices, and the shapes of dense arrays.
+
 use serde::{Deserialize, Serialize};
 
-use crate::SlabError;
-use crate::meet::Owner;
-
-/// The most axes that a variable can have, as in HDF5.
-pub const MAX_AXES: usize = 32;
+use crate::intersect::Owner;
+use crate::{MAX_AXES, SlabError};
 
 /// A box of indices.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -29,7 +28,8 @@ impl Region {
             }
         }
         for (axis, &extent) in shape.iter().enumerate() {
-            let (start, count) = (self.start[axis], self.count[axis]);
+            let start = self.start[axis];
+            let count = self.count[axis];
             if start.checked_add(count).is_none_or(|end| end > extent) {
                 return Err(SlabError::BlockOutside { axis, start, count, extent });
             }
@@ -45,13 +45,14 @@ impl Region {
     /// How many indices it holds on each axis of `shape`, when it is repeated in every `tile`.
     pub fn tiled_count(&self, tile: &[usize], shape: &[usize]) -> Vec<usize> {
         let count = |axis: usize| {
-            let (tiles, rest) = (shape[axis] / tile[axis].max(1), shape[axis] % tile[axis].max(1));
+            let tiles = shape[axis] / tile[axis].max(1);
+            let rest = shape[axis] % tile[axis].max(1);
             tiles * self.count[axis] + rest.saturating_sub(self.start[axis]).min(self.count[axis])
         };
         (0..shape.len()).map(count).collect()
     }
 
-    /// Axis by axis, for this piece of a block.
+    /// Describes, axis by axis, the owner of this region, which is a piece of `block`.
     pub(crate) fn owners(&self, block: &Self, tile: &[usize]) -> impl Iterator<Item = Owner> {
         let range = |region: &Self, axis: usize| region.start[axis]..region.end(axis);
         (0..tile.len()).map(move |axis| Owner {

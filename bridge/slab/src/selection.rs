@@ -1,11 +1,11 @@
-use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
+//! What a reader asks for, before the shape of the variable is known.
+
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
+use crate::axis::slab_end;
 use crate::formula::{Formula, Operand};
 use crate::set::{Operation, Slab};
-use crate::{Distribution, MAX_AXES, Section, SelectionError, SlabError, Stride};
+use crate::{Axis, Distribution, MAX_AXES, Section, SelectionError, SlabError, Stride};
 
 /// The indices of a variable that a reader wants. It is matched with the shape anew at every step.
 ///
@@ -13,28 +13,9 @@ use crate::{Distribution, MAX_AXES, Section, SelectionError, SlabError, Stride};
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Selection {
     axes: Vec<Axis>,
-    pub(crate) set: Option<Arc<Formula>>,
+    /// This is set, in place of `axes`, for a combination of hyperslabs.
+    set: Option<Arc<Formula>>,
     distribution: Option<Arc<Distribution>>,
-}
-
-/// What a selection takes on one axis. Negative numbers count from the end, as in NumPy.
-// The order of the variants is part of the wire format.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Axis {
-    /// One index. The axis does not appear in the result.
-    Index(i64),
-    /// NumPy's `start:stop:step`, clipped to the shape.
-    Slice { start: Option<i64>, stop: Option<i64>, step: i64 },
-    /// HDF5's `count` blocks of `block` indices, `stride` apart. It must lie inside the shape.
-    Slab { start: usize, stride: usize, count: usize, block: usize },
-    /// This reader rank's even part of the axis.
-    Share,
-    /// All of every axis that is not otherwise named: NumPy's `...`.
-    Ellipsis,
-    /// An axis of length 1 that appears only in the result: NumPy's `None`.
-    New,
 }
 
 impl Selection {
@@ -146,7 +127,7 @@ impl Selection {
         Section::of_axes(&self.spelt_out(shape)?, self.distribution.as_deref(), shape, (rank, ranks))
     }
 
-    /// The same axis by axis, if its indices are evenly spaced on each.
+    /// What [`resolve`](Self::resolve) would take, axis by axis, if the indices are evenly spaced on every axis.
     #[doc(hidden)]
     pub fn strides(&self, shape: &[usize], rank: usize, ranks: usize) -> Option<Vec<Stride>> {
         self.check().ok().filter(|()| !self.is_composite())?;
@@ -154,7 +135,7 @@ impl Selection {
         named.zip(shape).map(|(entry, &extent)| Stride::of(entry, extent, (rank, ranks))).collect()
     }
 
-    /// With an entry for each axis of the shape.
+    /// The entries, with the ellipsis or the missing axes filled in, so that each axis of the shape has one.
     fn spelt_out(&self, shape: &[usize]) -> Result<Vec<Axis>, SlabError> {
         let found = self.named_axes();
         let is_hyperslab = found > 0 && self.axes.iter().all(|entry| matches!(entry, Axis::Slab { .. }));
@@ -176,10 +157,12 @@ impl Selection {
 
     fn combine(&self, operation: Operation, other: &Self) -> Result<Self, SelectionError> {
         let chain = |selection: &Self| selection.set.as_ref().map_or(0, |set| set.chained(operation));
-        // The one that has been added to is added to again, whichever side it is written on.
+        // The longer chain of operands is the one to extend, on whichever side it is written. So a loop that adds
+        // hyperslabs one at a time never evaluates its result on the way.
         let is_swapped = operation != Operation::Difference && chain(other) > chain(self);
         let (first, second) = if is_swapped { (other, self) } else { (self, other) };
-        let (first, (axes, operand)) = (first.formula()?, second.operand()?);
+        let first = first.formula()?;
+        let (axes, operand) = second.operand()?;
         if first.axes != axes {
             return Err(SlabError::MixedAxes(first.axes, axes).into());
         }
@@ -211,60 +194,16 @@ impl Selection {
     }
 }
 
-/// One past the last index of a hyperslab's axis, or 0 if it is empty.
-pub(crate) fn slab_end(axis: usize, [start, stride, count, block]: Slab) -> Result<usize, SlabError> {
-    if stride == 0 {
-        return Err(SlabError::ZeroStride { axis });
-    }
-    if count > 1 && block > stride {
-        return Err(SlabError::Overlap { axis, block, stride });
-    }
-    if count == 0 || block == 0 {
-        return Ok(0);
-    }
-    (count - 1)
-        .checked_mul(stride)
-        .and_then(|reach| reach.checked_add(start)?.checked_add(block))
-        .filter(|&end| isize::try_from(end).is_ok())
-        .ok_or(SlabError::Overflow { axis, start, stride, count })
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Axis {
-    /// The whole axis.
-    pub const ALL: Self = Self::every(1);
-
-    /// Every `step`th index of the axis: NumPy's `::step`.
-    pub const fn every(step: i64) -> Self {
-        Self::Slice { start: None, stop: None, step }
-    }
-}
-
-impl From<i64> for Axis {
-    fn from(index: i64) -> Self {
-        Self::Index(index)
-    }
-}
-
-impl From<Range<i64>> for Axis {
-    fn from(range: Range<i64>) -> Self {
-        Self::Slice { start: Some(range.start), stop: Some(range.end), step: 1 }
-    }
-}
-
-impl From<RangeFrom<i64>> for Axis {
-    fn from(range: RangeFrom<i64>) -> Self {
-        Self::Slice { start: Some(range.start), stop: None, step: 1 }
-    }
-}
-
-impl From<RangeTo<i64>> for Axis {
-    fn from(range: RangeTo<i64>) -> Self {
-        Self::Slice { start: None, stop: Some(range.end), step: 1 }
-    }
-}
-
-impl From<RangeFull> for Axis {
-    fn from(_: RangeFull) -> Self {
-        Self::ALL
+    #[test]
+    fn a_union_is_not_worked_out_while_differences_are_added_to_it() {
+        let run = |start, len| Selection::hyperslab([start], [1], [1], [len]);
+        let holed = |at| run(at, 9).difference(&run(at + 2, 1)).unwrap().difference(&run(at + 4, 1)).unwrap();
+        let union = (1..50).fold(holed(0), |union, n| union.union(&holed(10 * n)).unwrap());
+        assert_eq!(union.set.as_ref().unwrap().chained(Operation::Union), 50);
+        assert_eq!(union.elements(), Ok(350));
     }
 }

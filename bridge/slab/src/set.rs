@@ -16,11 +16,11 @@ pub(crate) type Slab = [usize; 4];
 /// `None` is the empty set.
 pub(crate) type Set = Option<Arc<Node>>;
 
-/// With no items, it is the one point of no axes, which lies under the last axis.
+/// A set that is not empty. A node with no items stands for a single element, and lies under each run of the last axis.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Node {
     pub elements: usize,
-    /// The runs that it takes to describe.
+    /// The number of runs that describe it, on this axis and below. [`MAX_RUNS`] limits this.
     weight: usize,
     items: Vec<Item>,
 }
@@ -37,6 +37,7 @@ enum Item {
     },
 }
 
+/// Neighbouring indices on one axis that all have the same set of the remaining axes `below` them.
 #[derive(Debug, Clone, PartialEq, Eq)]
 struct Run {
     start: usize,
@@ -52,16 +53,17 @@ pub(crate) enum Operation {
     SymmetricDifference,
 }
 
-/// Combines sets, and counts its work.
-pub(crate) struct Algebra {
+/// Combines sets. It counts its work, so that a combination with no short description soon ends in an error.
+pub(crate) struct Combiner {
+    /// The node for a single element, which all sets share.
     point: Arc<Node>,
     steps_left: usize,
 }
 
 /// The last two sets that were combined under a run, and the result. Neighbouring runs often have the same.
-type Recent<'a> = Option<([&'a Arc<Node>; 2], Set)>;
+type LastCombination<'a> = Option<([&'a Arc<Node>; 2], Set)>;
 
-impl Algebra {
+impl Combiner {
     pub fn new() -> Self {
         Self { point: Arc::new(Node { elements: 1, ..Node::default() }), steps_left: 0 }
     }
@@ -94,16 +96,19 @@ impl Algebra {
         let mut items = Vec::new();
         for node in sets.into_iter().flatten() {
             let own = Arc::try_unwrap(node).map_or_else(|shared| shared.items.clone(), |node| node.items);
-            own.into_iter().for_each(|item| push(&mut items, item));
+            for item in own {
+                push(&mut items, item);
+            }
         }
         Node::of(items)
     }
 
+    /// Combines the two sets that lie under one index.
     fn under<'a>(
         &mut self,
         operation: Operation,
         sets: [Option<&'a Arc<Node>>; 2],
-        recent: &mut Recent<'a>,
+        recent: &mut LastCombination<'a>,
     ) -> Result<Set, SlabError> {
         use Operation::*;
         let (a, b) = match sets {
@@ -122,7 +127,8 @@ impl Algebra {
 
     /// Goes along the axis, in stretches over which each side has one item or none.
     fn sweep(&mut self, operation: Operation, mut sides: [&[Item]; 2]) -> Result<Set, SlabError> {
-        let (mut items, mut recent) = (Vec::with_capacity(sides[0].len() + sides[1].len()), None);
+        let mut items = Vec::with_capacity(sides[0].len() + sides[1].len());
+        let mut recent = None;
         let mut index = 0;
         while sides.iter().any(|side| !side.is_empty()) {
             let heads = sides.map(|side| side.first().map(|item| (item, item.extent())));
@@ -134,9 +140,12 @@ impl Algebra {
                 here.map(|item| if let Some(Item::Cycle { period, .. }) = item { *period } else { 1 });
             let period = if p == q { p } else { (p / p.gcd(&q)).saturating_mul(q) };
             if period > 1 && (end - index) / period > 1 {
-                let (mut once, repeats) = (Vec::new(), (end - index) / period);
+                let mut once = Vec::new();
+                let repeats = (end - index) / period;
                 self.runs(operation, here, index..index + period, &mut recent, &mut once)?;
-                cycle(index, period, repeats, once).into_iter().for_each(|item| push(&mut items, item));
+                if let Some(item) = cycle(index, period, repeats, once) {
+                    push(&mut items, item);
+                }
                 index += period * repeats;
             }
             self.runs(operation, here, index..end, &mut recent, &mut items)?;
@@ -151,12 +160,13 @@ impl Algebra {
         Node::of(items)
     }
 
+    /// Combines two items over a range of indices, run by run, and adds the result to `items`.
     fn runs<'a>(
         &mut self,
         operation: Operation,
         sides: [Option<&'a Item>; 2],
         Range { mut start, end: last }: Range<usize>,
-        recent: &mut Recent<'a>,
+        recent: &mut LastCombination<'a>,
         items: &mut Vec<Item>,
     ) -> Result<(), SlabError> {
         while start < last {
@@ -167,7 +177,7 @@ impl Algebra {
                 .ok_or(SlabError::TooComplex)?;
             let [(a, a_end), (b, b_end)] = sides.map(|item| item.map_or((None, last), |item| item.at(start)));
             let end = match (operation, a, b) {
-                // Nothing comes of it until this side resumes, however finely the other is divided.
+                // The result is empty until this side resumes, however finely the other side is divided.
                 (Operation::Intersection | Operation::Difference, None, _) => a_end,
                 (Operation::Intersection, _, None) => b_end,
                 _ => a_end.min(b_end),
@@ -182,6 +192,7 @@ impl Algebra {
     }
 }
 
+/// Adds an item at the end, and merges it with the last if they are runs that touch and have the same set below.
 fn push(items: &mut Vec<Item>, item: Item) {
     match (items.last_mut(), item) {
         (Some(Item::Run(last)), Item::Run(run)) if last.end == run.start && last.below == run.below => {
@@ -238,7 +249,9 @@ impl Item {
 
 impl Node {
     fn of(items: Vec<Item>) -> Result<Set, SlabError> {
-        let (mut elements, mut weight, mut recent) = (0usize, 0, [None; 2]);
+        let mut elements = 0usize;
+        let mut weight = 0;
+        let mut recent = [None; 2];
         for (runs, repeats) in items.iter().map(Item::runs) {
             for Run { start, end, below } in runs {
                 elements = elements.saturating_add(below.elements.saturating_mul((end - start) * repeats));
@@ -274,7 +287,8 @@ impl Node {
         }
         let mut place = 0;
         let items = self.items.iter().filter_map(|item| {
-            let ((runs, repeats), before) = (item.runs(), place);
+            let (runs, repeats) = item.runs();
+            let before = place;
             let runs = runs.iter().map(|Run { start, end, below }| {
                 let first = Pair::new(*start, place);
                 place += (end - start) * below.elements;

@@ -3,17 +3,19 @@
 use std::ops::{Add, Mul, Sub};
 use std::sync::Arc;
 
+/// An index and the place that it maps to, or the distance between two such pairs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Pair {
     pub index: isize,
     pub place: isize,
 }
 
-/// Never empty. The walks inside it are relative to its first pair.
+/// Some pairs, in ascending order of their indices. A walk is never empty, and the walks inside it count from its
+/// first pair.
 #[derive(Debug, Clone)]
 pub(crate) struct Walk {
     pub first: Pair,
-    /// From the first pair to the last.
+    /// The distance from the first pair to the last.
     pub reach: Pair,
     /// The number of indices.
     pub count: usize,
@@ -43,12 +45,14 @@ impl Walk {
         Self { first, reach: Pair::default(), count: 1, form: Form::One(below) }
     }
 
-    /// This walk `count` times, which is not 0.
+    /// Repeats this walk `count` times, `stride` apart. `count` must not be 0.
     pub fn repeated(self, count: usize, stride: Pair) -> Self {
         if count == 1 {
             return self;
         }
-        let (first, reach, all) = (self.first, self.reach + stride * (count - 1), self.count * count);
+        let first = self.first;
+        let reach = self.reach + stride * (count - 1);
+        let all = self.count * count;
         let form = match self.form {
             Form::Repeat { count: each, stride: step, inner } if step * each == stride => {
                 Form::Repeat { count: count * each, stride: step, inner }
@@ -60,8 +64,11 @@ impl Walk {
 
     pub fn sequence(mut parts: Vec<Self>) -> Option<Self> {
         let [head, .., tail] = &parts[..] else { return parts.pop() };
-        let (first, reach) = (head.first, tail.first + tail.reach - head.first);
-        parts.iter_mut().for_each(|part| part.first = part.first - first);
+        let first = head.first;
+        let reach = tail.first + tail.reach - first;
+        for part in &mut parts {
+            part.first = part.first - first;
+        }
         let count = parts.iter().map(|part| part.count).sum();
         Some(Self { first, reach, count, form: Form::Sequence(parts.into()) })
     }
@@ -70,7 +77,7 @@ impl Walk {
         Self { first: self.first + by, ..self.clone() }
     }
 
-    /// From its first index to one past its last.
+    /// The distance from its first index to one past its last.
     pub fn span(&self) -> usize {
         self.reach.index as usize + 1
     }

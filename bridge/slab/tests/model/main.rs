@@ -32,7 +32,8 @@ fn random_axis(rng: &mut Rng, extent: usize) -> (Axis, Vec<usize>) {
             (Axis::Index(index), vec![index.rem_euclid(n) as usize])
         }
         1 | 2 if extent > 0 => {
-            let (start, block) = (rng.usize(..extent.div_ceil(2)), rng.usize(1..4));
+            let start = rng.usize(..extent.div_ceil(2));
+            let block = rng.usize(1..4);
             let stride = block + rng.usize(..3);
             let count = (0..).take_while(|tooth| start + tooth * stride + block <= extent).count();
             let taken = (0..count).flat_map(|tooth| (0..block).map(move |i| start + tooth * stride + i));
@@ -41,7 +42,8 @@ fn random_axis(rng: &mut Rng, extent: usize) -> (Axis, Vec<usize>) {
         _ => {
             let step: i64 = [1, 1, 2, 3, 7, -1, -2][rng.usize(..7)];
             let mut bound = || (rng.u8(..3) == 0).then(|| rng.i64(-n - 2..n + 3));
-            let (start, stop) = (bound(), bound());
+            let start = bound();
+            let stop = bound();
             let wrap = |bound: i64| if bound < 0 { bound + n } else { bound };
             let inside = |&i: &i64| match step > 0 {
                 true => start.is_none_or(|s| i >= wrap(s)) && stop.is_none_or(|s| i < wrap(s)),
@@ -139,7 +141,9 @@ impl Layout {
         let method = [Method::Chosen, Method::Sets, Method::Lattice][seed as usize % 3];
         let plan = Plan::by(method, section, &self.shape, &self.tile, &self.blocks, size).unwrap();
         let mut result = vec![0; section.elements() * size];
-        plan.holes.iter().for_each(|hole| hole.fill(&mut result, &vec![0xEE; size]));
+        for hole in &plan.holes {
+            hole.fill(&mut result, &vec![0xEE; size]);
+        }
         for part in &plan.parts {
             let mut sent = Vec::new();
             for cut in &part.cuts {
@@ -147,7 +151,8 @@ impl Layout {
                 let data: Vec<u8> =
                     self.held[cut.slot].iter().flat_map(|i| element(cut.slot, i, size)).collect();
                 let (pattern, end) = cut.pattern().unwrap();
-                let (mut packed, chunk) = (vec![0; pattern.bytes()], rng.usize(1..2000));
+                let mut packed = vec![0; pattern.bytes()];
+                let chunk = rng.usize(1..2000);
                 for (i, out) in packed.chunks_mut(chunk).enumerate() {
                     pattern.gather(&data[..end], i * chunk, out);
                 }
@@ -156,7 +161,9 @@ impl Layout {
             let chunk = rng.usize(1..300);
             let mut chunks: Vec<_> = sent.chunks(chunk).enumerate().collect();
             rng.shuffle(&mut chunks);
-            chunks.into_iter().for_each(|(i, bytes)| part.deposit(&mut result, i * chunk, bytes));
+            for (i, bytes) in chunks {
+                part.deposit(&mut result, i * chunk, bytes);
+            }
         }
         assert!(result == expected && plan.missing == missing, "seed {seed}");
         let sent: usize = plan.parts.iter().map(|part| part.bytes()).sum();

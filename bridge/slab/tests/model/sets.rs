@@ -6,7 +6,8 @@ use super::*;
 
 fn random_hyperslab(rng: &mut Rng, shape: &[usize]) -> (Selection, BTreeSet<Vec<usize>>) {
     let axis = |&extent: &usize| {
-        let (start, block) = (rng.usize(..=extent / 2), rng.usize(1..2 + extent / 4).min(1 << rng.u32(..8)));
+        let start = rng.usize(..=extent / 2);
+        let block = rng.usize(1..2 + extent / 4).min(1 << rng.u32(..8));
         let stride = block + rng.usize(..4);
         let most = (0..).take_while(|tooth| start + tooth * stride + block <= extent).count();
         let count = if rng.bool() { most } else { rng.usize(..=most) };
@@ -35,7 +36,8 @@ fn random_set(rng: &mut Rng, shape: &[usize], depth: u32) -> (Selection, BTreeSe
             4 => (other.union(&selection), &model | &its),
             _ => (selection.union(&other), &model | &its),
         };
-        (selection, model) = (next.0.unwrap(), next.1);
+        selection = next.0.unwrap();
+        model = next.1;
     }
     (selection, model)
 }

@@ -1,6 +1,6 @@
 //! Communication sets in closed form: the part of a walk that one block-cyclic owner holds.
 //!
-//! Walk and owner both repeat, so their meeting repeats with the least common multiple of their periods, and
+//! Walk and owner both repeat, so their intersection repeats with the least common multiple of their periods, and
 //! only one such period is worked out. As in Lee and Chen (Parallel Computing 28(9), 2002), there are two ways
 //! to do that, and the sizes of the blocks decide between them.
 
@@ -27,7 +27,8 @@ pub enum Method {
     Lattice,
 }
 
-/// Holds the indices `piece` of every `period`, within a block that holds `block` of every period.
+/// The indices on one axis that belong to a piece of a block. Of every `period` indices, the block holds the range
+/// `block`, and the piece the range `piece` within that.
 #[derive(Debug, Clone)]
 pub(crate) struct Owner {
     pub piece: Range<usize>,
@@ -35,8 +36,8 @@ pub(crate) struct Owner {
     pub period: usize,
 }
 
-/// Counts its work, so that a meeting with no short description ends in an error, and soon.
-pub(crate) struct Meeting {
+/// Intersects walks with owners. It counts its work, so that a result with no short description soon ends in an error.
+pub(crate) struct Intersector {
     method: Method,
     steps_left: usize,
 }
@@ -48,7 +49,7 @@ impl Owner {
         self.piece.start + shift..self.piece.end + shift
     }
 
-    /// The walk, which lies in one stretch, with the block's own indices.
+    /// Renumbers a walk that lies in one stretch, from the variable's indices to the block's own.
     fn local(&self, mut walk: Walk) -> Walk {
         let (periods, rest) = (walk.first.index as usize).div_rem(&self.period);
         walk.first.index = (periods * self.block.len() + rest - self.block.start) as isize;
@@ -56,7 +57,7 @@ impl Owner {
     }
 }
 
-impl Meeting {
+impl Intersector {
     pub fn new(method: Method) -> Self {
         Self { method, steps_left: 4 * MAX_RUNS }
     }
@@ -67,7 +68,7 @@ impl Meeting {
     }
 
     /// What `owner` holds of the walk, with its block's own indices.
-    pub fn meet(&mut self, walk: Walk, owner: &Owner) -> Result<Option<Walk>, SlabError> {
+    pub fn intersect(&mut self, walk: Walk, owner: &Owner) -> Result<Option<Walk>, SlabError> {
         self.spend(1)?;
         let first = walk.first.index as usize;
         let stretch = owner.stretch_from(first);
@@ -77,7 +78,9 @@ impl Meeting {
         let mut found = Vec::new();
         match &walk.form {
             Form::Repeat { count, stride, inner } if !holds(&stretch, first, walk.span()) => {
-                let (item, count, stride) = (inner.moved(walk.first), *count, *stride);
+                let item = inner.moved(walk.first);
+                let count = *count;
+                let stride = *stride;
                 // After this many items, walk and owner are as they were.
                 let cycle = owner.period / owner.period.gcd(&(stride.index as usize));
                 let cycles = if count / cycle > 1 { count / cycle } else { 0 };
@@ -95,7 +98,7 @@ impl Meeting {
             Form::Sequence(parts) if !holds(&stretch, first, walk.span()) => {
                 let mut rest = &parts[..];
                 while let Some(part) = rest.split_off_first() {
-                    let Some(held) = self.meet(part.moved(walk.first), owner)? else {
+                    let Some(held) = self.intersect(part.moved(walk.first), owner)? else {
                         let next = owner.stretch_from(first + part.first.index as usize).start;
                         let before = rest
                             .partition_point(|part| first + part.first.index as usize + part.span() <= next);
@@ -110,7 +113,7 @@ impl Meeting {
         Ok(Walk::sequence(found))
     }
 
-    /// The same for `count` copies of `item`, which make less than two cycles.
+    /// What `owner` holds of `count` copies of `item`, `stride` apart. The copies make less than two cycles.
     fn items(
         &mut self,
         item: &Walk,
@@ -141,8 +144,11 @@ impl Meeting {
         stride: Pair,
         owner: &Owner,
     ) -> Result<Vec<Walk>, SlabError> {
-        let (first, span, step) = (item.first.index as usize, item.span(), stride.index as usize);
-        let (mut found, mut number) = (Vec::new(), 0);
+        let first = item.first.index as usize;
+        let span = item.span();
+        let step = stride.index as usize;
+        let mut found = Vec::new();
+        let mut number = 0;
         while number < count {
             self.spend(1)?;
             let index = first + number * step;
@@ -154,7 +160,7 @@ impl Meeting {
                 found.push(owner.local(item.moved(stride * number)).repeated(inside, stride));
                 number += inside;
             } else {
-                found.extend(self.meet(item.moved(stride * number), owner)?);
+                found.extend(self.intersect(item.moved(stride * number), owner)?);
                 number += 1;
             }
         }
@@ -172,13 +178,15 @@ impl Meeting {
     ) -> Result<Vec<Walk>, SlabError> {
         let period = owner.period as i128;
         let euclid = (stride.index as i128).extended_gcd(&period);
-        let (gcd, cycle) = (euclid.gcd, period / euclid.gcd);
+        let gcd = euclid.gcd;
+        let cycle = period / gcd;
         let end = (item.first + item.reach).index as i128 - owner.piece.start as i128;
         let offsets =
             (end.rem_euclid(gcd) as usize..owner.piece.len() + item.span() - 1).step_by(gcd as usize);
         self.spend(offsets.len())?;
         let mut number = (-end.div_euclid(gcd) % cycle * euclid.x).rem_euclid(cycle) as usize;
-        let (advance, cycle) = (euclid.x.rem_euclid(cycle) as usize, cycle as usize);
+        let advance = euclid.x.rem_euclid(cycle) as usize;
+        let cycle = cycle as usize;
         let mut numbers = Vec::new();
         for _ in offsets {
             numbers.extend([number, number + cycle].into_iter().filter(|&number| number < count));
@@ -187,7 +195,7 @@ impl Meeting {
         numbers.sort_unstable();
         numbers
             .into_iter()
-            .filter_map(|number| self.meet(item.moved(stride * number), owner).transpose())
+            .filter_map(|number| self.intersect(item.moved(stride * number), owner).transpose())
             .collect()
     }
 }
