@@ -18,6 +18,8 @@ use crate::{Config, Contact, LinkError, address, keys};
 pub(crate) use arrivals::Arrivals;
 pub(crate) use streams::StreamSockets;
 use streams::SystemSockets;
+#[cfg(test)]
+pub(crate) use streams::{Accepted, BoxFuture, Stream};
 pub(crate) use tunnel::parse_proxy_answer;
 pub use tunnel::pipe;
 

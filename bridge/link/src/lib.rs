@@ -29,6 +29,8 @@ mod links;
 mod packet;
 mod pool;
 mod sequence;
+#[cfg(test)]
+mod tests;
 mod throttle;
 
 pub use address::{resolve, split_host_port};

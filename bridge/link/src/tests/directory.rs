@@ -1,0 +1,123 @@
+//! The listings and notes that hubs keep.
+
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::network::{HANDSHAKE, HOP, Network};
+use super::process::*;
+use crate::{LinkError, Listing, News};
+
+fn listing_of(process: &Process) -> Listing {
+    Listing { name: "sim".into(), contact: process.contact() }
+}
+
+/// Lists a process as "sim" until the result is dropped.
+fn hold(process: &Process) -> JoinSet<LinkError> {
+    let mut task = JoinSet::new();
+    task.spawn(process.directory().hold("sim".into(), drop));
+    task
+}
+
+/// Waits until the hub of `process` has told it exactly these listings.
+async fn listings_become(process: &Process, expected: &[Listing]) {
+    let mut listings = process.links.handle().listings;
+    let told = listings.wait_for(|listings| matches!(listings, Some(Ok(listings)) if listings == expected));
+    timeout(NEVER, told).await.expect("the listings never came").unwrap();
+}
+
+/// The first thing that `process` learns by watching a job.
+async fn first_news(process: &Process, watched: Listing) -> News {
+    let (tell, mut news) = mpsc::unbounded_channel();
+    tokio::select! {
+        () = process.directory().watch(watched, |news| tell.send(news).unwrap()) => unreachable!(),
+        news = timeout(NEVER, news.recv()) => news.expect("no news came").unwrap(),
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listing_spreads_to_the_members_of_a_joined_hub_and_goes_with_its_job() {
+    let network = Network::default();
+    let _hub = start_hub(&network, HUB, &[], AMPLE_MEMORY);
+    let _other_hub = start_hub(&network, OTHER_HUB, &[HUB], AMPLE_MEMORY);
+    let a = Process::start(&network, A, member_of(HUB));
+    let b = Process::start(&network, B, member_of(OTHER_HUB));
+    settle().await;
+    let spreads = async |expected: &[Listing]| {
+        let start = Instant::now();
+        listings_become(&b, expected).await;
+        assert_eq!(start.elapsed(), 3 * HOP);
+    };
+
+    let held = hold(&a);
+    spreads(&[listing_of(&a)]).await;
+    drop(held);
+    spreads(&[]).await;
+
+    let _held = hold(&a);
+    spreads(&[listing_of(&a)]).await;
+    assert_eq!(b.directory().find(vec!["sim".into()], false, drop).await, Ok(listing_of(&a)));
+    drop(a);
+    spreads(&[]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_live_job_of_one_name_is_refused() {
+    let network = Network::default();
+    let _hub = start_hub(&network, HUB, &[], AMPLE_MEMORY);
+    let a = Process::start(&network, A, member_of(HUB));
+    let b = Process::start(&network, B, member_of(HUB));
+    let _held = hold(&a);
+    settle().await;
+
+    let start = Instant::now();
+    assert_eq!(
+        timeout(NEVER, b.directory().hold("sim".into(), drop)).await,
+        Ok(LinkError::Taken("sim".into()))
+    );
+    assert_eq!(start.elapsed(), HANDSHAKE + 2 * HOP);
+    assert_eq!(b.directory().listings().await, Ok(vec![listing_of(&a)]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_note_spreads_to_a_joined_hub_and_outlives_its_job() {
+    let network = Network::default();
+    let _hub = start_hub(&network, HUB, &[], AMPLE_MEMORY);
+    let _other_hub = start_hub(&network, OTHER_HUB, &[HUB], AMPLE_MEMORY);
+    let a = Process::start(&network, A, member_of(HUB));
+    let (note, notes) = watch::channel(b"running".to_vec());
+    tokio::spawn(a.directory().leave_notes("sim".into(), notes));
+    settle().await;
+    note.send(b"ended".into()).unwrap();
+    settle().await;
+    let listing = listing_of(&a);
+    a.links.finish().await;
+
+    let b = Process::start(&network, B, member_of(OTHER_HUB));
+    settle().await;
+    let start = Instant::now();
+    assert_eq!(first_news(&b, listing).await, News::Note(b"ended".into()));
+    assert_eq!(start.elapsed(), 2 * HOP);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restarted_hub_is_told_the_listing_and_the_note_again() {
+    let network = Network::default();
+    let hub = start_hub(&network, HUB, &[], AMPLE_MEMORY);
+    let a = Process::start(&network, A, member_of(HUB));
+    let b = Process::start(&network, B, member_of(HUB));
+    let _held = hold(&a);
+    let (_note, notes) = watch::channel(b"running".to_vec());
+    tokio::spawn(a.directory().leave_notes("sim".into(), notes));
+    settle().await;
+
+    drop(hub);
+    let start = Instant::now();
+    sleep(2 * HOP).await;
+    assert!(b.directory().listings().await.is_err());
+    let _hub = start_hub(&network, HUB, &[], AMPLE_MEMORY);
+    listings_become(&b, &[listing_of(&a)]).await;
+    // The members notice after one hop, and dial 50 ms later.
+    assert_eq!(start.elapsed(), HOP + ms(50) + HANDSHAKE + 2 * HOP);
+    assert_eq!(first_news(&b, listing_of(&a)).await, News::Note(b"running".into()));
+}
