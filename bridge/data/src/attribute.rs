@@ -1,3 +1,5 @@
+//! The small values that describe a variable.
+
 use serde::{Deserialize, Serialize};
 
 /// A small value that describes a variable, such as its `units` or `spacing`.

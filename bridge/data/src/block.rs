@@ -1,10 +1,11 @@
+//! A view of the caller's memory that holds one block of a variable, and how it is copied from there.
+
 use std::borrow::Cow;
 
 use slabwire_slab::{Pattern, Region, check_shape, row_major_strides};
 
-use crate::Conversion;
 use crate::allocation::Purpose;
-use crate::{Element, ElementType, Record};
+use crate::{Conversion, Element, ElementType, Record};
 
 /// Records with padding are gathered this many bytes at a time, which stay in the cache until they are packed.
 const SCRATCH: usize = 32 << 10;
@@ -82,7 +83,7 @@ impl<'a> Block<'a> {
         Ok((reaches.zip(strides).filter(|(_, stride)| **stride < 0).map(|(reach, _)| reach).sum(), len))
     }
 
-    /// Other elements of the same memory.
+    /// Returns a block of other elements in the same memory.
     #[doc(hidden)]
     pub fn view<'b>(&'b self, count: &'b [usize], strides: &'b [isize], offset: usize) -> Block<'b> {
         Block {
@@ -114,7 +115,7 @@ impl<'a> Block<'a> {
             .map_err(|error| error.to_string())
     }
 
-    /// In bytes, with the offset of the first element.
+    /// Returns the strides and the offset of the first element, both in bytes.
     #[doc(hidden)]
     pub fn strides(&self) -> Result<(Vec<isize>, usize), String> {
         Ok(match self.form {
@@ -131,10 +132,11 @@ impl<'a> Block<'a> {
         })
     }
 
-    /// The one copy that a block costs.
+    /// Packs the elements that `pattern` names into `packed`. This is the one copy that a block costs.
     #[doc(hidden)]
     pub fn copy(&self, pattern: &Pattern, packed: &mut [u8]) {
-        let (stored, size) = (self.stored_type(), self.element.size());
+        let stored = self.stored_type();
+        let size = self.element.size();
         if stored != self.element
             && let Ok(conversion) = Conversion::new(&self.element, &stored)
         {
@@ -176,7 +178,8 @@ impl<'a> Block<'a> {
     fn dense_strides(&self, shape: &[usize]) -> Result<Vec<isize>, String> {
         let size = self.element.size();
         check_shape(shape, size).map_err(|error| error.to_string())?;
-        let (needed, given) = (shape.iter().product::<usize>(), self.bytes.len() / size);
+        let needed = shape.iter().product::<usize>();
+        let given = self.bytes.len() / size;
         if needed * size != self.bytes.len() {
             return Err(format!("has {given} values, but {shape:?} needs {needed}"));
         }

@@ -8,28 +8,33 @@ use slabwire_peer::MAX_CHUNK;
 
 use crate::{ElementType, Variable};
 
-/// Array bytes in one compressed chunk, which leaves room for it to grow.
+/// The most array bytes in one compressed chunk. It leaves room for a chunk that compression makes larger.
 pub const MAX_RAW: usize = MAX_CHUNK / 2;
 
+// The forms of a chunk, which its first byte gives.
 const STORED: u8 = 0;
 const SHUFFLED: u8 = 1;
 const ROUNDED: u8 = 2;
 
-/// In place of a difference. No other has all bits set.
+/// This word stands for a value that follows as it is. No difference has all bits set.
 const ESCAPE: i32 = -1;
+
+/// The grid reaches this many points from zero, so that every difference fits a word.
 const FARTHEST: f64 = (1 << 29) as f64;
+
+/// What [`point`] returns for a value that the grid cannot hold.
 const OFF_THE_GRID: i32 = i32::MIN;
 
 /// A sum with this has no room for a fraction, and has the rounded number in its low bits.
 const NO_FRACTION: f64 = (3u64 << 51) as f64;
 
-/// Of a complex number's tolerance: a little under the root of a half.
+/// The share of a complex number's tolerance that each of its two parts gets. It is a little under the root of a half.
 const FOR_EACH_PART: f64 = 0.7;
 
-/// Higher ones gain little here, and are too slow for a fast link.
+/// Zstandard's level. Higher ones gain little here, and are too slow for a fast link.
 const LEVEL: i32 = 1;
 
-/// The setting `compression`: for the variables that it names, and with no name for the rest.
+/// The setting `compression`. An entry with a name is for that variable, and one without is for all others.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Compression(Vec<(Option<String>, Choice)>);
 
@@ -45,7 +50,7 @@ enum Choice {
 pub struct Codec {
     /// The bytes in a word. Chunks hold whole words.
     pub width: usize,
-    /// For floating-point words.
+    /// The largest error that is allowed, if the words are floating-point numbers and may be rounded.
     pub tolerance: Option<f64>,
 }
 
@@ -116,7 +121,7 @@ impl Codec {
         [&[form][..], &(raw.len() as u32).to_le_bytes(), body].concat()
     }
 
-    /// `None` for bytes that `encode` did not make.
+    /// Returns `None` for bytes that `encode` did not make.
     pub fn decode(&self, chunk: &[u8]) -> Option<Vec<u8>> {
         let (&[form, len @ ..], body) = chunk.split_first_chunk::<5>()?;
         let len = Some(u32::from_le_bytes(len) as usize).filter(|&len| len <= MAX_RAW && self.fits(len))?;
@@ -136,7 +141,7 @@ fn is_tolerance(tolerance: f64) -> bool {
     tolerance > 0.0 && tolerance.is_finite()
 }
 
-/// A little under twice the tolerance, so that a value halfway between two points is still within it.
+/// The grid's spacing. It is a little under twice the tolerance, so that a value halfway between two points is still within it.
 fn grid(tolerance: f64) -> f64 {
     1.999 * tolerance
 }
@@ -153,9 +158,11 @@ fn point<T: Float>(value: f64, tolerance: f64) -> i32 {
     if fits { sum.to_bits() as i32 } else { OFF_THE_GRID }
 }
 
-/// `None` if no value fits the grid.
+/// Returns the words of a lossy chunk, or `None` if no value fits the grid.
 fn round<T: Float>(raw: &[u8], tolerance: f64) -> Option<Vec<u8>> {
-    let (values, mut last, mut escaped) = (raw.chunks_exact(size_of::<T>()), 0, Vec::new());
+    let values = raw.chunks_exact(size_of::<T>());
+    let mut last = 0;
+    let mut escaped = Vec::new();
     let mut words = Vec::from_iter(
         values.clone().map(|bytes| point::<T>(bytemuck::pod_read_unaligned::<T>(bytes).into(), tolerance)),
     );
@@ -176,8 +183,9 @@ fn round<T: Float>(raw: &[u8], tolerance: f64) -> Option<Vec<u8>> {
 
 fn restore<T: Float>(words: &[u8], count: usize, tolerance: f64) -> Option<Vec<u8>> {
     let (words, escaped) = words.split_at_checked(4 * count)?;
-    let (mut raw, mut escaped, mut last) =
-        (vec![0; count * size_of::<T>()], escaped.chunks_exact(size_of::<T>()), 0i32);
+    let mut raw = vec![0; count * size_of::<T>()];
+    let mut escaped = escaped.chunks_exact(size_of::<T>());
+    let mut last = 0i32;
     for (value, word) in raw.chunks_exact_mut(size_of::<T>()).zip(unshuffle(words, 4).as_chunks().0) {
         match i32::from_le_bytes(*word) {
             ESCAPE => value.copy_from_slice(escaped.next()?),
@@ -204,7 +212,8 @@ fn to_planes<const WIDTH: usize>(words: &[[u8; WIDTH]]) -> Vec<u8> {
     let mut planes = Vec::with_capacity(WIDTH * words.len());
     for place in 0..WIDTH {
         planes.extend(words.iter().map(|word| {
-            let (mut part, len) = ([0; 4], WIDTH.min(4));
+            let mut part = [0; 4];
+            let len = WIDTH.min(4);
             part[..len].copy_from_slice(&word[place & 4..][..len]);
             (u32::from_le_bytes(part) >> (8 * (place & 3))) as u8
         }));
@@ -255,9 +264,10 @@ mod tests {
     }
 
     fn check<T: Float>(values: &[T], tolerance: f64) {
-        let (raw, width) = (bytemuck::cast_slice(values), size_of::<T>());
-        let (lossless, lossy) =
-            (Codec { width, tolerance: None }, Codec { width, tolerance: Some(tolerance) });
+        let raw = bytemuck::cast_slice(values);
+        let width = size_of::<T>();
+        let lossless = Codec { width, tolerance: None };
+        let lossy = Codec { width, tolerance: Some(tolerance) };
         assert_eq!(lossless.decode(&lossless.encode(raw)).unwrap(), raw);
         let back = lossy.decode(&lossy.encode(raw)).unwrap();
         for (sent, back) in raw.chunks(width).zip(back.chunks(width)) {

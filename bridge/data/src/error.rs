@@ -1,3 +1,5 @@
+//! The error type of all Slabwire calls.
+
 use std::time::Duration;
 
 use bytesize::ByteSize;

@@ -10,7 +10,7 @@ use slabwire_slab::{Placement, Region, SlabError, check_shape};
 use crate::steering::Controls;
 use crate::{Attribute, ElementType, subscription};
 
-/// Leaves a quarter of a frame for attributes.
+/// The most bytes that a manifest's blocks may take to describe. It leaves a quarter of a frame for attributes.
 const MAX_FOOTPRINT: usize = 48 << 20;
 
 pub type Attributes = BTreeMap<String, Attribute>;
@@ -47,8 +47,8 @@ pub enum Kind {
     Static,
 }
 
-/// One rank's part in a step. Statics and attributes are part of every step, which settles when they are
-/// whole with no protocol of their own.
+/// One rank's part in a step. Static variables and attributes are part of every step, so they are complete when
+/// the step is, and need no protocol of their own.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Layout {
     pub arrays: BTreeMap<String, Arrangement>,
@@ -66,11 +66,11 @@ pub struct Layout {
 /// All ranks' parts in a step.
 #[derive(Debug, Default, PartialEq)]
 pub struct Manifest {
-    /// Sorted by name.
+    /// The variables are sorted by name.
     pub variables: Vec<Arc<Variable>>,
     /// The oldest of the ranks' editions, if any retains only what is subscribed.
     pub edition: Option<u64>,
-    /// Rank 0's.
+    /// The parameters, as the writer's rank 0 has them.
     pub controls: Arc<Controls>,
 }
 
@@ -131,7 +131,7 @@ impl Arrangement {
             && self.shape.get(free..) == other.shape.get(free..)
     }
 
-    /// Its form, for an error.
+    /// Describes its type and shape for an error.
     pub fn form(&self) -> String {
         let Self { element, shape, .. } = self;
         let dealt =
@@ -177,7 +177,7 @@ impl Arrangement {
         Self { kind: self.kind, element: self.element.clone(), shape, tile: None, blocks: Vec::new() }
     }
 
-    /// Everything that plans rely on. One from a peer is checked before it is used.
+    /// Checks everything that plans rely on. An arrangement from a peer must pass before it is used.
     pub fn check(&self) -> Result<(), SlabError> {
         if self.element.size() == 0 {
             return Err(SlabError::AxisCount { what: "list of fields", found: 0, expected: 1 });
@@ -209,7 +209,7 @@ impl Layout {
 }
 
 impl Manifest {
-    /// From each rank's checked layout, in rank order. The error says why the step is void.
+    /// Joins the ranks' layouts, which must be checked and in rank order. The error says why the step is void.
     pub fn assemble<'a>(layouts: impl Iterator<Item = &'a Layout> + Clone) -> Result<Self, String> {
         let mut arrays: BTreeMap<&str, (usize, Arrangement)> = BTreeMap::new();
         for (rank, layout) in layouts.clone().enumerate() {
@@ -224,7 +224,8 @@ impl Manifest {
                     Entry::Vacant(entry) => entry.insert((rank, part.emptied())),
                 };
                 if !whole.agrees_with(part) {
-                    let (theirs, ours) = (whole.form(), part.form());
+                    let theirs = whole.form();
+                    let ours = part.form();
                     return Err(format!(
                         "rank {first} puts {name:?} as {theirs}, but rank {rank} as {ours}; make them agree"
                     ));
@@ -262,7 +263,7 @@ impl Manifest {
         place.ok().map(|place| &self.variables[place])
     }
 
-    /// Those that users know of.
+    /// The variables that users know of, without those that hold a subscription's part.
     pub fn named(&self) -> impl Iterator<Item = &Variable> {
         self.variables
             .iter()

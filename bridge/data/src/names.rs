@@ -2,7 +2,7 @@
 
 use crate::{Error, Result};
 
-/// In bytes. It keeps a rank's layout well within a frame.
+/// The longest name, in bytes. It keeps a rank's layout well within a frame.
 const MAX_NAME: usize = 256;
 
 /// `what` is the kind of thing that is named, such as "a variable".

@@ -1,3 +1,5 @@
+//! A reader's choice between the newest step and every step.
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};

@@ -7,7 +7,7 @@ use memmap2::MmapMut;
 
 use crate::allocation::{self, Purpose};
 
-/// From here on a buffer is mapped by itself, so that it can have huge pages and truly goes when freed.
+/// From this size on a buffer is mapped by itself, so that it can have huge pages and truly goes when freed.
 const MAPPED: usize = 1 << 20;
 
 /// Bytes that are aligned for every element type. What they hold at first is unspecified.
@@ -75,7 +75,7 @@ impl Pool {
         self.bytes
     }
 
-    /// The one given last, which is the likeliest to be in the cache.
+    /// Takes the buffer that was given last, which is the likeliest to be in the cache.
     fn pop(&mut self, capacity: usize) -> Option<Buffer> {
         let buffers = self.spare.get_mut(&capacity)?;
         let buffer = buffers.pop();

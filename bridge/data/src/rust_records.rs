@@ -33,16 +33,16 @@ pub trait Record: Plain {}
 /// ```
 #[doc(hidden)]
 pub unsafe trait Plain: Sized {
-    /// Packed.
+    /// The bytes in one packed value.
     const SIZE: usize;
     fn element_type() -> Result<ElementType>;
     fn shape() -> Vec<usize> {
         Vec::new()
     }
     fn pack(&self, bytes: &mut Vec<u8>);
-    /// From the start of `bytes`.
+    /// Reads a value from the start of `bytes`.
     fn unpack(bytes: &[u8]) -> Self;
-    /// `bytes` has room for them.
+    /// Appends the values to `bytes`, which has room for them.
     fn pack_each(values: &[Self], bytes: &mut Vec<u8>) {
         values.iter().for_each(|value| value.pack(bytes));
     }

@@ -5,8 +5,7 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use crate::check_name;
-use crate::{Attribute, ElementType, Error, Result};
+use crate::{Attribute, ElementType, Error, Result, check_name};
 
 const MAX_PARAMETERS: usize = 1024;
 
@@ -34,8 +33,10 @@ pub struct Controls {
     pub parameters: Vec<Parameter>,
 }
 
+/// What a reader asks of the writer.
 #[derive(Debug, Clone, PartialEq)]
 pub enum SteerCommand {
+    /// Gives the parameter of this name a new value.
     Set(String, f64),
     Pause,
     Resume,
@@ -43,11 +44,12 @@ pub enum SteerCommand {
     Step,
 }
 
-/// The orders that rank 0 has heard and not yet followed.
+/// The commands that rank 0 has heard and not yet followed.
 #[derive(Debug, Default)]
 pub struct SteerCommands {
     pub changes: BTreeMap<String, f64>,
     is_paused: bool,
+    /// The single steps that the run may still make while it is paused.
     steps: u32,
 }
 
@@ -77,7 +79,8 @@ impl Parameter {
         if self.range.contains(&value) && !(is_whole && value.fract() != 0.0) {
             return Ok(());
         }
-        let (name, (low, high)) = (&self.name, self.range().into_inner());
+        let name = &self.name;
+        let (low, high) = self.range().into_inner();
         let kind = if is_whole { "an integer" } else { "a number" };
         Err(Error::Invalid(format!("{name:?} cannot be {value}; give {kind} from {low} to {high}")))
     }
@@ -115,8 +118,8 @@ impl Controls {
         })
     }
 
-    pub fn check(&self, order: &SteerCommand) -> Result<()> {
-        match order {
+    pub fn check(&self, command: &SteerCommand) -> Result<()> {
+        match command {
             _ if !self.are_heeded => Err(Error::Usage(
                 "the writer takes no orders; it must call steer, and this reader must have had a step since"
                     .into(),
@@ -126,7 +129,7 @@ impl Controls {
         }
     }
 
-    /// A parameter may have been declared anew since a change was checked.
+    /// Applies the changes that are still valid. A parameter may have been declared anew since a change was checked.
     pub fn change(&mut self, changes: &BTreeMap<String, f64>) {
         for parameter in &mut self.parameters {
             if let Some(&value) =
@@ -137,24 +140,28 @@ impl Controls {
         }
     }
 
-    /// For a stream that only records them.
+    /// Returns the same parameters, for a stream that records them and cannot be steered.
     pub fn unheeded(&self) -> Self {
         Self { are_heeded: false, ..self.clone() }
     }
 }
 
 impl SteerCommands {
-    pub fn note(&mut self, order: SteerCommand) {
-        match order {
+    pub fn note(&mut self, command: SteerCommand) {
+        match command {
             SteerCommand::Set(name, value) => drop(self.changes.insert(name, value)),
             SteerCommand::Pause | SteerCommand::Resume => {
-                (self.is_paused, self.steps) = (order == SteerCommand::Pause, 0)
+                self.is_paused = command == SteerCommand::Pause;
+                self.steps = 0;
             }
-            SteerCommand::Step => (self.is_paused, self.steps) = (true, self.steps.saturating_add(1)),
+            SteerCommand::Step => {
+                self.is_paused = true;
+                self.steps = self.steps.saturating_add(1);
+            }
         }
     }
 
-    /// Whether the run may make a step, which uses up a single one.
+    /// Whether the run may make a step. During a pause, that uses up one of the single steps.
     pub fn may_go_on(&mut self) -> bool {
         !self.is_paused || self.steps.checked_sub(1).map(|left| self.steps = left).is_some()
     }

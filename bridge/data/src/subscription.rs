@@ -11,10 +11,10 @@ use crate::{Axis, Selection};
 /// One subscription of one reader rank.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Subscription {
-    /// Never used again.
+    /// No other subscription ever has this number.
     pub id: u64,
     pub variable: String,
-    /// None for the whole variable, which is also what a combination or a distribution needs.
+    /// It is empty for the whole variable, which is also what a combination or a distribution needs.
     pub axes: Vec<Axis>,
     /// The reader's rank and size.
     pub place: (usize, usize),
@@ -41,7 +41,7 @@ impl Subscription {
         self.place.0 < self.place.1 && Selection::new(self.axes.iter().copied()).check().is_ok()
     }
 
-    /// `None` if it needs the whole variable.
+    /// Returns the selected indices on each axis, or `None` if it needs the whole variable.
     pub fn strides(&self, shape: &[usize]) -> Option<Vec<Stride>> {
         let strides = Selection::new(self.axes.iter().copied()).strides(shape, self.place.0, self.place.1)?;
         strides.iter().zip(shape).any(|(stride, &extent)| stride.count < extent).then_some(strides)

@@ -1,19 +1,21 @@
+//! The reader that users call. Its state machines are in `slabwire_stream::reader`.
+
 mod step;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Policy;
+use slabwire_data::steering::SteerCommand;
+use slabwire_data::{Error, Policy, Result, Selection, Variable};
+use slabwire_job::{Identity, Interruptions, Process, Shared};
+use slabwire_stream::reader::leader::ReaderLeader;
+use slabwire_stream::reader::rank::ReaderRank;
+use slabwire_stream::reader::state::ReaderState;
+
+use crate::Options;
 use crate::coupling::Coupling;
 use crate::shell::Background;
-use crate::{Error, Options, Result, Selection, Variable};
-use slabwire_data::steering::SteerCommand;
-use slabwire_job::Identity;
-use slabwire_job::Process;
-use slabwire_job::{Interruptions, Shared};
-use slabwire_stream::reader::leader::ReaderLeader;
-use slabwire_stream::reader::state::{ReaderRank, ReaderState};
 pub use step::Step;
 
 /// One rank's end of a stream of steps from another job.
@@ -25,12 +27,12 @@ pub struct Reader {
     background: Background<ReaderState>,
     /// With `follow`, the run before this one. Other ranks may still need its leader.
     previous: Option<Background<ReaderState>>,
-    opening: Opening,
+    starter: RunStarter,
 }
 
-/// What it takes to read another run.
+/// Starts a background thread for each run of the writer that the reader follows.
 #[derive(Debug)]
-struct Opening {
+struct RunStarter {
     identity: Identity,
     coupling: Coupling,
     policy: Policy,
@@ -38,16 +40,16 @@ struct Opening {
     runs: u64,
 }
 
-impl Opening {
+impl RunStarter {
     fn start(&mut self, previous: Option<&Shared<ReaderState>>) -> Result<Background<ReaderState>> {
-        // Each run has a leader of its own here too.
+        // The reader's ranks join a new leader for each run, so each run counts as a launch of its own.
         let identity =
             Identity { launch: format!("{}/{}", self.identity.launch, self.runs), ..self.identity.clone() };
-        let (source, settings) =
-            (identity.source.as_deref().unwrap_or_default(), &self.coupling.settings.for_reader());
-        let mut intake = ReaderState::new(&identity, source, settings);
-        let after = previous.and_then(|previous| previous.lock().hand_over(&mut intake));
-        let shared = Arc::new(Shared::new(intake, self.interruptions.clone()));
+        let source = identity.source.as_deref().unwrap_or_default();
+        let settings = &self.coupling.settings.for_reader();
+        let mut state = ReaderState::new(&identity, source, settings);
+        let after = previous.and_then(|previous| previous.lock().hand_over(&mut state));
+        let shared = Arc::new(Shared::new(state, self.interruptions.clone()));
         self.runs += 1;
         let leader = || ReaderLeader::new(&identity, source, self.policy, after, settings);
         Background::start(self.coupling.clone(), shared.clone(), |contact| {
@@ -65,14 +67,14 @@ impl Reader {
         options: Options,
     ) -> Result<Self> {
         let (identity, coupling) = options.resolve(coupling_file.as_ref(), Some(source))?;
-        let mut opening =
-            Opening { identity, coupling, policy, interruptions: options.interruptions, runs: 0 };
-        Ok(Self { background: opening.start(None)?, previous: None, opening })
+        let mut starter =
+            RunStarter { identity, coupling, policy, interruptions: options.interruptions, runs: 0 };
+        Ok(Self { background: starter.start(None)?, previous: None, starter })
     }
 
     /// The variables of the newest step that this reader has heard of. It waits for the writer's first step.
     pub fn variables(&self, timeout: Duration) -> Result<Vec<Variable>> {
-        self.shared()?.wait(timeout, |intake| intake.variables(), ReaderState::waiting_for)
+        self.shared()?.wait(timeout, |state| state.variables(), ReaderState::waiting_for)
     }
 
     /// Asks for this part of a variable in every step, in place of any part asked for before. A change
@@ -111,10 +113,10 @@ impl Reader {
             shared.lock().ask();
             shared.wake_background();
             let left = timeout.saturating_sub(start.elapsed());
-            let delivery = shared.wait(left, |intake| intake.take(shared.now()), ReaderState::waiting_for);
+            let delivery = shared.wait(left, |state| state.take(shared.now()), ReaderState::waiting_for);
             // Taking a step has made room for another.
             shared.wake_background();
-            let Opening { identity, coupling, policy, .. } = &self.opening;
+            let RunStarter { identity, coupling, policy, .. } = &self.starter;
             match delivery {
                 Ok(None) if coupling.settings.follow => {}
                 Err(Error::PeerLost { job, .. }) if coupling.settings.follow && job != identity.job => {}
@@ -124,7 +126,7 @@ impl Reader {
                 }
                 delivery => return Ok(delivery?.map(|delivery| Step::new(delivery, shared))),
             }
-            let next = self.opening.start(Some(&shared))?;
+            let next = self.starter.start(Some(&shared))?;
             if let Some(older) = self.previous.replace(std::mem::replace(&mut self.background, next)) {
                 older.shared.lock().abort();
             }
@@ -140,7 +142,7 @@ impl Reader {
     }
 
     /// Asks the writer to change a [parameter](Step::parameters), at its next call of [`steer`](crate::Writer::steer).
-    /// A value outside the range is refused here. One rank's call is enough, as for the three below.
+    /// A value outside the range is refused here. One rank's call is enough, as it is for `pause`, `resume` and `single_step`.
     pub fn set_parameter(&mut self, name: &str, value: f64) -> Result<()> {
         self.steer(SteerCommand::Set(name.to_owned(), value))
     }
@@ -170,16 +172,16 @@ impl Reader {
         Ok(self.shared()?.lock().received_bytes())
     }
 
-    /// Releases the last step, unless a part of it could not be had, and leaves. The job's other ranks can read on, so rank 0, which keeps their
-    /// books, waits until they are done, for at most `linger` or 10 s, whichever is longer.
+    /// Releases the last step, unless a part of it could not be had, and leaves. The job's other ranks can read on.
+    /// They need rank 0 for that, so it waits until they are done, for at most `linger` or 10 s, whichever is longer.
     pub fn close(self) -> Result<()> {
         self.shared()?;
         self.runs().for_each(|run| run.shared.lock().close());
         self.runs().try_for_each(Background::wait_for_end)
     }
 
-    fn steer(&self, order: SteerCommand) -> Result<()> {
-        self.shared()?.lock().steer(order).inspect(|()| self.background.shared.wake_background())
+    fn steer(&self, command: SteerCommand) -> Result<()> {
+        self.shared()?.lock().steer(command).inspect(|()| self.background.shared.wake_background())
     }
 
     fn runs(&self) -> impl Iterator<Item = &Background<ReaderState>> {

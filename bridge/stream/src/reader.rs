@@ -1,7 +1,11 @@
-//! A reader's machines. Each rank fetches its parts of the steps on offer, and the leader commits those that all have.
+//! A reader's state machines. Each rank fetches its parts of the steps that the writer offers, and the reader's
+//! leader commits a step once all ranks have it.
 
 pub(crate) mod array;
 pub mod fetcher;
 pub mod leader;
+mod plan;
+pub mod planning;
+pub mod rank;
 pub mod state;
 mod subscriptions;

@@ -1,8 +1,12 @@
+//! A step as the user of a reader sees it.
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Array, Error, Parameter, Result, Selection, Variable};
+use slabwire_data::{Error, Parameter, Result, Selection, Variable};
 use slabwire_job::Shared;
+use slabwire_stream::Array;
+use slabwire_stream::reader::planning;
 use slabwire_stream::reader::state::{Delivery, ReaderState, Subscribed};
 
 /// One moment of the simulation, with the parts of it that this rank subscribed to.
@@ -58,7 +62,7 @@ impl Step {
         &self.delivery.manifest.controls.parameters
     }
 
-    /// Whether the writer takes orders from this reader.
+    /// Whether the writer takes steering commands from this reader.
     pub fn is_steerable(&self) -> bool {
         self.delivery.manifest.controls.are_heeded
     }
@@ -92,6 +96,8 @@ impl Step {
     /// Fetches any part of any of its variables now. That takes a round trip, and works while the writer holds
     /// the step: until `next` is called, unless the writer runs out of memory, and for as long as it is the
     /// writer's newest. Otherwise the error is [`Error::StepGone`]. Static variables are never gone.
+    ///
+    /// It first matches the selection against the writer's blocks, on this thread. `timeout` limits only the wait after that.
     pub fn get(&self, name: &str, selection: &Selection, timeout: Duration) -> Result<Array> {
         self.shared.check_process()?;
         let variable = self.delivery.manifest.find(name).ok_or_else(|| self.unknown(name))?;
@@ -107,10 +113,10 @@ impl Step {
 
     fn fetch(&self, variable: &Arc<Variable>, selection: &Selection, timeout: Duration) -> Result<Array> {
         let name = variable.name();
-        let request = self.shared.lock().get(&self.delivery.offer, variable, selection)?;
+        let request = planning::start_get(&self.shared, &self.delivery.offer, variable, selection)?;
         self.shared.wake_background();
         let waiting_for = |_: &ReaderState| format!("{name:?} of step {} to arrive", self.index());
-        let array = self.shared.wait(timeout, |intake| intake.got(request, self.index()), waiting_for);
+        let array = self.shared.wait(timeout, |state| state.got(request, self.index()), waiting_for);
         self.shared.lock().forget(request);
         self.shared.wake_background();
         array

@@ -18,7 +18,9 @@ use slabwire_job::simulated_network::{Machine, Node, Outage, Turn};
 use slabwire_job::{Action, Input, Process, Time};
 use slabwire_stream::reader::fetcher::Request;
 use slabwire_stream::reader::leader::ReaderLeader;
-use slabwire_stream::reader::state::{Delivery, ReaderRank, ReaderState};
+use slabwire_stream::reader::planning;
+use slabwire_stream::reader::rank::ReaderRank;
+use slabwire_stream::reader::state::{Delivery, ReaderState};
 use slabwire_wire::message::Message;
 
 /// So many further subscriptions fit neither a writer's nor a reader's memory, where a script limits that.
@@ -230,8 +232,12 @@ impl Viewer {
             1 if script.ranks < 100 => {
                 let row = rng.i64(..shape[0] as i64).rem_euclid(shape[0] as i64);
                 let variable = delivery.manifest.find("u").unwrap();
-                let request =
-                    self.intake.lock().get(&delivery.offer, variable, &Selection::new([(row..).into()]));
+                let request = planning::start_get(
+                    &self.intake,
+                    &delivery.offer,
+                    variable,
+                    &Selection::new([(row..).into()]),
+                );
                 self.getting = Some((request.unwrap(), step));
             }
             _ => {}

@@ -1,12 +1,12 @@
+//! The array that a reader hands to its user, and the spare buffers that such arrays return to.
+
 use std::sync::Weak;
 
 use parking_lot::Mutex;
-use slabwire_slab::{Pattern, Plan, Section};
-
-use slabwire_data::Conversion;
 use slabwire_data::allocation::Purpose;
 use slabwire_data::pool::{Buffer, Pool};
-use slabwire_data::{Element, ElementType, Error, Record, Result};
+use slabwire_data::{Conversion, Element, ElementType, Error, Record, Result};
+use slabwire_slab::{Pattern, Plan, Section};
 
 /// Selected elements of a variable, dense and row-major. It belongs to the caller, and outlives its step and
 /// its reader. Dropping it lets the reader use its memory again.
@@ -67,7 +67,7 @@ impl Array {
         self.missing
     }
 
-    /// For each element, whether it is one of those.
+    /// For each element, whether no rank wrote it.
     ///
     /// It allocates only its result, of one byte for each element. As for any `Vec`, the process aborts if the system
     /// refuses that.

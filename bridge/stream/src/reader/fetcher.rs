@@ -8,31 +8,23 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use rangemap::RangeSet;
-use slabwire_peer::{Contact, LinkId};
-use slabwire_slab::{MAX_CUT_BYTES, Part, Plan, Section, SlabError};
-
-use super::array::{Array, Spares};
-use crate::settings::ReaderSettings;
 use slabwire_data::compression::Codec;
-use slabwire_data::pool;
-use slabwire_data::{Error, Result, Selection, Variable};
+use slabwire_data::{Error, Result, pool};
 use slabwire_job::{Data, Handled, Outbox, Violation};
+use slabwire_peer::{Contact, LinkId};
+use slabwire_slab::{MAX_CUT_BYTES, Part};
 use slabwire_wire::message::{Fetch, Message};
 
-/// A part of a variable, and who holds it.
-#[derive(Debug)]
-pub(super) struct FetchPlan {
-    pub variable: Arc<Variable>,
-    section: Section,
-    plan: Plan,
-}
+use super::array::{Array, Spares};
+use super::plan::FetchPlan;
+use crate::settings::ReaderSettings;
 
 /// Names the arrays that are fetched together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Request(u64);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum RequestState {
     Arriving,
     Whole,
     /// The writer has given the step up.
@@ -45,91 +37,84 @@ pub(super) enum State {
 pub(super) struct Fetcher {
     settings: ReaderSettings,
     pub contacts: Arc<Vec<Contact>>,
-    /// Only to the writer ranks that this rank has needed.
+    /// There is a link only to each writer rank that this rank has needed.
     links: HashMap<usize, LinkId>,
     ranks: HashMap<LinkId, usize>,
+    /// The writer ranks whose links have ended, each with the cause.
     lost: HashMap<usize, String>,
     unsent: BTreeMap<usize, Vec<Fetch>>,
-    taught: HashMap<usize, Taught>,
+    sent_plans: HashMap<usize, SentPlans>,
     requests: HashMap<Request, Assembly>,
     transfers: HashMap<u64, Transfer>,
-    /// Numbers both requests and tickets.
+    /// The next number for a request or a ticket.
     serial: u64,
     spares: Arc<Mutex<Spares>>,
+    /// The bytes that the arrays of all requests take.
     used: usize,
     largest_step: usize,
+    /// The array bytes that have come so far, as they were on the wire.
     pub received: u64,
-    /// Some request is no longer arriving.
+    /// A request has become whole or has failed since the user was last woken.
     pub has_news: bool,
 }
 
+/// The arrays of one request, while they are filled.
 #[derive(Debug)]
 struct Assembly {
     arrays: Vec<(Arc<FetchPlan>, Array)>,
     tickets: std::ops::Range<u64>,
     unfinished: usize,
     cost: usize,
-    state: State,
+    state: RequestState,
 }
 
+/// What one writer rank sends for one array. A ticket names it on the wire.
 #[derive(Debug)]
 struct Transfer {
     request: Request,
     array: usize,
     part: usize,
     rank: usize,
-    /// So that bytes that come twice count once.
+    /// Ranges are kept, and not a count, because bytes may come twice.
     received: RangeSet<usize>,
     codec: Option<Codec>,
 }
 
-/// The cuts that one writer rank has been sent, so that a subscription's are sent once.
+/// The plans whose cuts one writer rank has been sent. A subscription's cuts go once, and later fetches name them by number.
 #[derive(Debug, Default)]
-struct Taught {
-    /// By the order's address, with its number and footprint.
-    plans: BTreeMap<usize, (Weak<FetchPlan>, u64, usize)>,
+struct SentPlans {
+    /// The key is the plan's address, which the weak reference keeps from being used again.
+    plans: BTreeMap<usize, SentPlan>,
+    /// The bytes that their cuts take on the writer rank.
     footprint: usize,
 }
 
-impl Taught {
-    fn complete(&mut self, mut fetch: Fetch, order: &Arc<FetchPlan>, part: &Part) -> Fetch {
-        let address = Arc::as_ptr(order) as usize;
-        if let Some((_, plan, _)) = self.plans.get(&address) {
-            return Fetch { plan: *plan, ..fetch };
+#[derive(Debug)]
+struct SentPlan {
+    plan: Weak<FetchPlan>,
+    number: u64,
+    footprint: usize,
+}
+
+impl SentPlans {
+    /// Makes `fetch` name a plan that was sent before. Failing that, adds the cuts, and the plans that the writer may forget.
+    fn complete(&mut self, mut fetch: Fetch, plan: &Arc<FetchPlan>, part: &Part) -> Fetch {
+        let address = Arc::as_ptr(plan) as usize;
+        if let Some(sent) = self.plans.get(&address) {
+            return Fetch { plan: sent.number, ..fetch };
         }
         self.footprint += part.footprint();
-        self.plans.retain(|_, (order, plan, footprint)| {
-            let stays = order.strong_count() > 0 && self.footprint <= MAX_CUT_BYTES;
+        self.plans.retain(|_, sent| {
+            let stays = sent.plan.strong_count() > 0 && self.footprint <= MAX_CUT_BYTES;
             if !stays {
-                fetch.forget.push(*plan);
-                self.footprint -= *footprint;
+                fetch.forget.push(sent.number);
+                self.footprint -= sent.footprint;
             }
             stays
         });
-        self.plans.insert(address, (Arc::downgrade(order), fetch.plan, part.footprint()));
+        let sent = SentPlan { plan: Arc::downgrade(plan), number: fetch.plan, footprint: part.footprint() };
+        self.plans.insert(address, sent);
         Fetch { cuts: part.cuts.clone(), ..fetch }
-    }
-}
-
-impl FetchPlan {
-    /// A `part` is the section as a variable of its own.
-    pub fn new(
-        variable: Arc<Variable>,
-        part: Option<&Variable>,
-        section: Section,
-    ) -> Result<Self, SlabError> {
-        let array = &part.unwrap_or(&variable).array;
-        let whole = part.map(|part| Selection::all().resolve(part.shape(), 0, 1)).transpose()?;
-        let source = whole.as_ref().unwrap_or(&section);
-        if (source.elements(), &array.element) != (section.elements(), variable.element_type()) {
-            return Err(SlabError::BadCut);
-        }
-        let plan = Plan::new(source, &array.shape, array.tile(), &array.blocks, array.element.size())?;
-        Ok(Self { variable, section, plan })
-    }
-
-    fn bytes(&self) -> usize {
-        self.section.elements() * self.variable.element_type().size()
     }
 }
 
@@ -142,7 +127,7 @@ impl Fetcher {
             ranks: HashMap::new(),
             lost: HashMap::new(),
             unsent: BTreeMap::new(),
-            taught: HashMap::new(),
+            sent_plans: HashMap::new(),
             requests: HashMap::new(),
             transfers: HashMap::new(),
             serial: 0,
@@ -154,45 +139,48 @@ impl Fetcher {
         }
     }
 
-    /// Whether a step of these orders fits beside those that are held.
-    pub fn has_room(&self, orders: &[Arc<FetchPlan>]) -> bool {
-        let cost = cost(orders);
-        // Once two are on their way, room is left for the arrays that the user gives back. Else every step would touch fresh memory.
+    /// Whether a step of these plans fits beside those that are held.
+    pub fn has_room(&self, plans: &[Arc<FetchPlan>]) -> bool {
+        let cost = cost(plans);
+        // Once two steps are on their way, room is left for the arrays that the user gives back. Otherwise every step
+        // would touch fresh memory.
         let needed = cost.saturating_mul(if self.used / 2 < cost { 1 } else { 2 });
         self.used == 0
             || self.used.saturating_add(needed) <= self.settings.memory.for_steps(self.largest_step.max(cost))
     }
 
+    /// Allocates an array for each plan, and queues the fetches that fill them.
+    ///
     /// An `urgent` request is a `get`. Its array goes straight to the caller, so it waits for no room.
-    pub fn start(&mut self, step: u64, orders: Vec<Arc<FetchPlan>>, urgent: bool) -> Result<Request> {
-        let cost = cost(&orders);
+    pub fn start(&mut self, step: u64, plans: Vec<Arc<FetchPlan>>, urgent: bool) -> Result<Request> {
+        let cost = cost(&plans);
         let too_large = |limit| Error::TooLarge { what: "this rank's selection".into(), needed: cost, limit };
         if cost > self.settings.memory.for_steps(cost) {
             return Err(too_large(self.settings.memory.for_steps(cost)));
         }
         let mut arrays = Vec::new();
-        for order in orders {
+        for plan in plans {
             let room = self
                 .settings
                 .memory
                 .for_steps(self.largest_step.max(cost))
                 .saturating_sub(self.used.saturating_add(cost));
-            let mut buffer = self.spares.lock().pool.take(order.bytes(), room).ok_or_else(|| {
+            let mut buffer = self.spares.lock().pool.take(plan.bytes(), room).ok_or_else(|| {
                 Error::Invalid(format!(
                     "the system has no {} bytes for {:?}; select less of it",
-                    order.bytes(),
-                    order.variable.name
+                    plan.bytes(),
+                    plan.variable.name
                 ))
             })?;
-            order.plan.holes.iter().for_each(|hole| hole.fill(&mut buffer, &order.variable.fill()));
+            plan.pieces.holes.iter().for_each(|hole| hole.fill(&mut buffer, &plan.variable.fill()));
             let array = Array::new(
                 buffer,
-                order.variable.element_type().clone(),
-                &order.section,
-                &order.plan,
+                plan.variable.element_type().clone(),
+                &plan.section,
+                &plan.pieces,
                 Arc::downgrade(&self.spares),
             );
-            arrays.push((order, array));
+            arrays.push((plan, array));
         }
         self.largest_step = self.largest_step.max(cost);
         self.set_used(self.used + cost);
@@ -200,14 +188,14 @@ impl Fetcher {
         let request = Request(self.serial);
         self.serial += 1;
         let first_ticket = self.serial;
-        let mut state = State::Whole;
-        for (array, (order, _)) in arrays.iter().enumerate() {
-            let step = (!order.variable.is_static()).then_some(step);
-            let codec = self.settings.compression.codec(&order.variable);
-            for (part, from) in order.plan.parts.iter().enumerate() {
+        let mut state = RequestState::Whole;
+        for (array, (plan, _)) in arrays.iter().enumerate() {
+            let step = (!plan.variable.is_static()).then_some(step);
+            let codec = self.settings.compression.codec(&plan.variable);
+            for (part, from) in plan.pieces.parts.iter().enumerate() {
                 match self.lost.get(&from.rank) {
-                    Some(cause) => state = State::Lost(from.rank, cause.clone()),
-                    None if state == State::Whole => state = State::Arriving,
+                    Some(cause) => state = RequestState::Lost(from.rank, cause.clone()),
+                    None if state == RequestState::Whole => state = RequestState::Arriving,
                     None => {}
                 }
                 let fetch = Fetch {
@@ -219,7 +207,7 @@ impl Fetcher {
                     urgent,
                     codec,
                 };
-                let fetch = self.taught.entry(from.rank).or_default().complete(fetch, order, from);
+                let fetch = self.sent_plans.entry(from.rank).or_default().complete(fetch, plan, from);
                 self.unsent.entry(from.rank).or_default().push(fetch);
                 self.transfers.insert(
                     self.serial,
@@ -236,8 +224,8 @@ impl Fetcher {
         Ok(request)
     }
 
-    pub fn state(&self, request: Request) -> &State {
-        self.requests.get(&request).map_or(&State::Gone, |assembly| &assembly.state)
+    pub fn state(&self, request: Request) -> &RequestState {
+        self.requests.get(&request).map_or(&RequestState::Gone, |assembly| &assembly.state)
     }
 
     /// Ends the request. Its arrays no longer count, and bytes that still come for them are dropped.
@@ -258,8 +246,8 @@ impl Fetcher {
             data.fragments = vec![raw.ok_or(Violation("a chunk that cannot be decompressed"))?.into()];
             len = data.fragments[0].len();
         }
-        let (order, array) = &mut assembly.arrays[transfer.array];
-        let part = &order.plan.parts[transfer.part];
+        let (plan, array) = &mut assembly.arrays[transfer.array];
+        let part = &plan.pieces.parts[transfer.part];
         if self.ranks.get(&link) != Some(&transfer.rank) || data.offset.saturating_add(len) > part.bytes() {
             return Err(Violation("bytes that were not asked of it"));
         }
@@ -272,8 +260,9 @@ impl Fetcher {
         if transfer.received.first() == Some(&(0..part.bytes())) {
             self.transfers.remove(&data.ticket);
             assembly.unfinished -= 1;
-            if assembly.unfinished == 0 && assembly.state == State::Arriving {
-                (assembly.state, self.has_news) = (State::Whole, true);
+            if assembly.unfinished == 0 && assembly.state == RequestState::Arriving {
+                assembly.state = RequestState::Whole;
+                self.has_news = true;
             }
         }
         Ok(())
@@ -281,7 +270,7 @@ impl Fetcher {
 
     pub fn on_gone(&mut self, ticket: u64) {
         if let Some(transfer) = self.transfers.remove(&ticket) {
-            self.fail(transfer.request, State::Gone);
+            self.fail(transfer.request, RequestState::Gone);
         }
     }
 
@@ -293,7 +282,7 @@ impl Fetcher {
             .filter(|transfer| transfer.rank == rank)
             .map(|transfer| transfer.request)
             .collect();
-        waiting.into_iter().for_each(|request| self.fail(request, State::Lost(rank, cause.clone())));
+        waiting.into_iter().for_each(|request| self.fail(request, RequestState::Lost(rank, cause.clone())));
         self.lost.insert(rank, cause);
     }
 
@@ -317,11 +306,12 @@ impl Fetcher {
         }
     }
 
-    fn fail(&mut self, request: Request, state: State) {
+    fn fail(&mut self, request: Request, state: RequestState) {
         if let Some(assembly) =
-            self.requests.get_mut(&request).filter(|assembly| assembly.state == State::Arriving)
+            self.requests.get_mut(&request).filter(|assembly| assembly.state == RequestState::Arriving)
         {
-            (assembly.state, self.has_news) = (state, true);
+            assembly.state = state;
+            self.has_news = true;
         }
     }
 
@@ -331,6 +321,7 @@ impl Fetcher {
     }
 }
 
-fn cost(orders: &[Arc<FetchPlan>]) -> usize {
-    orders.iter().map(|order| pool::capacity(order.bytes())).fold(0, usize::saturating_add)
+/// The memory that the arrays of these plans take.
+fn cost(plans: &[Arc<FetchPlan>]) -> usize {
+    plans.iter().map(|plan| pool::capacity(plan.bytes())).fold(0, usize::saturating_add)
 }

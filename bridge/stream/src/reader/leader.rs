@@ -4,22 +4,20 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use slabwire_data::steering::SteerCommand;
+use slabwire_data::subscription::Subscription;
+use slabwire_data::{Error, Policy, Result};
+use slabwire_job::{Handled, Identity, Input, Leader, OUT_OF_TURN, Outbox, Time, Violation, some_ranks};
 use slabwire_peer::{Contact, LinkError, LinkId, News, Route};
 use slabwire_wire::frozen::Frozen;
+use slabwire_wire::message::{ALL_WINDOW, Demand, Message, Progress};
+use slabwire_wire::status::JobStatus;
 use slabwire_wire::v1;
 use tracing::info;
 
 use crate::settings::ReaderSettings;
-use slabwire_data::steering::SteerCommand;
-use slabwire_data::subscription::Subscription;
-use slabwire_data::{Error, Policy, Result};
-use slabwire_job::Identity;
-use slabwire_job::some_ranks;
-use slabwire_job::{Handled, Input, Leader, OUT_OF_TURN, Outbox, Time, Violation};
-use slabwire_wire::message::{ALL_WINDOW, Demand, Message, Progress};
-use slabwire_wire::status::JobStatus;
 
-/// As [`ALL_WINDOW`], for the policy `latest`.
+/// The most offers that a `latest` reader may have unreleased. [`ALL_WINDOW`] is the same for the policy `all`.
 const LATEST_WINDOW: u64 = 8;
 
 /// A `latest` reader that keeps up has one step arriving while the next is asked for. More would only age.
@@ -48,7 +46,7 @@ pub struct ReaderLeader {
     ends_when_replaced: bool,
     /// The writer's leader that this job has followed to its end.
     after: Option<u64>,
-    /// `None` until the rank has joined.
+    /// Each rank's progress, which is `None` until the rank has joined.
     ranks: Vec<Option<Progress>>,
     is_listed: bool,
     /// Why the directory has not led to the writer yet.
@@ -58,41 +56,48 @@ pub struct ReaderLeader {
     /// The number by which the writer knows that link too, also after it has ended.
     link_number: Option<u64>,
     has_tried: bool,
-    /// Once the writer has described its run.
+    /// The number of ranks that the writer has, once it has described its run.
     writer_ranks: Option<usize>,
     /// The offers from `decided` on.
-    flights: VecDeque<Flight>,
+    pending: VecDeque<PendingOffer>,
+    /// Offers below this are committed or dropped.
     decided: u64,
     /// One above the last offer that was committed.
     committed: u64,
     pace: Pace,
     /// The writer has a newer step than the last one offered.
     is_superseded: bool,
+    /// The demand that was last sent to the writer.
     demand: Demand,
     /// The writer's numbers for the steps that are offered and not released.
     unreleased: VecDeque<u64>,
     /// The number of the first step that was released though some rank did not get it.
     first_missed: Option<u64>,
-    /// By rank, until the writer has them.
+    /// Each rank's subscriptions, until they are sent to the writer.
     subscriptions: BTreeMap<usize, Vec<Subscription>>,
-    /// Until the next poll.
-    orders: Vec<SteerCommand>,
+    /// The steering commands that the next poll sends to the writer.
+    commands: Vec<SteerCommand>,
+    /// How many steps have been committed.
     steps: u64,
+    /// The writer's index of the last of them.
     newest: Option<u64>,
     next_index: u64,
     /// How the writer ended the stream.
     ending: Option<Result<()>>,
     /// The loss of a writer rank or a step, and when it counts unless the writer names another cause.
     fault: Option<(Error, Time)>,
-    /// How it ended for the ranks.
+    /// The end that the ranks have been told of.
     end: Option<Result<()>>,
+    /// When rank 0 closed its reader.
     left_at: Option<Time>,
+    /// What the ranks were last told that they are waiting for.
     announced: String,
     has_given_notice: bool,
     is_finished: bool,
 }
 
-struct Flight {
+/// An offer that is neither committed nor dropped yet.
+struct PendingOffer {
     index: u64,
     offered_at: Time,
     arrived_at: Option<Time>,
@@ -103,8 +108,8 @@ struct Flight {
 /// sent a step only when it asks, so that it gets the newest, and no bytes are wasted on it.
 #[derive(Default)]
 struct Pace {
-    is_brisk: bool,
-    /// When the last step was committed, plus the time for which one stays fresh; until the next is wanted.
+    is_fast: bool,
+    /// The reader counts as fast if it wants its next step by this time, when a step fetched ahead goes stale.
     back_by: Option<Time>,
 }
 
@@ -131,7 +136,7 @@ impl ReaderLeader {
             link_number: None,
             has_tried: false,
             writer_ranks: None,
-            flights: VecDeque::new(),
+            pending: VecDeque::new(),
             decided: 0,
             committed: 0,
             pace: Pace::default(),
@@ -140,7 +145,7 @@ impl ReaderLeader {
             unreleased: VecDeque::new(),
             first_missed: None,
             subscriptions: BTreeMap::new(),
-            orders: Vec::new(),
+            commands: Vec::new(),
             steps: 0,
             newest: None,
             next_index: 0,
@@ -160,9 +165,10 @@ impl ReaderLeader {
     }
 
     fn offered(&self) -> u64 {
-        self.decided + self.flights.len() as u64
+        self.decided + self.pending.len() as u64
     }
 
+    /// Whether a rank is waiting for a step beyond those that are committed.
     fn is_wanted(&self) -> bool {
         self.present().any(|rank| rank.wants.is_some_and(|after| after >= self.committed))
     }
@@ -182,13 +188,14 @@ impl ReaderLeader {
                 offer.age =
                     offer.age.saturating_add(self.route.map_or(Duration::ZERO, |route| route.round_trip / 2));
                 self.unreleased.push_back(offer.step);
-                self.flights.push_back(Flight {
+                self.pending.push_back(PendingOffer {
                     index: offer.index,
                     offered_at: now,
                     arrived_at: None,
                     is_gone: false,
                 });
-                (self.is_superseded, self.next_index) = (false, offer.index.saturating_add(1));
+                self.is_superseded = false;
+                self.next_index = offer.index.saturating_add(1);
             }
             (&mut Message::Granted(rank, _), _) => {
                 out.tell_rank(rank, message);
@@ -228,21 +235,18 @@ impl ReaderLeader {
         Error::PeerLost { job: self.source.clone(), rank: 0, step: self.next_index, cause }
     }
 
+    /// Commits or drops the offers that have arrived on all ranks, as the policy says.
     fn decide(&mut self, now: Time, out: &mut Outbox) {
         let Some(arrived) = self.present().map(|rank| rank.arrived).min() else { return };
         let arrived = arrived.saturating_sub(self.decided) as usize;
-        self.flights.iter_mut().take(arrived).for_each(|flight| _ = flight.arrived_at.get_or_insert(now));
-        let gone_first = |flights: &VecDeque<Flight>| {
-            flights.front().is_some_and(|flight| flight.is_gone && flight.arrived_at.is_some())
+        self.pending.iter_mut().take(arrived).for_each(|offer| _ = offer.arrived_at.get_or_insert(now));
+        let gone_first = |pending: &VecDeque<PendingOffer>| {
+            pending.front().is_some_and(|offer| offer.is_gone && offer.arrived_at.is_some())
         };
         if self.policy == Policy::All {
-            self.commit(
-                0,
-                self.flights.iter().take(arrived).take_while(|flight| !flight.is_gone).count(),
-                out,
-            );
-            if gone_first(&self.flights) && self.fault.is_none() {
-                let overrun = Error::Overrun { job: self.source.clone(), step: self.flights[0].index };
+            self.commit(0, self.pending.iter().take(arrived).take_while(|offer| !offer.is_gone).count(), out);
+            if gone_first(&self.pending) && self.fault.is_none() {
+                let overrun = Error::Overrun { job: self.source.clone(), step: self.pending[0].index };
                 self.fault = Some((overrun, now + FAULT_GRACE));
                 out.poll_at(now + FAULT_GRACE);
             }
@@ -251,13 +255,13 @@ impl ReaderLeader {
         let is_failing = matches!(self.ending, Some(Err(_)));
         if self.is_wanted() || is_failing {
             if let Some(back_by) = self.pace.back_by.take() {
-                self.pace.is_brisk = now <= back_by;
+                self.pace.is_fast = now <= back_by;
             }
-            if let Some(newest) = self.flights.iter().take(arrived).rposition(|flight| !flight.is_gone) {
-                let Flight { offered_at, arrived_at, .. } = self.flights[newest];
+            if let Some(newest) = self.pending.iter().take(arrived).rposition(|offer| !offer.is_gone) {
+                let PendingOffer { offered_at, arrived_at, .. } = self.pending[newest];
                 let arrived_at = arrived_at.unwrap_or(now);
                 let fresh_for = FRESH.max(2 * (arrived_at - offered_at));
-                let has_successor = self.is_superseded || newest + 1 < self.flights.len();
+                let has_successor = self.is_superseded || newest + 1 < self.pending.len();
                 if has_successor && now > arrived_at + fresh_for && !is_failing {
                     self.commit(newest + 1, 0, out);
                 } else {
@@ -266,29 +270,31 @@ impl ReaderLeader {
                 }
             }
         }
-        while gone_first(&self.flights) {
+        while gone_first(&self.pending) {
             self.commit(1, 0, out);
         }
     }
 
     /// Drops the first `dropped` undecided offers, and commits the `count` after them.
     fn commit(&mut self, dropped: usize, count: usize, out: &mut Outbox) {
-        let Some(last) = self.flights.drain(..dropped + count).next_back() else { return };
+        let Some(last) = self.pending.drain(..dropped + count).next_back() else { return };
         let first = self.decided + dropped as u64;
         self.decided = first + count as u64;
         if count > 0 {
-            (self.committed, self.steps, self.newest) =
-                (self.decided, self.steps + count as u64, Some(last.index));
+            self.committed = self.decided;
+            self.steps += count as u64;
+            self.newest = Some(last.index);
         }
         self.tell_ranks(&Message::Commit(first..self.decided), out);
     }
 
+    /// Sends the writer the subscriptions and commands that are waiting, and the demand if it has changed.
     fn send_demand(&mut self, out: &mut Outbox) {
         let (Some(link), Some(_)) = (self.link, self.writer_ranks) else { return };
         std::mem::take(&mut self.subscriptions)
             .into_iter()
             .for_each(|(rank, subscriptions)| out.send(link, Message::Subscribe(rank, subscriptions)));
-        self.orders.drain(..).for_each(|order| out.send(link, Message::Steer(order)));
+        self.commands.drain(..).for_each(|command| out.send(link, Message::Steer(command)));
         // Once all have left, a step counts as released only if every rank had taken it.
         let has_all_left = self.present().next().is_none();
         let released = self
@@ -299,12 +305,12 @@ impl ReaderLeader {
             .map(|rank| rank.released)
             .min();
         let released = released.unwrap_or_default().min(self.decided).max(self.demand.released);
-        let arrived = self.decided
-            + self.flights.iter().take_while(|flight| flight.arrived_at.is_some()).count() as u64;
+        let arrived =
+            self.decided + self.pending.iter().take_while(|offer| offer.arrived_at.is_some()).count() as u64;
         let credit = match self.policy {
             _ if has_all_left || self.end.is_some() || !self.present().all(|rank| rank.started) => 0,
             Policy::All => released + ALL_WINDOW,
-            Policy::Latest if self.pace.is_brisk => {
+            Policy::Latest if self.pace.is_fast => {
                 (self.decided + LATEST_AHEAD).min(released + LATEST_WINDOW)
             }
             Policy::Latest => (self.decided + u64::from(self.is_wanted())).min(released + LATEST_WINDOW),
@@ -328,7 +334,7 @@ impl ReaderLeader {
         if self.end.is_none() {
             // The writer knows only which steps had arrived when it last heard of this reader.
             if let Err(Error::Overrun { step, .. }) = &mut end {
-                *step = self.flights.front().map_or(self.next_index.max(*step), |flight| flight.index);
+                *step = self.pending.front().map_or(self.next_index.max(*step), |offer| offer.index);
             }
             self.tell_ranks(&Message::End(end.clone()), out);
             self.end = Some(end);
@@ -336,7 +342,8 @@ impl ReaderLeader {
     }
 
     fn waiting_for(&self) -> String {
-        let (job, source) = (&self.identity.job, &self.source);
+        let job = &self.identity.job;
+        let source = &self.source;
         let ranks = |test: fn(&Option<Progress>) -> bool| {
             some_ranks((0..self.ranks.len()).filter(|&rank| test(&self.ranks[rank])))
         };
@@ -395,8 +402,8 @@ impl Leader for ReaderLeader {
     fn on_rank(&mut self, rank: usize, message: Message, now: Time) -> Handled {
         let progress = match message {
             Message::Progress(progress) => progress,
-            Message::Steer(order) => {
-                self.orders.extend(self.link.map(|_| order));
+            Message::Steer(command) => {
+                self.commands.extend(self.link.map(|_| command));
                 return Ok(());
             }
             Message::Subscribe(_, subscriptions) => {
@@ -408,11 +415,11 @@ impl Leader for ReaderLeader {
         if progress.arrived > self.offered() {
             return Err(Violation("progress on steps that were not offered"));
         }
-        for offer in &progress.gone {
-            if let Some(flight) =
-                offer.checked_sub(self.decided).and_then(|place| self.flights.get_mut(place as usize))
+        for number in &progress.gone {
+            if let Some(offer) =
+                number.checked_sub(self.decided).and_then(|place| self.pending.get_mut(place as usize))
             {
-                flight.is_gone = true;
+                offer.is_gone = true;
             }
         }
         if let (Some(fault), None) = (&progress.fault, &self.fault) {
@@ -490,7 +497,7 @@ impl Leader for ReaderLeader {
             }
             self.decide(now, out);
             if let Some(ending) =
-                self.ending.clone().filter(|ending| ending.is_err() || self.flights.is_empty())
+                self.ending.clone().filter(|ending| ending.is_err() || self.pending.is_empty())
             {
                 self.end_with(ending, out);
             }
@@ -506,13 +513,13 @@ impl Leader for ReaderLeader {
         }
         self.send_demand(out);
         // A rank that acknowledges by hand may yet do so, until it closes.
-        let is_spent = self.end.is_some()
+        let is_drained = self.end.is_some()
             && self.present().all(|rank| rank.released >= self.committed && rank.acked.is_none());
-        if is_spent || (self.left_at.is_some() && self.present().next().is_none()) {
+        if is_drained || (self.left_at.is_some() && self.present().next().is_none()) {
             self.fail(Error::Usage("the reader is closed".into()), out);
         } else if self.left_at.is_some_and(|left_at| out.is_due(left_at + self.linger, now)) {
-            let (job, cause) =
-                (self.identity.job.clone(), "it closed its reader, and `linger` ran out".to_owned());
+            let job = self.identity.job.clone();
+            let cause = "it closed its reader, and `linger` ran out".to_owned();
             self.fail(Error::PeerLost { job, rank: 0, step: self.next_index, cause }, out);
         }
     }

@@ -4,38 +4,42 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::fetcher::{Fetcher, Request, State};
-use super::subscriptions::{Subscriptions, order};
-use crate::Array;
-use crate::settings::ReaderSettings;
-use slabwire_data::check_name;
 use slabwire_data::manifest::Manifest;
 use slabwire_data::steering::SteerCommand;
-use slabwire_data::{Error, Result, Selection, Variable};
-use slabwire_job::Identity;
-use slabwire_job::Shared;
-use slabwire_job::{Handled, Input, OUT_OF_TURN, Outbox, Rank, Standing, Time, Violation};
+use slabwire_data::{Error, Result, Selection, Variable, check_name};
+use slabwire_job::{Handled, Identity, Input, OUT_OF_TURN, Outbox, Standing, Time, Violation};
 use slabwire_wire::message::{Message, Offer, Progress};
 
-const MAX_ORDERS: usize = 1 << 12;
+use super::array::Array;
+use super::fetcher::{Fetcher, Request, RequestState};
+use super::plan::FetchPlan;
+use super::subscriptions::{Chosen, Planned, Subscriptions};
+use crate::settings::ReaderSettings;
 
+/// The most steering commands that may wait to be sent. It bounds the memory of a user who steers in a tight loop.
+const MAX_COMMANDS: usize = 1 << 12;
+
+/// What the user's thread and the background thread of a reader rank share, under one lock.
+///
+/// Offers are numbered from 0 in the order in which they come. No method makes a plan: see [`planning`](super::planning).
 #[derive(Debug)]
 pub struct ReaderState {
     identity: Identity,
     source: String,
     subscriptions: Subscriptions,
-    /// Not sent yet.
-    orders: Vec<SteerCommand>,
+    /// The steering commands that have not been sent yet.
+    commands: Vec<SteerCommand>,
     pub is_paused: bool,
     fetcher: Fetcher,
     run: u64,
     manifest: Option<Arc<Manifest>>,
     /// Offers that are neither taken nor dropped, in order.
     queue: VecDeque<Queued>,
+    /// The number that the next offer gets.
     offered: u64,
     /// Offers below this are being fetched, or done with.
     fetching: u64,
-    /// Those in the setting `compression`, on rank 0 until the first step.
+    /// The variables that the setting `compression` names. Rank 0 checks them against the first step.
     unchecked_names: Vec<String>,
     /// Offers below this are committed or dropped.
     decided: u64,
@@ -43,27 +47,32 @@ pub struct ReaderState {
     committed: u64,
     /// The offer that the user has, and has not released.
     current: Option<u64>,
-    /// A subscription does not fit that step.
+    /// A subscription does not fit the current step.
     lacks_subscribed: bool,
-    /// The last `get` from that step has failed.
+    /// The last `get` from the current step has failed.
     lacks_fetched: bool,
     /// The steps that were dropped since the last one committed.
     dropped: u64,
+    /// One above the writer's index of the last offer, for errors to name.
     next_index: u64,
     /// One above the number of the last step that the user has taken.
     taken: u64,
+    /// The user has called `next`, and has not had a step since.
     is_asking: bool,
     progress: Progress,
-    /// As the leader last heard it.
-    told: Progress,
+    /// The progress as the leader last heard it.
+    reported: Progress,
     has_leader: bool,
+    /// What a timeout names as the cause of the wait.
     waiting_for: String,
+    /// How the stream has ended, once it has.
     end: Option<Result<()>>,
     is_aborted: bool,
-    /// It has left, and has told the leader so.
+    /// This rank has left, and has told the leader so.
     is_finished: bool,
 }
 
+/// An offer in the queue.
 #[derive(Debug)]
 struct Queued {
     number: u64,
@@ -72,7 +81,7 @@ struct Queued {
     manifest: Arc<Manifest>,
     /// The labels that it is fetched for, each with its selection and the fault in that, if any.
     labels: Vec<(String, Selection, Option<Error>)>,
-    /// `None` until there is room for it.
+    /// It is `None` until there is room for the step.
     request: Option<Result<Request>>,
 }
 
@@ -85,14 +94,12 @@ pub struct Delivery {
     pub arrays: BTreeMap<String, Subscribed>,
 }
 
+/// What one subscription has brought in a step.
 #[derive(Debug)]
 pub struct Subscribed {
     pub selection: Selection,
     pub array: Result<Array>,
 }
-
-/// The background thread's side of an [`ReaderState`].
-pub struct ReaderRank(pub Arc<Shared<ReaderState>>);
 
 /// What the user's thread calls.
 impl ReaderState {
@@ -101,7 +108,7 @@ impl ReaderState {
             identity: identity.clone(),
             source: source.to_owned(),
             subscriptions: Subscriptions::default(),
-            orders: Vec::new(),
+            commands: Vec::new(),
             is_paused: false,
             fetcher: Fetcher::new(settings),
             run: 0,
@@ -125,7 +132,7 @@ impl ReaderState {
             taken: 0,
             is_asking: false,
             progress: Progress { acked: settings.acks_by_hand.then_some(0), ..Progress::default() },
-            told: Progress::default(),
+            reported: Progress::default(),
             has_leader: identity.rank == 0,
             waiting_for: format!("job {source:?}"),
             end: None,
@@ -145,22 +152,27 @@ impl ReaderState {
         self.subscriptions.remove(label);
     }
 
-    pub fn steer(&mut self, order: SteerCommand) -> Result<()> {
-        self.manifest.as_ref().map(|manifest| manifest.controls.clone()).unwrap_or_default().check(&order)?;
+    pub fn steer(&mut self, command: SteerCommand) -> Result<()> {
+        self.manifest
+            .as_ref()
+            .map(|manifest| manifest.controls.clone())
+            .unwrap_or_default()
+            .check(&command)?;
         match &self.end {
             Some(end) => end
                 .clone()
                 .and(Err(Error::Usage(format!("job {:?} has ended, and takes no more orders", self.source)))),
-            None if self.orders.len() == MAX_ORDERS => {
-                Err(Error::Usage(format!("{MAX_ORDERS} orders are waiting to be sent; give fewer")))
+            None if self.commands.len() == MAX_COMMANDS => {
+                Err(Error::Usage(format!("{MAX_COMMANDS} orders are waiting to be sent; give fewer")))
             }
             None => {
-                self.orders.push(order);
+                self.commands.push(command);
                 Ok(())
             }
         }
     }
 
+    /// Returns the variables of the newest manifest. `None` means that the caller must wait.
     pub fn variables(&self) -> Option<Result<Vec<Variable>>> {
         match &self.manifest {
             Some(manifest) => Some(Ok(manifest.to_vec())),
@@ -170,16 +182,20 @@ impl ReaderState {
 
     /// Releases the current step, and asks for another.
     pub fn ask(&mut self) {
-        (self.current, self.is_asking, self.progress.started) = (None, true, true);
+        self.current = None;
+        self.is_asking = true;
+        self.progress.started = true;
     }
 
-    /// The next step, the end, or `None` for now.
+    /// Returns the next step, or `Ok(None)` at the end of the stream. `None` means that the caller must wait.
     pub fn take(&mut self, now: Time) -> Option<Result<Option<Delivery>>> {
         if self.queue.front().is_none_or(|queued| queued.number >= self.committed) {
             return self.end.clone().map(|end| end.map(|()| None));
         }
         let Queued { number, mut offer, heard_at, manifest, labels, request } = self.queue.pop_front()?;
-        (self.current, self.is_asking, self.taken) = (Some(number), false, offer.step.saturating_add(1));
+        self.current = Some(number);
+        self.is_asking = false;
+        self.taken = offer.step.saturating_add(1);
         self.lacks_subscribed = labels.iter().any(|(.., fault)| fault.is_some());
         self.lacks_fetched = false;
         let mut fetched = match request? {
@@ -199,38 +215,52 @@ impl ReaderState {
         Some(Ok(Some(Delivery { offer, run: self.run, manifest, arrays: arrays.collect() })))
     }
 
-    pub fn get(&mut self, offer: &Offer, variable: &Arc<Variable>, selection: &Selection) -> Result<Request> {
+    /// This rank, and the number of ranks in its job.
+    pub(super) fn place(&self) -> (usize, usize) {
+        self.identity.place()
+    }
+
+    pub(super) fn check_can_get(&self, offer: &Offer) -> Result<()> {
         if self.has_left() {
             return Err(Error::Usage(format!(
                 "the reader is closed, so step {} can no longer be asked for more; get first",
                 offer.index
             )));
         }
-        let order = order(variable, None, selection, self.identity.place())?;
-        self.fetcher.start(offer.step, vec![order], true)
+        Ok(())
     }
 
-    /// What came of a [`get`](Self::get) from the step with this index, or `None` for now.
+    pub(super) fn start_get(&mut self, offer: &Offer, plan: Arc<FetchPlan>) -> Result<Request> {
+        // Another thread may have closed the reader while the plan was made.
+        self.check_can_get(offer)?;
+        self.fetcher.start(offer.step, vec![plan], true)
+    }
+
+    /// Returns the outcome of a `get` from the step with this index. `None` means that the caller must wait.
     pub fn got(&mut self, request: Request, step: u64) -> Option<Result<Array>> {
         match (self.fetcher.state(request), &self.end) {
-            (State::Whole, _) => self.fetcher.take(request).pop().map(Ok),
-            (State::Gone, _) | (State::Lost(..), Some(Ok(()))) => Some(Err(Error::StepGone { step })),
-            (State::Arriving, Some(Ok(()))) if self.current.is_none() && self.queue.is_empty() => {
+            (RequestState::Whole, _) => self.fetcher.take(request).pop().map(Ok),
+            (RequestState::Gone, _) | (RequestState::Lost(..), Some(Ok(()))) => {
+                Some(Err(Error::StepGone { step }))
+            }
+            (RequestState::Arriving, Some(Ok(()))) if self.current.is_none() && self.queue.is_empty() => {
                 Some(Err(Error::StepGone { step }))
             }
             (_, Some(Err(error @ Error::PeerLost { .. }))) => Some(Err(error.clone())),
-            (State::Lost(rank, cause), _) => Some(Err(self.lost(*rank, step, cause))),
-            (State::Arriving, _) if self.has_left() => Some(Err(Error::StepGone { step })),
-            (State::Arriving, _) => None,
+            (RequestState::Lost(rank, cause), _) => Some(Err(self.lost(*rank, step, cause))),
+            (RequestState::Arriving, _) if self.has_left() => Some(Err(Error::StepGone { step })),
+            (RequestState::Arriving, _) => None,
         }
     }
 
+    /// Notes how a `get` has ended, since `close` does not release a step whose last `get` failed.
     pub fn note_get(&mut self, offer: &Offer, has_succeeded: bool) {
         if offer.step.saturating_add(1) == self.taken {
             self.lacks_fetched = !has_succeeded;
         }
     }
 
+    /// Ends a request, and frees the arrays that it still has.
     pub fn forget(&mut self, request: Request) {
         self.fetcher.take(request);
     }
@@ -252,7 +282,7 @@ impl ReaderState {
         Ok(())
     }
 
-    /// Hands the subscriptions on to the next run's intake. Returns the writer's leader that this one had.
+    /// Hands the subscriptions on to the state for the writer's next run. Returns the node of this run's writer leader.
     pub fn hand_over(&mut self, next: &mut Self) -> Option<u64> {
         next.subscriptions = std::mem::take(&mut self.subscriptions);
         next.subscriptions.renew();
@@ -288,11 +318,14 @@ impl ReaderState {
 
 /// What the background thread calls.
 impl ReaderState {
-    fn on_leader(&mut self, message: Message, now: Time) -> Handled {
+    pub(super) fn on_leader(&mut self, message: Message, now: Time) -> Handled {
         match message {
-            _ if self.end.is_some() || self.has_left() => {}
+            _ if !self.is_reading() => {}
             Message::Waiting(what) => self.waiting_for = what,
-            Message::Run { id, contacts } => (self.run, self.fetcher.contacts) = (id, contacts),
+            Message::Run { id, contacts } => {
+                self.run = id;
+                self.fetcher.contacts = contacts;
+            }
             Message::Manifest(manifest) if manifest.is_sound(self.fetcher.contacts.len()) => {
                 self.manifest = Some(manifest)
             }
@@ -318,6 +351,33 @@ impl ReaderState {
         Ok(())
     }
 
+    pub(super) fn on_input(&mut self, input: Input) -> Handled {
+        match input {
+            Input::Opened(..) => {}
+            Input::Data(link, data) => return self.fetcher.on_data(link, data),
+            Input::Message(_, Message::Gone(tickets)) => {
+                tickets.into_iter().for_each(|ticket| self.fetcher.on_gone(ticket))
+            }
+            Input::Closed(link, cause) => self.fetcher.on_closed(link, cause.to_string()),
+            _ => return OUT_OF_TURN,
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_standing(&mut self, standing: Standing) {
+        let job = self.identity.job.clone();
+        match standing {
+            Standing::Waiting(_) if self.has_leader => {}
+            Standing::Waiting(why) => self.waiting_for = format!("rank 0 of job {job:?}: {why}"),
+            Standing::Joined => self.has_leader = true,
+            Standing::Shut(error) | Standing::Refused(error) => self.end_with(Err(error)),
+            Standing::Orphaned(cause) => {
+                self.end_with(Err(Error::PeerLost { job, rank: 0, step: self.next_index, cause }))
+            }
+        }
+    }
+
+    /// Commits these offers, and drops the undecided ones before them.
     fn commit(&mut self, offers: std::ops::Range<u64>) -> Handled {
         if offers.start < self.decided || offers.end < offers.start || offers.end > self.progress.arrived {
             return Err(Violation("a commit of steps that have not arrived"));
@@ -338,10 +398,11 @@ impl ReaderState {
         Ok(())
     }
 
-    /// Committed steps are still returned, and then the end.
+    /// Ends the stream. The user still gets the committed steps, and then the end.
     fn end_with(&mut self, end: Result<()>) {
         if self.end.is_none() {
-            (self.end, self.is_paused) = (Some(end), false);
+            self.end = Some(end);
+            self.is_paused = false;
             for queued in
                 self.queue.split_off(self.queue.partition_point(|queued| queued.number < self.committed))
             {
@@ -350,14 +411,17 @@ impl ReaderState {
         }
     }
 
-    fn poll(&mut self, now: Time, out: &mut Outbox) {
+    pub(super) fn review_subscriptions(&mut self, now: Time, out: &mut Outbox) {
         self.subscriptions.review(!self.queue.is_empty(), now, out);
-        if self.end.is_none() && !self.has_left() {
-            self.start_fetches();
+    }
+
+    /// Sends the fetches and commands that are waiting, and tells the leader what has changed.
+    pub(super) fn poll(&mut self, out: &mut Outbox) {
+        if self.is_reading() {
             self.note_arrivals();
         }
         self.fetcher.poll(out);
-        self.orders.drain(..).for_each(|order| out.tell_leader(Message::Steer(order)));
+        self.commands.drain(..).for_each(|command| out.tell_leader(Message::Steer(command)));
         let has_committed = self.queue.front().is_some_and(|queued| queued.number < self.committed);
         self.progress.wants = (self.is_asking && !has_committed).then_some(self.committed);
         self.progress.released = self.current.unwrap_or(self.first_untaken());
@@ -367,47 +431,78 @@ impl ReaderState {
         {
             out.tell_leader(Message::Subscribe(self.identity.rank, subscriptions));
         }
-        if self.has_leader && self.progress != self.told {
+        if self.has_leader && self.progress != self.reported {
             self.progress.bytes = self.fetcher.received;
             out.tell_leader(Message::Progress(self.progress.clone()));
             self.progress.gone.clear();
-            self.told = self.progress.clone();
+            self.reported = self.progress.clone();
         }
+        self.is_finished = self.has_left();
     }
 
-    /// In order, so that a later step never takes the memory that an earlier one needs.
-    fn start_fetches(&mut self) {
-        let first = self.queue.partition_point(|queued| queued.number < self.fetching);
+    /// Whether a request has become whole or has failed since the last call.
+    pub(super) fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.fetcher.has_news)
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    /// Returns the subscriptions that apply to the first offer that is not being fetched yet, if there is such an offer.
+    /// Void steps have nothing to fetch, and are passed over.
+    pub(super) fn choose_for_next_offer(&mut self) -> Option<Vec<Chosen>> {
+        if !self.is_reading() {
+            return None;
+        }
+        let first = self.first_unfetched();
         for queued in self.queue.range_mut(first..) {
             if let Some(reason) = queued.offer.void.take() {
                 queued.request = Some(Err(Error::StepVoid { step: queued.offer.index, reason }));
-            } else {
-                for name in self.unchecked_names.drain(..).filter(|name| queued.manifest.find(name).is_none())
-                {
-                    tracing::warn!(
-                        "the setting compression names {name:?}, which the first step lacks; check its spelling"
-                    );
-                }
-                let mut orders = Vec::new();
-                let applied = self
-                    .subscriptions
-                    .apply(&queued.manifest, queued.number, self.identity.place())
-                    .into_iter();
-                let labels = applied
-                    .map(|(label, selection, order)| {
-                        (label, selection, order.map(|order| orders.push(order)).err())
-                    })
-                    .collect();
-                if !self.fetcher.has_room(&orders) {
-                    break;
-                }
-                (queued.labels, queued.request) =
-                    (labels, Some(self.fetcher.start(queued.offer.step, orders, false)));
+                self.fetching += 1;
+                continue;
             }
-            self.fetching += 1;
+            for name in self.unchecked_names.drain(..).filter(|name| queued.manifest.find(name).is_none()) {
+                tracing::warn!(
+                    "the setting compression names {name:?}, which the first step lacks; check its spelling"
+                );
+            }
+            return Some(self.subscriptions.choose(&queued.manifest, queued.number, self.identity.place()));
         }
+        None
     }
 
+    /// Starts to fetch the offer that the subscriptions were chosen for. Returns false if there is no room for it yet,
+    /// or if the user has left in the meantime.
+    ///
+    /// The user cannot have taken that offer in between, since it is not committed before it has been fetched.
+    pub(super) fn start_next_offer(&mut self, planned: Vec<Planned>) -> bool {
+        planned.iter().for_each(|planned| self.subscriptions.cache(planned));
+        let plans = Vec::from_iter(planned.iter().filter_map(|planned| planned.plan.as_ref().ok().cloned()));
+        if !self.is_reading() || !self.fetcher.has_room(&plans) {
+            return false;
+        }
+        let first = self.first_unfetched();
+        let queued = &mut self.queue[first];
+        queued.labels = planned
+            .into_iter()
+            .map(|planned| (planned.label, planned.selection, planned.plan.err()))
+            .collect();
+        queued.request = Some(self.fetcher.start(queued.offer.step, plans, false));
+        self.fetching += 1;
+        true
+    }
+
+    /// The place in the queue of the first offer that is not being fetched yet.
+    fn first_unfetched(&self) -> usize {
+        self.queue.partition_point(|queued| queued.number < self.fetching)
+    }
+
+    fn is_reading(&self) -> bool {
+        self.end.is_none() && !self.has_left()
+    }
+
+    /// Advances `progress` past the offers whose fetches are over.
     fn note_arrivals(&mut self) {
         let first = self.queue.partition_point(|queued| queued.number < self.progress.arrived);
         for queued in self.queue.range(first..) {
@@ -416,68 +511,15 @@ impl ReaderState {
                 .as_ref()
                 .map(|request| request.as_ref().map(|request| self.fetcher.state(*request)))
             {
-                None | Some(Ok(State::Arriving)) => break,
-                Some(Ok(State::Lost(rank, cause))) => {
+                None | Some(Ok(RequestState::Arriving)) => break,
+                Some(Ok(RequestState::Lost(rank, cause))) => {
                     self.progress.fault = Some(self.lost(*rank, queued.offer.index, cause));
                     break;
                 }
-                Some(Ok(State::Gone)) => self.progress.gone.push(queued.number),
-                Some(Ok(State::Whole) | Err(_)) => {}
+                Some(Ok(RequestState::Gone)) => self.progress.gone.push(queued.number),
+                Some(Ok(RequestState::Whole) | Err(_)) => {}
             }
             self.progress.arrived += 1;
         }
-    }
-}
-
-impl Rank for ReaderRank {
-    fn on_leader(&mut self, message: Message, now: Time) -> Handled {
-        let is_for_user = !matches!(message, Message::Offer(_));
-        let handled = self.0.lock().on_leader(message, now);
-        if is_for_user {
-            self.0.wake_user();
-        }
-        handled
-    }
-
-    fn on_input(&mut self, input: Input) -> Handled {
-        let fetcher = &mut self.0.lock().fetcher;
-        match input {
-            Input::Opened(..) => {}
-            Input::Data(link, data) => return fetcher.on_data(link, data),
-            Input::Message(_, Message::Gone(tickets)) => {
-                tickets.into_iter().for_each(|ticket| fetcher.on_gone(ticket))
-            }
-            Input::Closed(link, cause) => fetcher.on_closed(link, cause.to_string()),
-            _ => return OUT_OF_TURN,
-        }
-        Ok(())
-    }
-
-    fn on_standing(&mut self, standing: Standing) {
-        let intake = &mut *self.0.lock();
-        let job = intake.identity.job.clone();
-        match standing {
-            Standing::Waiting(_) if intake.has_leader => {}
-            Standing::Waiting(why) => intake.waiting_for = format!("rank 0 of job {job:?}: {why}"),
-            Standing::Joined => intake.has_leader = true,
-            Standing::Shut(error) | Standing::Refused(error) => intake.end_with(Err(error)),
-            Standing::Orphaned(cause) => {
-                intake.end_with(Err(Error::PeerLost { job, rank: 0, step: intake.next_index, cause }))
-            }
-        }
-        self.0.wake_user();
-    }
-
-    fn poll(&mut self, now: Time, out: &mut Outbox) {
-        let mut intake = self.0.lock();
-        intake.poll(now, out);
-        if std::mem::take(&mut intake.fetcher.has_news) {
-            self.0.wake_user();
-        }
-        intake.is_finished = intake.has_left();
-    }
-
-    fn is_finished(&self) -> bool {
-        self.0.lock().is_finished
     }
 }

@@ -1,27 +1,31 @@
-//! A reader rank's subscriptions, and what each amounts to in a step.
+//! A reader rank's subscriptions: which of them applies to a step, and the plan that was last made for each.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::fetcher::FetchPlan;
 use slabwire_data::manifest::Manifest;
 use slabwire_data::subscription::{Subscription, part_name};
-use slabwire_data::{Error, Result, Selection, Variable};
+use slabwire_data::{Result, Selection, Variable};
 use slabwire_job::{Outbox, Time};
 
-/// Far longer than a subscription takes to reach the writer's ranks.
+use super::plan::{FetchPlan, PlanInputs};
+
+/// After this long without a step, older subscriptions are given up. It is far longer than a subscription takes to
+/// reach the writer's ranks.
 const STALL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 pub(super) struct Subscriptions {
-    /// By label, oldest first. A writer that retains only what is subscribed goes on with an older one until it has
-    /// heard of a newer.
+    /// The versions of each label's subscription, oldest first. A writer that retains only what is subscribed goes on
+    /// with an older version until it has heard of a newer one.
     labels: BTreeMap<String, Vec<ActiveSubscription>>,
+    /// An id is the hash of `count`, so that the ids of different ranks and readers differ.
     ids: RandomState,
     count: u64,
-    has_news: bool,
+    /// The list has changed since it was last sent.
+    has_changed: bool,
     stalled_since: Option<Time>,
 }
 
@@ -32,52 +36,75 @@ struct ActiveSubscription {
     selection: Selection,
     /// The first offer that holds its part.
     granted_from: Option<u64>,
-    is_told: bool,
-    /// Good for as long as the variable's blocks stay where they are.
-    order: Option<(Arc<Variable>, Result<Arc<FetchPlan>>)>,
+    is_sent: bool,
+    cached: Option<CachedPlan>,
 }
 
-/// A label, the selection that applies to it, and how to fetch that.
-pub(super) type Applied = (String, Selection, Result<Arc<FetchPlan>>);
+/// The outcome of planning. It is good for as long as the blocks of `source` stay where they are.
+#[derive(Debug)]
+struct CachedPlan {
+    source: Arc<Variable>,
+    plan: Result<Arc<FetchPlan>>,
+}
+
+/// A subscription that applies to an offer, and that may still need a plan.
+pub(super) struct Chosen {
+    label: String,
+    id: u64,
+    inputs: PlanInputs,
+    cached: Option<Result<Arc<FetchPlan>>>,
+}
+
+/// A subscription that applies to an offer, with its plan or the reason why it does not fit the step.
+pub(super) struct Planned {
+    pub label: String,
+    pub selection: Selection,
+    pub plan: Result<Arc<FetchPlan>>,
+    id: u64,
+    /// The variable that the plan was made for, unless the plan came from the cache.
+    new_source: Option<Arc<Variable>>,
+}
 
 impl Subscriptions {
     pub fn add(&mut self, label: &str, name: &str, selection: Selection) {
-        let line = self.labels.entry(label.to_owned()).or_default();
-        if line.last().is_some_and(|last| (&*last.name, &last.selection) == (name, &selection)) {
+        let versions = self.labels.entry(label.to_owned()).or_default();
+        if versions.last().is_some_and(|last| (&*last.name, &last.selection) == (name, &selection)) {
             return;
         }
-        // The one in force stays, and so does the next, or a slider that keeps moving would show nothing new.
-        line.retain(|old| old.name == name && old.is_told);
-        line.truncate(2);
-        (self.count, self.has_news) = (self.count + 1, true);
+        // The version in force stays, and so does the next one. Otherwise a slider that keeps moving would show nothing new.
+        versions.retain(|old| old.name == name && old.is_sent);
+        versions.truncate(2);
+        self.count += 1;
+        self.has_changed = true;
         let id = self.ids.hash_one(self.count);
-        line.push(ActiveSubscription {
+        versions.push(ActiveSubscription {
             id,
             name: name.to_owned(),
             selection,
             granted_from: None,
-            is_told: false,
-            order: None,
+            is_sent: false,
+            cached: None,
         });
     }
 
     pub fn remove(&mut self, label: &str) {
-        self.has_news |= self.labels.remove(label).is_some();
+        self.has_changed |= self.labels.remove(label).is_some();
     }
 
     pub fn is_empty(&self) -> bool {
         self.labels.is_empty()
     }
 
-    /// For another run of the writer.
+    /// Prepares for another run of the writer, which has granted nothing yet.
     pub fn renew(&mut self) {
-        for line in self.labels.values_mut() {
-            line.drain(..line.len() - 1);
-            line[0].granted_from = None;
+        for versions in self.labels.values_mut() {
+            versions.drain(..versions.len() - 1);
+            versions[0].granted_from = None;
         }
-        self.has_news = true;
+        self.has_changed = true;
     }
 
+    /// Notes that the writer holds the parts of these subscriptions from this offer on.
     pub fn grant(&mut self, ids: &[u64], offer: u64) {
         let granted =
             self.labels.values_mut().flatten().filter(|subscription| ids.contains(&subscription.id));
@@ -87,78 +114,80 @@ impl Subscriptions {
     /// The writer skips steps while its subscriptions do not fit, and without a step no newer one replaces an older. So when no
     /// step comes, the older ones are given up.
     pub fn review(&mut self, has_steps: bool, now: Time, out: &mut Outbox) {
-        if has_steps || self.labels.values().all(|line| line.len() == 1) {
+        if has_steps || self.labels.values().all(|versions| versions.len() == 1) {
             self.stalled_since = None;
         } else if out.is_due(*self.stalled_since.get_or_insert(now) + STALL, now) {
-            self.labels.values_mut().for_each(|line| drop(line.drain(..line.len() - 1)));
-            (self.has_news, self.stalled_since) = (true, None);
+            self.labels.values_mut().for_each(|versions| drop(versions.drain(..versions.len() - 1)));
+            self.has_changed = true;
+            self.stalled_since = None;
         }
     }
 
-    /// All of them, if they have changed. `place` is this rank, and the number of ranks.
+    /// Returns all subscriptions, if they have changed since the last call. `place` is this rank, and the number of ranks.
     pub fn take_subscriptions(&mut self, place: (usize, usize)) -> Option<Vec<Subscription>> {
         let subscriptions = self.labels.values_mut().flatten().map(
-            |ActiveSubscription { id, name, selection, is_told, .. }| {
-                *is_told = true;
+            |ActiveSubscription { id, name, selection, is_sent, .. }| {
+                *is_sent = true;
                 let axes = if selection.is_composite() { Vec::new() } else { selection.axes().to_vec() };
                 Subscription { id: *id, variable: name.clone(), axes, place }
             },
         );
-        std::mem::take(&mut self.has_news).then(|| subscriptions.collect())
+        std::mem::take(&mut self.has_changed).then(|| subscriptions.collect())
     }
 
-    /// Offers come here in order.
-    pub fn apply(&mut self, manifest: &Manifest, offer: u64, place: (usize, usize)) -> Vec<Applied> {
-        let mut applied = Vec::new();
-        for (label, line) in &mut self.labels {
-            let variable = manifest.find(&line[0].name);
+    /// Chooses the version of each subscription that applies to this offer. Offers must come here in order.
+    pub fn choose(&mut self, manifest: &Manifest, offer: u64, place: (usize, usize)) -> Vec<Chosen> {
+        let mut chosen = Vec::new();
+        for (label, versions) in &mut self.labels {
+            let variable = manifest.find(&versions[0].name);
             let is_whole =
                 manifest.edition.is_none() || variable.is_some_and(|variable| variable.is_static());
             let is_held = |subscription: &ActiveSubscription| {
                 is_whole || subscription.granted_from.is_some_and(|from| from <= offer)
             };
-            if let Some(newest) = line.iter().rposition(is_held) {
-                self.has_news |= line.drain(..newest).count() > 0;
-                let (part, subscription) = (manifest.find(&part_name(line[0].id)), &mut line[0]);
-                let order = variable.map(|variable| subscription.order(variable, part, place));
-                applied.extend(order.map(|order| (label.clone(), subscription.selection.clone(), order)));
-            }
+            let Some(newest) = versions.iter().rposition(is_held) else { continue };
+            self.has_changed |= versions.drain(..newest).count() > 0;
+            let Some(variable) = variable else { continue };
+            let ActiveSubscription { id, selection, cached, .. } = &versions[0];
+            let part = manifest.find(&part_name(*id)).cloned();
+            let inputs = PlanInputs { variable: variable.clone(), part, selection: selection.clone(), place };
+            let cached =
+                cached.as_ref().filter(|cached| cached.fits(&inputs)).map(|cached| cached.plan.clone());
+            chosen.push(Chosen { label: label.clone(), id: *id, inputs, cached });
         }
-        applied
+        chosen
+    }
+
+    /// Keeps a new plan for later steps, unless the user has ended or replaced its subscription in the meantime.
+    pub fn cache(&mut self, planned: &Planned) {
+        if let Some(source) = &planned.new_source
+            && let Some(versions) = self.labels.get_mut(&planned.label)
+            && let Some(subscription) = versions.iter_mut().find(|version| version.id == planned.id)
+        {
+            subscription.cached = Some(CachedPlan { source: source.clone(), plan: planned.plan.clone() });
+        }
     }
 }
 
-impl ActiveSubscription {
-    fn order(
-        &mut self,
-        variable: &Arc<Variable>,
-        part: Option<&Arc<Variable>>,
-        place: (usize, usize),
-    ) -> Result<Arc<FetchPlan>> {
-        let source = part.unwrap_or(variable);
-        let fits = |(old, order): &&(Arc<Variable>, Result<Arc<FetchPlan>>)| {
-            let is_like = |old: &Variable| old.shape() == variable.shape() && old.fill() == variable.fill();
-            Arc::ptr_eq(old, source)
-                || (old.name == source.name
-                    && old.array == source.array
-                    && order.as_ref().is_ok_and(|order| is_like(&order.variable)))
-        };
-        if let Some((_, order)) = self.order.as_ref().filter(fits) {
-            return order.clone();
-        }
-        self.order.insert((source.clone(), order(variable, part, &self.selection, place))).1.clone()
+impl CachedPlan {
+    /// Whether planning from `inputs` would come to the same.
+    fn fits(&self, inputs: &PlanInputs) -> bool {
+        let source = inputs.source();
+        let is_alike =
+            |old: &Variable| old.shape() == inputs.variable.shape() && old.fill() == inputs.variable.fill();
+        Arc::ptr_eq(&self.source, source)
+            || (self.source.name == source.name
+                && self.source.array == source.array
+                && self.plan.as_ref().is_ok_and(|plan| is_alike(&plan.variable)))
     }
 }
 
-pub(super) fn order(
-    variable: &Arc<Variable>,
-    part: Option<&Arc<Variable>>,
-    selection: &Selection,
-    (rank, ranks): (usize, usize),
-) -> Result<Arc<FetchPlan>> {
-    let section = selection.resolve(variable.shape(), rank, ranks);
-    match section.and_then(|section| FetchPlan::new(variable.clone(), part.map(|part| &**part), section)) {
-        Ok(order) => Ok(Arc::new(order)),
-        Err(error) => Err(Error::Invalid(format!("selection of {:?} {error}", variable.name))),
+impl Chosen {
+    /// Makes the plan, unless the cached one fits. That can take seconds, so never call it with the lock held.
+    pub fn plan(self) -> Planned {
+        let Self { label, id, inputs, cached } = self;
+        let new_source = cached.is_none().then(|| inputs.source().clone());
+        let plan = cached.unwrap_or_else(|| inputs.plan());
+        Planned { label, selection: inputs.selection, plan, id, new_source }
     }
 }

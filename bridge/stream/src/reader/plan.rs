@@ -1,0 +1,83 @@
+//! A fetch plan says which writer ranks hold a selection, and where their bytes go in the reader's array.
+
+use std::sync::Arc;
+
+use slabwire_data::{Error, Result, Selection, Variable};
+use slabwire_slab::{Plan, Section, SlabError};
+
+/// A selection from a variable, matched against the writer's blocks.
+#[derive(Debug)]
+pub(super) struct FetchPlan {
+    pub variable: Arc<Variable>,
+    pub section: Section,
+    /// The parts that the writer's ranks hold, and the holes that none of them wrote.
+    pub pieces: Plan,
+}
+
+/// Everything that a plan is made from. It borrows nothing from the reader's state, so it needs no lock.
+#[derive(Debug)]
+pub(super) struct PlanInputs {
+    pub variable: Arc<Variable>,
+    /// A writer that retains only what is subscribed holds the selected elements as a variable of their own.
+    pub part: Option<Arc<Variable>>,
+    pub selection: Selection,
+    /// This rank, and the number of ranks in its job.
+    pub place: (usize, usize),
+}
+
+impl FetchPlan {
+    /// The size of the array that the plan fills.
+    pub fn bytes(&self) -> usize {
+        self.section.elements() * self.variable.element_type().size()
+    }
+}
+
+impl PlanInputs {
+    /// The variable whose blocks hold the bytes.
+    pub fn source(&self) -> &Arc<Variable> {
+        self.part.as_ref().unwrap_or(&self.variable)
+    }
+
+    /// Makes the plan. For a large union and many blocks this takes seconds, so never call it with the lock held.
+    pub fn plan(&self) -> Result<Arc<FetchPlan>> {
+        #[cfg(test)]
+        probe::run();
+        match self.match_blocks() {
+            Ok(plan) => Ok(Arc::new(plan)),
+            Err(error) => Err(Error::Invalid(format!("selection of {:?} {error}", self.variable.name))),
+        }
+    }
+
+    fn match_blocks(&self) -> Result<FetchPlan, SlabError> {
+        let (rank, ranks) = self.place;
+        let section = self.selection.resolve(self.variable.shape(), rank, ranks)?;
+        let whole_part =
+            self.part.as_ref().map(|part| Selection::all().resolve(part.shape(), 0, 1)).transpose()?;
+        let wanted = whole_part.as_ref().unwrap_or(&section);
+        let array = &self.source().array;
+        if wanted.elements() != section.elements() || array.element != *self.variable.element_type() {
+            return Err(SlabError::BadCut);
+        }
+        let pieces = Plan::new(wanted, &array.shape, array.tile(), &array.blocks, array.element.size())?;
+        Ok(FetchPlan { variable: self.variable.clone(), section, pieces })
+    }
+}
+
+/// Lets a test act in the middle of planning.
+#[cfg(test)]
+pub(super) mod probe {
+    use std::cell::RefCell;
+
+    thread_local! {
+        static ACTION: RefCell<Option<Box<dyn FnMut()>>> = const { RefCell::new(None) };
+    }
+
+    /// Runs `action` whenever this thread makes a plan.
+    pub fn set(action: impl FnMut() + 'static) {
+        ACTION.set(Some(Box::new(action)));
+    }
+
+    pub fn run() {
+        ACTION.with_borrow_mut(|action| action.iter_mut().for_each(|action| action()));
+    }
+}
