@@ -11,6 +11,7 @@ pub struct Identity {
     pub job: String,
     /// The job that it reads from. A writer has none.
     pub source: Option<String>,
+    /// An id that all ranks of this launch share, and no other launch has.
     pub launch: String,
     pub rank: usize,
     pub size: usize,
@@ -51,7 +52,7 @@ impl Identity {
     }
 }
 
-/// "rank 3", or "rank 3 and 5 more"; `None` if there are none.
+/// Puts ranks into words, as "rank 3" or "rank 3 and 5 more". Returns `None` if there are none.
 pub fn some_ranks(mut ranks: impl Iterator<Item = usize>) -> Option<String> {
     let first = ranks.next()?;
     Some(match ranks.count() {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use slabwire_peer::{Chunk, Contact, LinkError, LinkId, News, Route};
 use slabwire_wire::message::{Farewells, Message};
 
-/// Since the process opened.
+/// A moment, as the time since the process opened its writer, reader or group.
 pub type Time = Duration;
 
 #[derive(Debug)]
@@ -34,20 +34,22 @@ pub struct Data {
 pub enum Action {
     Send(LinkId, Message),
     SendChunk(LinkId, Chunk),
-    /// With whether it is a rank of this job.
+    /// Opens a link to a process. The flag says whether that is a rank of this job.
     Dial(LinkId, Contact, bool),
-    /// Link to the leader that is listed under the first of these names that has one, whenever there is one.
+    /// Opens a link to the leader that is listed under the first of these names that has one, whenever there is one.
     Find {
         link: LinkId,
         names: Vec<String>,
-        /// It is this job's own.
+        /// Whether that leader is this job's own.
         near: bool,
+        /// Whether an earlier link to it has failed.
         after_failure: bool,
         /// The directory is to go on telling what becomes of that leader.
         is_watched: bool,
     },
-    /// With the peer's fault, or else in good order.
+    /// Closes a link, with the peer's fault if there is one, and otherwise in good order.
     Close(LinkId, Option<LinkError>),
+    /// Claims this name in the directory, until `Unlist`.
     List(String),
     Unlist,
     /// Replaces what this job has left in the directory.
@@ -109,7 +111,7 @@ impl Outbox {
         LinkId(self.links)
     }
 
-    /// As `find`, for the leader of a job that this one reads from.
+    /// Does as `find` does, for the leader of a job that this one reads from.
     pub fn find_source(&mut self, names: Vec<String>, after_failure: bool) -> LinkId {
         self.links += 1;
         let link = LinkId(self.links);

@@ -10,13 +10,14 @@ use tracing::warn;
 
 use crate::{Action, Handled, Identity, Input, Leader, Outbox, Rank, Standing, Time, Violation};
 
+/// The machines of one process, behind one pair of calls: [`handle`](Self::handle) and [`poll`](Self::poll).
 pub struct Process<R, L> {
     identity: Identity,
     contact: Contact,
     rank: R,
     role: Role<L>,
     out: Outbox,
-    /// So that trouble is logged once, and not at every try.
+    /// The last trouble with the directory. It is kept so that each is logged once, and not at every try.
     trouble: Option<LinkError>,
 }
 
@@ -29,11 +30,13 @@ enum Role<L> {
     },
 }
 
+/// The leader, with its links to the ranks that have joined.
 struct Roster<L> {
     leader: L,
     links: HashMap<usize, LinkId>,
     ranks: HashMap<LinkId, usize>,
     was_listed: bool,
+    /// Whether the run still claims its name in the directory.
     is_live: bool,
     /// Whether the leader knows that its own rank is finished.
     alone: bool,
@@ -46,11 +49,10 @@ impl<R: Rank, L: Leader> Process<R, L> {
             let mut leader = leader();
             leader.on_joined(0, contact.clone(), &mut out);
             out.actions.push(Action::List(identity.listing()));
-            let (links, ranks) = Default::default();
             Role::Leading(Box::new(Roster {
                 leader,
-                links,
-                ranks,
+                links: HashMap::new(),
+                ranks: HashMap::new(),
                 was_listed: false,
                 is_live: true,
                 alone: false,
@@ -61,6 +63,7 @@ impl<R: Rank, L: Leader> Process<R, L> {
         Self { identity, contact, rank, role, out, trouble: None }
     }
 
+    /// Takes one input. A peer that breaks the protocol loses its link.
     pub fn handle(&mut self, input: Input, now: Time) {
         let link = match input {
             Input::News(news) => return self.on_news(news, now),
@@ -78,7 +81,7 @@ impl<R: Rank, L: Leader> Process<R, L> {
         }
     }
 
-    /// What to do now, and when to call again if nothing comes first.
+    /// Returns what to do now, and when to call again if nothing comes first.
     pub fn poll(&mut self, now: Time) -> (Vec<Action>, Option<Time>) {
         let out = &mut self.out;
         loop {
@@ -109,7 +112,8 @@ impl<R: Rank, L: Leader> Process<R, L> {
                 match roster.links.get(&rank) {
                     Some(link) => out.actions.push(Action::Send(*link, message)),
                     None if rank == 0 => {
-                        (again, handled) = (true, handled.and(self.rank.on_leader(message, now)))
+                        again = true;
+                        handled = handled.and(self.rank.on_leader(message, now));
                     }
                     None => {}
                 }
@@ -141,6 +145,7 @@ impl<R: Rank, L: Leader> Process<R, L> {
             && !matches!(&self.role, Role::Leading(roster) if !roster.leader.is_finished())
     }
 
+    /// Hands an input to the rank or to the leader, whichever it is for.
     fn route(&mut self, input: Input, now: Time) -> Handled {
         let out = &mut self.out;
         match (&mut self.role, input) {
@@ -251,7 +256,8 @@ impl<L: Leader> Roster<L> {
             // The rank belongs to the next run, and goes on looking for its leader.
             return out.close(link);
         }
-        let (Join { rank, size, .. }, job) = (&join, &own.job);
+        let Join { rank, size, .. } = &join;
+        let job = &own.job;
         let refusal = if join.launch != own.launch || *rank == 0 || self.links.contains_key(rank) {
             LinkError::Taken(own.listing()).into()
         } else if *size != own.size || rank >= size {

@@ -14,7 +14,7 @@ use crate::Time;
 /// How soon Ctrl-C is answered, or a stop from another thread.
 const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
 
-/// Far longer than anyone holds the lock.
+/// This is far longer than anyone holds the lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What may end a wait before its time.
@@ -26,6 +26,7 @@ pub struct Interruptions {
     pub check: Option<fn() -> bool>,
 }
 
+/// A state under a lock, with the means for each side to wake the other.
 #[derive(Debug)]
 pub struct Shared<S> {
     state: Mutex<S>,
@@ -59,7 +60,8 @@ impl<S> Shared<S> {
         self.state.lock()
     }
 
-    /// It is not in a forked child, nor if a signal handler exits in the middle of a call that has the lock.
+    /// Whether an exit handler may take the lock. It may not in a forked child, nor when a signal handler exits in the
+    /// middle of a call that has the lock.
     pub fn is_usable_at_exit(&self) -> bool {
         self.check_process().is_ok() && self.state.try_lock_for(LOCK_PATIENCE).is_some()
     }
@@ -81,7 +83,8 @@ impl<S> Shared<S> {
         self.opened.elapsed()
     }
 
-    /// Comes before any lock on the user's side: in a forked child, the thread that held it does not exist.
+    /// Fails after a fork. It must come before any lock on the user's side,
+    /// since in a forked child the thread that held the lock does not exist.
     pub fn check_process(&self) -> Result<()> {
         if std::process::id() == self.pid {
             return Ok(());
@@ -125,7 +128,7 @@ impl<S> Shared<S> {
         self.stopped.load(Ordering::Relaxed)
     }
 
-    /// For the library's own threads, which the user's calls and the end of the run wake.
+    /// Waits with no timeout. It is for the library's own threads, which the user's calls and the end of the run wake.
     pub fn wait_until<T>(&self, mut ready: impl FnMut(&mut S) -> Option<T>) -> T {
         let mut state = self.lock();
         loop {

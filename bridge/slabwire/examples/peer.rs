@@ -9,8 +9,8 @@ use slabwire::{
 
 fn main() -> Result<()> {
     let number = |name| std::env::var(name).ok().and_then(|value| value.parse().ok());
-    let (rank, ranks) =
-        (number("OMPI_COMM_WORLD_RANK").unwrap_or(0), number("OMPI_COMM_WORLD_SIZE").unwrap_or(1));
+    let rank = number("OMPI_COMM_WORLD_RANK").unwrap_or(0);
+    let ranks = number("OMPI_COMM_WORLD_SIZE").unwrap_or(1);
     if std::env::args().any(|argument| argument == "write") { write(rank, ranks) } else { read(rank) }
 }
 

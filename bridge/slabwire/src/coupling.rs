@@ -20,7 +20,7 @@ const MAX_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Coupling {
-    /// Absolute and free of links, so that jobs agree on the folder beside it wherever they run.
+    /// The path is absolute and free of links, so that jobs agree on the folder beside it wherever they run.
     pub path: PathBuf,
     pub secret: Secret,
     pub settings: Settings,
@@ -40,8 +40,8 @@ impl Coupling {
             };
             Error::Config(format!("cannot read the coupling file {shown} ({error}); {remedy}"))
         };
-        let (text, canonical) =
-            (read_text(path).map_err(unreadable)?, path.canonicalize().map_err(unreadable)?);
+        let text = read_text(path).map_err(unreadable)?;
+        let canonical = path.canonicalize().map_err(unreadable)?;
         let (secret, mut settings) = parse(&text, path, tuned::load(&canonical)?)?;
         settings.set_from_environment(crate::launcher::environment())?;
         for (name, value) in arguments {
@@ -94,7 +94,8 @@ impl Coupling {
     pub fn link_config(&self) -> Config {
         let Settings { interface, peer_timeout, transport, routing, hubs, proxy, via, .. } =
             self.settings.clone();
-        let (secret, window) = (self.secret.clone(), self.settings.memory.for_links());
+        let secret = self.secret.clone();
+        let window = self.settings.memory.for_links();
         Config {
             secret,
             interface,

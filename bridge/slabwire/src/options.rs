@@ -1,15 +1,16 @@
+//! What a program says when it opens a writer, a reader or a group.
+
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use slabwire_data::{Error, Result, check_job_name};
+use slabwire_job::{Identity, Interruptions, MAX_RANKS};
 use slabwire_link::Routing;
 
 use crate::coupling::Coupling;
-use crate::{Error, Result, launcher};
-use slabwire_data::check_job_name;
-use slabwire_job::Interruptions;
-use slabwire_job::{Identity, MAX_RANKS};
+use crate::launcher;
 
 /// Who a writer or reader is, and the settings that it overrides.
 #[derive(Debug, Clone)]
@@ -72,6 +73,7 @@ impl Options {
         self
     }
 
+    /// Works out who this process is, and loads the coupling with all overrides applied.
     pub(crate) fn resolve(&self, coupling_file: &Path, source: Option<&str>) -> Result<(Identity, Coupling)> {
         crate::host::standard_streams::occupy_closed();
         for job in [Some(&*self.job), source].into_iter().flatten() {

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use slabwire_link::{MAX_CHUNK, MAX_LINKS, Routing, Transport};
-
-use crate::{Error, Result};
-pub use narrowing::Narrowing;
 use slabwire_data::compression::Compression;
+use slabwire_data::{Error, Result};
 use slabwire_job::MemoryCap;
+use slabwire_link::{MAX_CHUNK, MAX_LINKS, Routing, Transport};
 use slabwire_stream::settings::{ReaderSettings, Resumed, WriterSettings};
+
+pub use narrowing::Narrowing;
 
 const NAMES: [&str; 24] = [
     "ack",
@@ -44,19 +44,21 @@ const NAMES: [&str; 24] = [
 /// Below this, the transport's eighth holds too few packets to make progress.
 const MIN_MEMORY: usize = 64 << 10;
 
-/// Longer than any job, and short enough that no sum of times overflows.
+/// This is longer than any job, and short enough that no sum of times overflows.
 pub(crate) const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
 
+/// The values of all settings, and a few facts that travel with them. docs/settings.md says what each means.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Settings {
     pub hubs: Vec<String>,
     pub transport: Option<Transport>,
-    /// Not settings: what `slabwire tune` has found, and the size of the job.
+    /// This is not a setting. `slabwire tune` has found that TCP is the faster transport here.
     pub prefers_tcp: bool,
+    /// This is not a setting, but the number of ranks in the job.
     pub ranks: usize,
     pub links: usize,
     pub encrypt: bool,
-    /// In bytes a second.
+    /// The rate is in bytes a second.
     pub max_rate: Option<f64>,
     pub chunk_size: usize,
     pub compression: Compression,
@@ -67,16 +69,17 @@ pub struct Settings {
     pub via: Option<String>,
     pub interface: Option<String>,
     pub memory: MemoryCap,
-    /// The `keep_for` readers that take whole steps, and the others.
+    /// The `keep_for` readers that take whole steps.
     pub keep_for: Vec<String>,
+    /// The `keep_for` readers that take only some variables or indices.
     pub narrowed: Vec<Narrowing>,
     pub spool: Option<PathBuf>,
     pub spool_limit: u64,
     pub acks_by_hand: bool,
     pub follow: bool,
-    /// Not a setting: the reader gives up a silent run as soon as another has taken its name.
+    /// This is not a setting. It makes a reader give up a silent run as soon as another has taken its name.
     pub ends_when_replaced: bool,
-    /// Not a setting: the run that `slabwire replay` carries on.
+    /// This is not a setting, but the run that `slabwire replay` carries on.
     pub resumed: Option<Resumed>,
     pub wait_when_full: bool,
     pub full_timeout: Duration,
@@ -95,7 +98,7 @@ impl Default for Settings {
             links: 1,
             encrypt: true,
             max_rate: None,
-            // Large enough that a stream for each costs nothing, and small enough to stay in the cache until it is sent.
+            // A chunk of this size is worth a QUIC stream of its own, and stays in the cache until it is sent.
             chunk_size: 256 << 10,
             compression: Compression::default(),
             retains_all: true,
@@ -126,7 +129,8 @@ impl Settings {
     /// `origin` says where the value came from, for the error. An empty value unsets what can be unset.
     pub fn set(&mut self, name: &str, value: &str, origin: &str) -> Result<()> {
         if !NAMES.contains(&name) {
-            let (nearest, all) = (nearest(name).0, NAMES.join(", "));
+            let nearest = nearest(name).0;
+            let all = NAMES.join(", ");
             return Err(Error::Config(format!(
                 "unknown setting {name:?} {origin}; did you mean {nearest:?}? The settings are {all}"
             )));
@@ -194,8 +198,8 @@ impl Settings {
                     .collect::<Result<Vec<_>, _>>()?
                     .into_iter()
                     .partition(Narrowing::is_whole);
-                (self.keep_for, self.narrowed) =
-                    (whole.into_iter().map(|whole| whole.reader).collect(), narrowed);
+                self.keep_for = whole.into_iter().map(|whole| whole.reader).collect();
+                self.narrowed = narrowed;
             }
             "packet_size" => self.packet_size = piece(value)?,
             "chunk_size" => self.chunk_size = piece(value)?,
@@ -238,8 +242,9 @@ impl Settings {
     }
 }
 
+/// The setting whose name is most like `name`, and the number of edits between the two.
 fn nearest(name: &str) -> (&'static str, usize) {
-    // Cut, so that a huge key costs no time.
+    // The name is cut short, so that a huge key costs no time.
     let name: String = name.to_lowercase().chars().take(64).collect();
     let distances = NAMES.map(|known| (known, strsim::damerau_levenshtein(&name, known)));
     distances.into_iter().min_by_key(|&(_, distance)| distance).unwrap_or_default()
@@ -262,6 +267,7 @@ fn bytes(value: &str) -> Result<usize, String> {
     }
 }
 
+/// Parses the size of a chunk or a packet.
 fn piece(value: &str) -> Result<usize, String> {
     let size =
         value.parse::<ByteSize>().ok().filter(|size| (1 << 10..=MAX_CHUNK as u64).contains(&size.as_u64()));

@@ -252,7 +252,8 @@ impl Shell {
                     self.launch_name.clone().filter(|_| near).map(|name| self.directory().find_posted(name));
                 let (report, reported) = oneshot::channel();
                 if is_watched {
-                    let (directory, tell) = (self.directory(), self.teller());
+                    let directory = self.directory();
+                    let tell = self.teller();
                     self.watching.shutdown().await;
                     self.watching.spawn(async move {
                         if let Ok(listing) = reported.await {
@@ -271,7 +272,8 @@ impl Shell {
                 });
             }
             Action::List(name) => {
-                let (directory, tell) = (self.directory(), self.teller());
+                let directory = self.directory();
+                let tell = self.teller();
                 self.listing.spawn(async move { tell(News::Trouble(directory.hold(name, &tell).await)) });
                 if let Some(name) = self.launch_name.clone() {
                     self.listing.spawn(self.directory().post(name));

@@ -33,7 +33,7 @@ pub enum Message {
     // Between a writer's ranks and its leader.
     Report(Report),
     Keep(Arc<Keep>),
-    /// The run is over. On success, why the first void step was void.
+    /// The run is over. On success it holds the reason why the first void step was void, if any was.
     /// A rank says it first if its own `linger` runs out before the leader's.
     Done(Result<Option<String>>),
 
@@ -41,7 +41,7 @@ pub enum Message {
     Attach {
         job: String,
         policy: Policy,
-        /// The leader that it has followed to its end.
+        /// The node id of the writer's leader that this reader has already followed to its end, if any.
         after: Option<u64>,
     },
     Demand(Demand),
@@ -52,7 +52,7 @@ pub enum Message {
         id: u64,
         contacts: Arc<Vec<Contact>>,
     },
-    /// Holds for the offers that follow.
+    /// Describes the steps in the offers that follow.
     Manifest(Arc<Manifest>),
     Offer(Offer),
     /// There is a whole step after the last one offered.
@@ -64,7 +64,7 @@ pub enum Message {
     Progress(Progress),
     /// Every rank holds these offers, and is to return them. Earlier ones that were not committed are dropped.
     Commit(Range<u64>),
-    /// What the job waits for, in words for the user.
+    /// Says what the job waits for, in words for the user.
     Waiting(String),
 
     // Between a reader's rank and a writer's.
@@ -84,14 +84,14 @@ pub enum Message {
 
     /// All of one reader rank's subscriptions, by way of its leader to the writer's.
     Subscribe(usize, Vec<Subscription>),
-    /// From the writer's leader to its ranks, once one has asked.
+    /// All readers' subscriptions. The writer's leader sends them to its ranks, once one has asked.
     Wanted(Arc<Wanted>),
-    /// Back to that reader rank: the offers that follow hold what these subscriptions asked for.
+    /// This goes back to that reader rank, and says that the offers that follow hold what these subscriptions asked for.
     Granted(usize, Vec<u64>),
 
-    /// From a reader's rank, by way of both leaders, to the writer's rank 0.
+    /// A command goes from a reader's rank, by way of both leaders, to the writer's rank 0.
     Steer(SteerCommand),
-    /// From the writer's leader to readers and their ranks.
+    /// The writer's leader tells readers and their ranks whether the run is paused.
     Paused(bool),
 }
 
@@ -102,6 +102,7 @@ pub struct Farewells {
     pub endings: Vec<(u64, Result<()>)>,
 }
 
+/// A rank asks its leader to admit it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Join {
     pub launch: String,
@@ -113,17 +114,17 @@ pub struct Join {
 /// All that has changed on a writer rank since its last report, however many steps that is.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Report {
-    /// Of the last [`Keep`] that it has applied.
+    /// The epoch of the last [`Keep`] that it has applied.
     pub epoch: u64,
     /// The number of steps that it has ended.
     pub ended: u64,
     /// One above the last step's index.
     pub next_index: u64,
-    /// Ascending, and not touching.
+    /// The steps that it holds, as ranges that ascend and do not touch.
     pub held: Vec<Range<u64>>,
     /// The held steps that are new.
     pub spans: Vec<Span>,
-    /// For the same steps, and from rank 0 alone.
+    /// The index and times of each new step. Only rank 0 sends them.
     pub stamps: Vec<(u64, Stamp)>,
     pub closed: bool,
     /// It needs to know what readers have subscribed to.
@@ -150,7 +151,7 @@ pub enum Content {
 pub struct Stamp {
     pub index: u64,
     pub time: Option<f64>,
-    /// By rank 0's clock, which is also its leader's.
+    /// When the step was ended, by rank 0's clock, which is also its leader's.
     pub ended_at: Duration,
 }
 
@@ -168,15 +169,16 @@ pub struct Keep {
     pub pins: BTreeMap<u64, Pin>,
     /// A rank has closed here, so no later step can be whole.
     pub until: Option<u64>,
-    /// For the spool: the run's id, and where each `keep_for` reader would resume.
+    /// The run's id, which names its spool.
     pub run: u64,
+    /// The step at which each `keep_for` reader would resume. The spool records it.
     pub kept: BTreeMap<String, u64>,
 }
 
 /// Why a single step is held. The lower is given up first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pin {
-    /// Only in case of a `get`.
+    /// A reader has the step, and may yet `get` more of it.
     Delivered,
     /// A `latest` reader is to have it after another.
     Queued,
@@ -204,7 +206,7 @@ pub struct Offer {
     pub step: u64,
     pub index: u64,
     pub time: Option<f64>,
-    /// Since rank 0 ended it. Each hop adds to it, so no two sites' clocks are ever compared.
+    /// The time since rank 0 ended it. Each hop adds to it, so no two sites' clocks are ever compared.
     pub age: Duration,
     /// The steps between the previous offer and this one.
     pub passed: u64,
@@ -222,9 +224,9 @@ pub struct Progress {
     /// Each offer below this is whole on this rank, or was reported as gone.
     pub arrived: u64,
     pub released: u64,
-    /// As in [`Demand`].
+    /// This means the same as in [`Demand`].
     pub acked: Option<u64>,
-    /// Newly found to be no longer held by the writer.
+    /// The offers that it has just found the writer to hold no longer.
     pub gone: Vec<u64>,
     /// A writer rank that it needs is lost.
     pub fault: Option<Error>,
@@ -240,11 +242,11 @@ pub struct Progress {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Fetch {
     pub ticket: u64,
-    /// `None` for static blocks.
+    /// The step's number, or `None` for static blocks.
     pub step: Option<u64>,
     /// The reader's number for the cuts.
     pub plan: u64,
-    /// Empty if they have come before, with this number.
+    /// The cuts are left out if they have been sent before under this number.
     pub cuts: Vec<Cut>,
     /// Earlier numbers that will not be used again.
     pub forget: Vec<u64>,
@@ -253,6 +255,6 @@ pub struct Fetch {
     pub codec: Option<Codec>,
 }
 
-/// How many offers may be ahead of the slowest rank. A step takes two round trips from offer to release, so
+/// How many offers to an `all` reader may be ahead of the slowest rank. A step takes two round trips from offer to release, so
 /// this allows 4,000 steps a second across 30 ms. Bytes are bounded apart, by each rank's memory.
 pub const ALL_WINDOW: u64 = 256;

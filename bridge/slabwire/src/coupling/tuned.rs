@@ -21,7 +21,8 @@ pub(crate) fn path(coupling_file: &Path) -> PathBuf {
 
 /// With no such file, the defaults.
 pub(crate) fn load(coupling_file: &Path) -> Result<Settings> {
-    let (path, mut settings) = (path(coupling_file), Settings::default());
+    let path = path(coupling_file);
+    let mut settings = Settings::default();
     let bad = |problem: &dyn std::fmt::Display| {
         Error::Config(format!(
             "cannot use {} ({problem}); delete it, or run `slabwire tune` again",

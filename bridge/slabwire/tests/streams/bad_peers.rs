@@ -46,7 +46,8 @@ async fn offend(site: &Site, frame: Option<Vec<u8>>) -> LinkError {
 #[tokio::test]
 async fn nonsense_from_a_member_does_not_harm_the_run() {
     let site = Site::keeping();
-    let (mut writer, mut reader) = (site.writer(0, 1), site.reader(Policy::All, 0, 1));
+    let mut writer = site.writer(0, 1);
+    let mut reader = site.reader(Policy::All, 0, 1);
     let huge_text = [&[0, 253][..], &(1u64 << 60).to_le_bytes()].concat();
     let offences = [
         (Some(vec![]), "cannot be decoded"),

@@ -14,7 +14,8 @@ fn seven_writers_feed_three_readers_exactly() {
             for step in 0..5 {
                 let cells = rows.clone().flat_map(|i| (0..55).map(move |n| value(step, i, n / 5, n % 5)));
                 writer.begin_step(step as f64 / 4.0).unwrap();
-                let (cells, count) = (cells.collect::<Vec<_>>(), [rows.len(), 11, 5]);
+                let cells = cells.collect::<Vec<_>>();
+                let count = [rows.len(), 11, 5];
                 writer.put("u", Block::new(&cells, &count), &[37, 11, 5], &[rows.start, 0, 0]).unwrap();
                 writer.end_step().unwrap();
             }
@@ -58,7 +59,8 @@ fn every_element_type_arrives_bit_for_bit_with_0_to_32_axes() {
         (1, |writer, _| {
             writer.begin_step(None).unwrap();
             for (element, shape) in cases() {
-                let (name, bytes) = (format!("{element} {}", shape.len()), bytes(element, shape));
+                let name = format!("{element} {}", shape.len());
+                let bytes = bytes(element, shape);
                 writer
                     .put(
                         &name,
@@ -220,9 +222,11 @@ fn a_reader_that_attaches_at_step_500_gets_the_mesh_and_the_attributes() {
 #[test]
 fn a_changed_subscription_applies_from_a_later_step_and_says_so() {
     let site = Site::new("");
-    let (mut writer, mut reader) = (site.writer(0, 1), site.reader(slabwire::Policy::Latest, 0, 1));
+    let mut writer = site.writer(0, 1);
+    let mut reader = site.reader(slabwire::Policy::Latest, 0, 1);
     write_step(&mut writer, 0, 10, (0, 1)).unwrap();
-    let (first, narrow) = (next(&mut reader), Selection::new([(..3).into()]));
+    let first = next(&mut reader);
+    let narrow = Selection::new([(..3).into()]);
     reader.subscribe("u", narrow.clone()).unwrap();
     assert_eq!(first.selection("u"), Ok(&Selection::all()));
     assert!(matches!(reader.next(std::time::Duration::ZERO), Err(Error::Timeout { .. })));
@@ -251,9 +255,10 @@ fn a_block_larger_than_4_gib_arrives_exactly() {
 
 #[test]
 fn unions_and_distributions_cross_the_wire_for_many_steps() {
-    let (shape, dealt) = ([23, 31], |block, grid: [usize; 2], rank| {
+    let shape = [23, 31];
+    let dealt = |block, grid: [usize; 2], rank| {
         Distribution::new(&[Spread::Cyclic(block); 2], &grid, rank).unwrap()
-    });
+    };
     let owned = |extent: usize, block: usize, processes: usize, turn: usize| {
         (0..extent).filter(move |i| i / block % processes == turn)
     };

@@ -33,16 +33,22 @@ fn a_reader_that_starts_first_says_what_it_waits_for_and_loses_no_step_to_timeou
 #[test]
 fn a_writer_with_no_reader_runs_through_and_closes() {
     let site = Site::new("memory = \"1 MiB\"");
-    site.couple(
-        (3, |writer, rank| (0..2000).for_each(|i| write_step(writer, i, 5000, (rank, 3)).unwrap())),
-        (0, |_, _| {}),
-    );
+    std::thread::scope(|scope| {
+        for rank in 0..3 {
+            let mut writer = site.writer(rank, 3);
+            scope.spawn(move || {
+                (0..2000).for_each(|index| write_step(&mut writer, index, 5000, (rank, 3)).unwrap());
+                assert_eq!(writer.close().unwrap().steps, 2000);
+            });
+        }
+    });
 }
 
 #[test]
 fn the_link_stays_up_while_the_simulation_computes_for_longer_than_every_timeout() {
     let site = Site::new("peer_timeout = \"1s\"\nlinger = \"1s\"");
-    let (mut writer, mut reader) = (site.writer(0, 1), site.reader(Policy::Latest, 0, 1));
+    let mut writer = site.writer(0, 1);
+    let mut reader = site.reader(Policy::Latest, 0, 1);
     for index in 0..2 {
         write_step(&mut writer, index, 10, (0, 1)).unwrap();
         assert_eq!(read_step(&mut reader), Ok(Some(index)));
@@ -74,27 +80,31 @@ fn two_jobs_send_each_other_large_steps_at_once() {
 #[test]
 fn an_all_reader_that_falls_behind_gets_overrun_and_never_a_gap() {
     let site = Site::new("memory = \"1 MiB\"");
-    let (mut writer, mut reader) = (site.writer(0, 1), site.reader(Policy::All, 0, 1));
+    let mut writer = site.writer(0, 1);
+    let mut reader = site.reader(Policy::All, 0, 1);
     write_step(&mut writer, 0, 10_000, (0, 1)).unwrap();
     assert_eq!(read_step(&mut reader), Ok(Some(0)));
     (1..200).for_each(|index| write_step(&mut writer, index, 10_000, (0, 1)).unwrap());
-    let failure =
-        (1..200).find_map(|index| read_step(&mut reader).map(|step| assert_eq!(step, Some(index))).err());
-    assert!(matches!(failure, Some(Error::Overrun { .. })), "{failure:?}");
+    let mut outcomes = (1..200).map(|index| (index, read_step(&mut reader)));
+    let (first_missing, outcome) = outcomes.find(|(index, outcome)| *outcome != Ok(Some(*index))).unwrap();
+    assert_eq!(outcome, Err(Error::Overrun { job: "sim".into(), step: first_missing }));
     assert_eq!(writer.close().unwrap().steps, 200);
 }
 
 #[test]
 fn a_step_that_is_taken_back_is_gone_for_get() {
     let site = Site::new("memory = \"1 MiB\"");
-    let (mut writer, mut reader) = (site.writer(0, 1), site.reader(Policy::Latest, 0, 1));
+    let mut writer = site.writer(0, 1);
+    let mut reader = site.reader(Policy::Latest, 0, 1);
     write_step(&mut writer, 0, 70_000, (0, 1)).unwrap();
     let step = next(&mut reader);
-    let is_gone = |&index: &u64| {
+    let get = || step.get("u", &Selection::all(), PATIENCE).map(|array| array.values::<u64>().unwrap().to_vec());
+    let whole = Ok(get().unwrap());
+    let mut outcomes = (1..1000).map(|index| {
         write_step(&mut writer, index, 70_000, (0, 1)).unwrap();
-        step.get("u", &Selection::all(), PATIENCE).is_err_and(|error| error == Error::StepGone { step: 0 })
-    };
-    assert!((1..1000).find(is_gone).is_some());
+        get()
+    });
+    assert_eq!(outcomes.find(|outcome| *outcome != whole), Some(Err(Error::StepGone { step: 0 })));
 }
 
 #[test]
@@ -153,8 +163,8 @@ fn an_aborted_step_uses_up_its_index_and_a_disagreement_voids_one() {
 #[test]
 fn a_rank_that_fails_inside_a_step_is_named_and_the_others_go_on() {
     let site = Site::keeping();
-    let (mut writers, mut reader) =
-        (vec![site.writer(0, 2), site.writer(1, 2)], site.reader(Policy::All, 0, 1));
+    let mut writers = vec![site.writer(0, 2), site.writer(1, 2)];
+    let mut reader = site.reader(Policy::All, 0, 1);
     (0..2).for_each(|rank| write_step(&mut writers[rank], 0, 10, (rank, 2)).unwrap());
     assert_eq!(read_step(&mut reader), Ok(Some(0)));
     writers[1].begin_step(None).unwrap();
@@ -168,7 +178,8 @@ fn a_rank_that_fails_inside_a_step_is_named_and_the_others_go_on() {
 fn a_second_live_job_of_one_name_is_refused_and_the_next_run_is_told_apart() {
     let site = Site::new("");
     let runs = [0, 1].map(|_| {
-        let (mut writer, mut reader) = (site.writer(0, 1), site.reader(Policy::Latest, 0, 1));
+        let mut writer = site.writer(0, 1);
+        let mut reader = site.reader(Policy::Latest, 0, 1);
         write_step(&mut writer, 0, 1, (0, 1)).unwrap();
         let run = next(&mut reader).run();
         assert!(matches!(site.writer(0, 1).close(), Err(Error::Duplicate(_))));
@@ -186,11 +197,11 @@ fn a_second_live_job_of_one_name_is_refused_and_the_next_run_is_told_apart() {
 fn attributes_that_change_with_every_step_count_against_the_memory() {
     let site = Site::new("keep_for = \"view\"\nmemory = \"1 MiB\"\nwhen_full = \"error\"");
     let mut writer = site.writer(0, 1);
-    let is_full = |&index: &u64| {
+    let failure = (0..1000).find_map(|index: u64| {
         writer.describe("u", "notes", &*format!("{index:60000}")).unwrap();
-        write_step(&mut writer, index, 1, (0, 1)).is_err()
-    };
-    assert_eq!((0..1000).find(is_full), Some(15));
+        write_step(&mut writer, index, 1, (0, 1)).err().map(|error| (index, error))
+    });
+    assert_eq!(failure, Some((15, Error::Full { readers: vec!["view".into()] })));
 }
 
 #[test]
@@ -199,10 +210,16 @@ fn of_two_jobs_that_start_together_with_one_name_one_is_refused() {
         let site = Site::new("");
         let mut writers = [site.writer(0, 1), site.writer(0, 1)];
         let start = std::time::Instant::now();
-        let is_refused =
-            |writer: &mut Writer| writer.begin_step(None).and_then(|()| writer.end_step()).is_err();
-        while !writers.iter_mut().any(is_refused) {
+        let outcomes = loop {
+            let outcomes = writers.each_mut().map(|writer| writer.begin_step(None).and_then(|()| writer.end_step()));
+            if outcomes.iter().any(Result::is_err) {
+                break outcomes;
+            }
             assert!(start.elapsed() < PATIENCE);
-        }
+        };
+        let refused = outcomes.iter().position(|outcome| matches!(outcome, Err(Error::Duplicate(_))));
+        let other = 1 - refused.unwrap_or_else(|| panic!("{outcomes:?}"));
+        let other = writers.into_iter().nth(other).unwrap();
+        assert_eq!(other.close().map(drop), Ok(()));
     }
 }

@@ -156,8 +156,8 @@ fn messages_outlive_their_sender_and_wait_for_their_group() {
 #[test]
 fn a_collective_that_one_rank_gets_wrong_fails_on_all() {
     Site::new("").groups(&[2, 3], |group| {
-        let (fresh, is_odd) =
-            (|id| group.subgroup(id, &[0, 1, 2, 3, 4]).unwrap().unwrap(), group.rank() == 4);
+        let fresh = |id| group.subgroup(id, &[0, 1, 2, 3, 4]).unwrap().unwrap();
+        let is_odd = group.rank() == 4;
         assert_says(
             fresh(0).allreduce(&vec![1; 2 + usize::from(is_odd)], Operation::Sum, PATIENCE),
             &["rank 4 has 3 elements"],

@@ -89,7 +89,8 @@ fn use_after_fork_is_an_error_and_the_parent_goes_on() {
 fn a_frozen_or_killed_reader_changes_nothing_and_another_gets_true_step_numbers() {
     for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
         let site = Site::new("memory = \"8 MiB\"\nlinger = \"200ms\"");
-        let (mut writer, mut first) = (site.writer(0, 1), Actor::start(&site, "reader"));
+        let mut writer = site.writer(0, 1);
+        let mut first = Actor::start(&site, "reader");
         write_step(&mut writer, 0, 100_000, (0, 1)).unwrap();
         first.wait_until_ready();
         kill(Pid::from_raw(first.0.id() as i32), signal).unwrap();
@@ -105,7 +106,8 @@ fn a_frozen_or_killed_reader_changes_nothing_and_another_gets_true_step_numbers(
 fn no_part_of_a_step_arrives_if_a_rank_is_killed_in_it() {
     for victim in 0..2 {
         let site = Site::new("keep_for = \"view\"\npeer_timeout = \"1s\"");
-        let (mut writer, actor) = (site.writer(1 - victim, 2), Actor::start(&site, &victim.to_string()));
+        let mut writer = site.writer(1 - victim, 2);
+        let actor = Actor::start(&site, &victim.to_string());
         (0..5).for_each(|index| write_step(&mut writer, index, 10, (1 - victim, 2)).unwrap());
         let mut reader = site.reader(Policy::All, 0, 1);
         (0..3).for_each(|index| assert_eq!(read_step(&mut reader), Ok(Some(index))));

@@ -17,7 +17,8 @@ fn put(writer: &mut Writer, name: &str, index: u64, rank: usize) {
         (1e4 * index as f64) + (rows.start * 55 + n / 77 * 55 + n / 7 % 11 * 5 + n % 7) as f64 - 1.0
     };
     let padded = Vec::from_iter((0..rows.len() * 77).map(cell));
-    let (count, buffer) = ([rows.len(), 11, 5], [rows.len(), 11, 7]);
+    let count = [rows.len(), 11, 5];
+    let buffer = [rows.len(), 11, 7];
     writer
         .put(name, Block::new(&padded, &count).inside(&buffer, &[0, 0, 1]), &SHAPE, &[rows.start, 0, 0])
         .unwrap();
@@ -31,8 +32,10 @@ fn beside(site: &Site, write: impl Fn(&mut Writer, u64, usize) + Sync, read: imp
             self.0.store(true, Relaxed);
         }
     }
-    let (is_read, is_done, together, write) =
-        (&AtomicBool::new(false), &AtomicBool::new(false), &Barrier::new(3), &write);
+    let is_read = &AtomicBool::new(false);
+    let is_done = &AtomicBool::new(false);
+    let together = &Barrier::new(3);
+    let write = &write;
     std::thread::scope(|scope| {
         for rank in 0..3 {
             scope.spawn(move || {
@@ -60,8 +63,8 @@ fn beside(site: &Site, write: impl Fn(&mut Writer, u64, usize) + Sync, read: imp
 
 /// The same selection of a static variable, which is held whole, is the model.
 fn check(step: &Step, label: &str) {
-    let (got, model) =
-        (step.array(label).unwrap(), step.get("model", step.selection(label).unwrap(), PATIENCE).unwrap());
+    let got = step.array(label).unwrap();
+    let model = step.get("model", step.selection(label).unwrap(), PATIENCE).unwrap();
     assert_eq!((got.shape(), got.start(), got.missing()), (model.shape(), model.start(), model.missing()));
     let expected =
         model.values::<f64>().unwrap().iter().map(|value| (value + 1e4 * step.index() as f64).to_bits());
@@ -97,7 +100,8 @@ fn every_kind_of_selection_is_exact_while_subscriptions_keep_changing() {
     for policy in [Policy::All, Policy::Latest] {
         let site = &Site::new("retain = \"subscribed\"");
         let read = |rank: usize| {
-            let (mut reader, mut rng) = (site.reader(policy, rank, 2), fastrand::Rng::with_seed(rank as u64));
+            let mut reader = site.reader(policy, rank, 2);
+            let mut rng = fastrand::Rng::with_seed(rank as u64);
             reader.subscribe("rows", Selection::share()).unwrap();
             let mut last = None;
             for wanted in &selections {
@@ -130,8 +134,10 @@ fn every_kind_of_selection_is_exact_while_subscriptions_keep_changing() {
 
 #[test]
 fn a_field_far_larger_than_memory_gives_its_plane() {
-    let (site, field) = (Site::new("retain = \"subscribed\"\nmemory = \"256 KiB\""), vec![7u64; 1 << 20]);
-    let (mut writer, mut reader) = (site.writer(0, 1), site.reader(Policy::Latest, 0, 1));
+    let site = Site::new("retain = \"subscribed\"\nmemory = \"256 KiB\"");
+    let field = vec![7u64; 1 << 20];
+    let mut writer = site.writer(0, 1);
+    let mut reader = site.reader(Policy::Latest, 0, 1);
     reader.subscribe("u", Selection::new([Axis::ALL, Axis::Index(5)])).unwrap();
     let mut step_and_look = |reader: &mut Reader, patience| {
         writer.begin_step(None).unwrap();
@@ -163,7 +169,8 @@ fn a_field_far_larger_than_memory_gives_its_plane() {
 #[test]
 fn a_derived_field_is_computed_only_while_it_is_wanted_and_arrives_whole() {
     for retain in ["all", "subscribed"] {
-        let (site, is_computed) = (&Site::new(&format!("retain = \"{retain}\"")), AtomicBool::new(false));
+        let site = &Site::new(&format!("retain = \"{retain}\""));
+        let is_computed = AtomicBool::new(false);
         let write = |writer: &mut Writer, index, rank| {
             put(writer, "u", index, rank);
             let is_wanted = writer.wants("derived").unwrap();
@@ -211,7 +218,8 @@ fn ranks_that_differ_in_retain_void_the_step() {
 #[test]
 fn subscriptions_that_make_too_many_blocks_skip_the_step_and_fail_no_put() {
     let site = Site::new("retain = \"subscribed\"");
-    let (mut writer, mut reader) = (site.writer(0, 1), site.reader(Policy::Latest, 0, 1));
+    let mut writer = site.writer(0, 1);
+    let mut reader = site.reader(Policy::Latest, 0, 1);
     for column in 0..99 {
         reader
             .subscribe_as(&format!("c{column}"), "u", Selection::new([Axis::ALL, Axis::Index(column)]))

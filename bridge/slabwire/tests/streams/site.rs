@@ -46,7 +46,8 @@ impl Site {
     /// Runs each rank of the jobs "job0", "job1" and so on, which have these sizes, with its group.
     pub fn groups(&self, sizes: &[usize], run: impl Fn(Group) + Sync) {
         let names = Vec::from_iter((0..sizes.len()).map(|job| format!("job{job}")));
-        let (jobs, run) = (&Vec::from_iter(names.iter().map(String::as_str)), &run);
+        let jobs = &Vec::from_iter(names.iter().map(String::as_str));
+        let run = &run;
         std::thread::scope(|scope| {
             for (job, &size) in jobs.iter().zip(sizes) {
                 for rank in 0..size {
@@ -65,7 +66,8 @@ impl Site {
         (writers, write): (usize, impl Fn(&mut Writer, usize) + Sync),
         (readers, read): (usize, impl Fn(&mut Reader, usize) + Sync),
     ) {
-        let (write, read) = (&write, &read);
+        let write = &write;
+        let read = &read;
         std::thread::scope(|scope| {
             for rank in 0..writers {
                 scope.spawn(move || {

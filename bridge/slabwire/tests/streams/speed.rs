@@ -1,5 +1,7 @@
 //! The settings for speed change nothing else.
 
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::time::Instant;
 
 use slabwire::{Axis, Block, Complex64, Options, Policy, Selection, Writer};
@@ -15,12 +17,33 @@ fn wave(cell: usize) -> f64 {
     }
 }
 
+/// Checks that there are as many values as were sent, and that each has the same bits or lies within `error`.
+fn assert_near(got: Vec<f64>, sent: impl Iterator<Item = f64>, error: f64) {
+    let sent = Vec::from_iter(sent);
+    assert_eq!(got.len(), sent.len());
+    for (place, (got, sent)) in got.into_iter().zip(sent).enumerate() {
+        let is_near = got.to_bits() == sent.to_bits() || (got - sent).abs() <= error;
+        assert!(is_near, "value {place} is {got}, but {sent} was sent");
+    }
+}
+
+/// Counts this machine's open TCP connections to a port.
+fn connections_to(port: u16) -> usize {
+    const ESTABLISHED: &str = "01";
+    let tables = ["tcp", "tcp6"].map(|table| std::fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
+    let rows = tables.iter().flat_map(|table| table.lines()).map(|row| Vec::from_iter(row.split_whitespace()));
+    let to_port = rows.filter(|row| row[2].ends_with(&format!(":{port:04X}")) && row[3] == ESTABLISHED);
+    to_port.map(|row| row[1]).collect::<BTreeSet<_>>().len()
+}
+
 /// Three ranks hold 0, 1 and 2 thirds of the rows, and the last of three readers selects none.
-fn compressed(setting: &str, [u_error, f_error]: [f64; 2], least_gain: u64) {
+fn compressed(setting: &str, [u_error, f_error]: [f64; 2], least_gain: f64) {
     let site = Site::new(&format!("keep_for = \"view\"\nchunk_size = 50001\ncompression = {setting}"));
     let write = |writer: &mut Writer, rank: usize| {
         let rows = [0..0, 0..20, 20..60][rank].clone();
-        let (cells, count, start) = (rows.start * 2000..rows.end * 2000, [rows.len(), 2000], [rows.start, 0]);
+        let cells = rows.start * 2000..rows.end * 2000;
+        let count = [rows.len(), 2000];
+        let start = [rows.start, 0];
         let u = Vec::from_iter(cells.clone().map(wave));
         writer.put_static("mesh", Block::new(&u, &count), &[60, 2000], &start).unwrap();
         writer.begin_step(None).unwrap();
@@ -41,49 +64,35 @@ fn compressed(setting: &str, [u_error, f_error]: [f64; 2], least_gain: u64) {
             for name in ["u", "f"] {
                 reader.subscribe(name, Selection::new([Axis::from(rows.clone())])).unwrap();
             }
-            let (step, cells) = (next(reader), rows.start as usize * 2000..rows.end as usize * 2000);
-            assert!(reader.received_bytes().unwrap() * least_gain <= 12 * cells.len() as u64);
+            let step = next(reader);
+            let cells = rows.start as usize * 2000..rows.end as usize * 2000;
+            let received = reader.received_bytes().unwrap() as f64;
+            let uncompressed = 12.0 * cells.len() as f64;
+            assert_eq!(received > 0.0, !cells.is_empty());
+            assert!(received * least_gain <= uncompressed, "{received} of {uncompressed} bytes");
             assert_eq!(step.array("u").unwrap().shape(), [cells.len() / 2000, 2000]);
-            let is_near =
-                |got: f64, sent: f64, error| got.to_bits() == sent.to_bits() || (got - sent).abs() <= error;
-            assert!(values(&step, "u").into_iter().zip(cells.clone()).all(|(u, cell)| is_near(
-                u,
-                wave(cell),
-                u_error
-            )));
-            assert!(values::<f32>(&step, "f").into_iter().zip(cells).all(|(f, cell)| is_near(
-                f.into(),
-                (wave(cell) as f32).into(),
-                f_error
-            )));
+            assert_near(values(&step, "u"), cells.clone().map(wave), u_error);
+            let narrow = values::<f32>(&step, "f").into_iter().map(f64::from).collect();
+            assert_near(narrow, cells.map(|cell| (wave(cell) as f32).into()), f_error);
             let get = |name| step.get(name, &Selection::all(), PATIENCE).unwrap();
-            assert!(get("mesh").values::<f64>().unwrap().iter().zip(0..).all(|(&got, cell)| is_near(
-                got,
-                wave(cell),
-                0.0
-            )));
+            assert_near(get("mesh").values().unwrap().to_vec(), (0..120_000).map(wave), 0.0);
             assert!(
                 get("ids").values::<i16>().unwrap().iter().copied().eq((0..120_000).map(|cell| cell as i16))
             );
-            assert!(
-                get("z")
-                    .values::<Complex64>()
-                    .unwrap()
-                    .iter()
-                    .all(|z| is_near(z.re, 0.3, f_error) && z.im.is_nan())
-            );
+            let parts = get("z").values::<Complex64>().unwrap().iter().flat_map(|z| [z.re, z.im]).collect();
+            assert_near(parts, [0.3, f64::NAN].repeat(3).into_iter(), f_error);
         }),
     );
 }
 
 #[test]
 fn lossless_compression_is_exact() {
-    compressed("\"lossless\"", [0.0; 2], 1);
+    compressed("\"lossless\"", [0.0; 2], 1.1);
 }
 
 #[test]
 fn lossy_compression_keeps_its_error_and_spares_statics_and_integers() {
-    compressed("[\"1e-2\", \"u = 1e-4\"]", [1e-4, 1e-2], 10);
+    compressed("[\"1e-2\", \"u = 1e-4\"]", [1e-4, 1e-2], 10.0);
 }
 
 #[test]
@@ -95,6 +104,24 @@ fn steps_arrive_whole_over_several_links_encrypted_or_not() {
             }),
             (2, |reader, _| assert!(read_to_end(reader).into_iter().eq(0..30))),
         );
+    }
+}
+
+#[test]
+fn links_is_the_number_of_connections() {
+    for links in [1, 3] {
+        let site = Site::new(&format!("transport = \"tcp\"\nlinks = {links}"));
+        let mut writer = site.writer(0, 1);
+        let mut reader = site.reader(Policy::Latest, 0, 1);
+        write_step(&mut writer, 0, 300_000, (0, 1)).unwrap();
+        assert_eq!(read_step(&mut reader), Ok(Some(0)));
+        let route = slabwire_tools::status(&site.file).unwrap().remove(1).route.unwrap();
+        let port = route.address.parse::<SocketAddr>().unwrap().port();
+        // The further connections open in the background, and that of `status` closes there.
+        let start = Instant::now();
+        while connections_to(port) != links {
+            assert!(start.elapsed() < PATIENCE, "{} connections for links = {links}", connections_to(port));
+        }
     }
 }
 
@@ -152,7 +179,8 @@ fn what_was_tuned_stands_in_for_the_defaults_and_a_damaged_file_is_named() {
         [("transport", "tcp".to_owned()), ("links", "4".to_owned()), ("chunk_size", "64 KiB".to_owned())];
     let (path, overridden) = slabwire_tools::save_tuned(&site.file, &found).unwrap();
     assert!(overridden.contains(&"links") && !overridden.contains(&"chunk_size"));
-    let (mut writer, mut reader) = (site.writer(0, 1), site.reader(Policy::Latest, 0, 1));
+    let mut writer = site.writer(0, 1);
+    let mut reader = site.reader(Policy::Latest, 0, 1);
     write_step(&mut writer, 0, 10, (0, 1)).unwrap();
     next(&mut reader);
     assert_eq!(slabwire_tools::status(&site.file).unwrap()[1].route.as_ref().unwrap().transport, "tcp");

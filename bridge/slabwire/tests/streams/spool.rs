@@ -17,7 +17,8 @@ fn files(site: &Site) -> Vec<PathBuf> {
 
 /// Runs `read` beside a replay. Returns how the replay ended, and what it said.
 fn replay(site: &Site, read: impl FnOnce()) -> (slabwire::Result<()>, String) {
-    let (file, (ended, end)) = (site.file.clone(), std::sync::mpsc::channel());
+    let file = site.file.clone();
+    let (ended, end) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
         let said = Mutex::new(String::new());
         let tell = |news: String| said.lock().unwrap().push_str(&news);
@@ -224,7 +225,8 @@ fn files_of_two_runs_are_not_mixed() {
 #[test]
 fn a_put_that_a_narrowed_stream_has_no_room_for_leaves_no_trace() {
     let site = Site::new("keep_for = \"late variables=ids\"\nmemory = \"1 MiB\"\nwhen_full = \"error\"");
-    let (mut writer, rows) = (site.writer(0, 1), vec![7u8; 200_000]);
+    let mut writer = site.writer(0, 1);
+    let rows = vec![7u8; 200_000];
     for _ in 0..2 {
         writer.begin_step(None).unwrap();
         writer.append("ids", Block::new(&rows, &[rows.len()])).unwrap();

@@ -9,7 +9,8 @@ use crate::site::*;
 
 /// Returns the value of "rate", or `None` if it is still paused after a moment.
 fn turn(writers: &mut [Writer], index: u64) -> Option<f64> {
-    let (size, board) = (writers.len(), &Mutex::new(Vec::new()));
+    let size = writers.len();
+    let board = &Mutex::new(Vec::new());
     let together = &Barrier::new(size);
     let outcomes = std::thread::scope(|scope| {
         let ranks = Vec::from_iter(writers.iter_mut().enumerate().map(|(rank, writer)| {
@@ -63,7 +64,8 @@ fn all_ranks_apply_a_change_at_one_step_which_records_it() {
     reader.set_parameter("on", 0.0).unwrap();
     reader.set_parameter("rate", 0.25).unwrap();
     for index in 1.. {
-        let (applied, step) = (turn(&mut writers, index).unwrap(), next(&mut reader));
+        let applied = turn(&mut writers, index).unwrap();
+        let step = next(&mut reader);
         assert_eq!((step.index(), step.parameters()[0].value()), (index, applied));
         if applied == 0.25 {
             return assert!(step.parameters().iter().map(|parameter| parameter.value()).eq([0.25, 2.0, 0.0]));
@@ -74,7 +76,8 @@ fn all_ranks_apply_a_change_at_one_step_which_records_it() {
 #[test]
 fn a_pause_holds_all_ranks_yields_single_steps_and_ends_with_its_reader() {
     let site = Site::keeping();
-    let ((mut writers, mut reader), mut index) = (start(&site), 0);
+    let (mut writers, mut reader) = start(&site);
+    let mut index = 0;
     let mut until = |is_paused: bool| loop {
         index += 1;
         if turn(&mut writers, index).is_none() == is_paused {

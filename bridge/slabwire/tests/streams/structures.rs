@@ -182,8 +182,9 @@ fn graph(vertices: usize) -> Shared<Vertex> {
 
 /// Everything in it, with each address replaced by the order in which it was first met.
 fn outline(root: Shared<Vertex>) -> Vec<String> {
-    let (mut numbers, mut stack, mut lines) =
-        (HashMap::from([(Rc::as_ptr(&root).addr(), 0)]), vec![root], Vec::new());
+    let mut numbers = HashMap::from([(Rc::as_ptr(&root).addr(), 0)]);
+    let mut stack = vec![root];
+    let mut lines = Vec::new();
     let mut number = |address: usize| {
         let next = numbers.len();
         (*numbers.entry(address).or_insert(next), numbers.len() > next)

@@ -43,7 +43,8 @@ fn examples() -> Vec<Message> {
         place: (1, 2),
     };
     let manifest = Manifest::assemble([&layout].into_iter()).unwrap();
-    let (time, age) = (Some(0.5), Duration::from_millis(1500));
+    let time = Some(0.5);
+    let age = Duration::from_millis(1500);
     let party = Party { job: "a".into(), room: 7, contacts: vec![contact.clone()] };
     let field = Field { name: "x".into(), element: ElementType::U8, shape: vec![2], offset: 0 };
     let envelope = |channel, element| Envelope { context: (9, channel), tag: 8, element };
