@@ -13,7 +13,7 @@ use memmap2::MmapMut;
 
 use crate::{Error, Result};
 
-/// What data must leave free. It holds a dozen chunks of the largest size, and the bookkeeping between two probes.
+/// The memory that data must leave free. It holds a dozen chunks of the largest size, and the bookkeeping between two probes.
 const HEADROOM: usize = 16 << 20;
 
 /// A probe costs two system calls, which is little beside the first touch of this many bytes.
@@ -47,7 +47,7 @@ pub enum Purpose {
     Freeing,
 }
 
-/// Comes before `len` bytes are allocated by other means. It fails unless they leave the headroom free.
+/// Checks that `len` more bytes would leave the headroom free. Call it before allocating them by other means.
 #[inline]
 pub fn admit(len: usize, purpose: Purpose) -> Result<()> {
     let unprobed = UNPROBED.get().saturating_add(len).saturating_add(OVERHEAD);
@@ -64,26 +64,25 @@ pub fn reserve<T>(list: &mut Vec<T>, more: usize, purpose: Purpose) -> Result<()
     if list.capacity() - list.len() >= more { Ok(()) } else { grow(list, more, purpose) }
 }
 
-/// An empty list with room for `count` items.
+/// Returns an empty list with room for `count` items.
 pub fn with_capacity<T>(count: usize, purpose: Purpose) -> Result<Vec<T>> {
     let mut list = Vec::new();
     reserve(&mut list, count, purpose)?;
     Ok(list)
 }
 
-/// A list of `count` zeroes.
+/// Returns a list of `count` zeroes.
 pub fn zeroed<T: Copy + Default>(count: usize, purpose: Purpose) -> Result<Vec<T>> {
     let mut list = with_capacity(count, purpose)?;
     list.resize(count, T::default());
     Ok(list)
 }
 
-/// A list of the same bytes.
 pub fn copy(bytes: &[u8], purpose: Purpose) -> Result<Vec<u8>> {
     concat(&[bytes], purpose)
 }
 
-/// The parts, end to end.
+/// Joins the parts end to end.
 pub fn concat(parts: &[impl AsRef<[u8]>], purpose: Purpose) -> Result<Vec<u8>> {
     let len = parts.iter().map(|part| part.as_ref().len()).fold(0, usize::saturating_add);
     let mut joined = with_capacity(len, purpose)?;
@@ -127,7 +126,7 @@ pub fn reserve_entry<K: Eq + Hash, V>(
     map.try_reserve(1).map_err(|_| refused(len, purpose))
 }
 
-/// The error for `len` bytes that cannot be had.
+/// Returns the error for `len` bytes that cannot be had.
 #[cold]
 pub fn refused(len: usize, purpose: Purpose) -> Error {
     let (what, remedy) = match purpose {
@@ -159,7 +158,8 @@ fn admit_table<T>(count: usize, purpose: Purpose) -> Result<usize> {
     Ok(len)
 }
 
-/// Neither way of asking touches the memory. After a refusal, the thread's next allocation probes again.
+/// Asks the system for `len` bytes and the headroom, and gives them back untouched. After a refusal, the thread's next
+/// allocation probes again.
 #[cold]
 fn probe(len: usize, purpose: Purpose) -> Result<()> {
     let headroom = if purpose == Purpose::Freeing { HEADROOM / 8 } else { HEADROOM };

@@ -8,7 +8,7 @@ use crate::allocation::Purpose;
 use crate::{Conversion, Element, ElementType, Record};
 
 /// Records with padding are gathered this many bytes at a time, which stay in the cache until they are packed.
-const SCRATCH: usize = 32 << 10;
+const SCRATCH_BYTES: usize = 32 << 10;
 
 /// The caller's memory that holds one block: a dense array, the inside of a padded one, or any strided view.
 /// It is checked when it is put.
@@ -18,12 +18,12 @@ pub struct Block<'a> {
     element: ElementType,
     #[doc(hidden)]
     pub count: &'a [usize],
-    form: Form<'a>,
-    swapped: bool,
+    order: MemoryOrder<'a>,
+    is_big_endian: bool,
 }
 
 #[derive(Debug, Clone)]
-enum Form<'a> {
+enum MemoryOrder<'a> {
     Dense,
     Padded { buffer: &'a [usize], corner: &'a [usize] },
     Strided { strides: &'a [isize], offset: usize },
@@ -37,7 +37,7 @@ impl<'a> Block<'a> {
 
     /// As [`Block::new`], for an element type that is known only at run time.
     pub fn from_bytes(bytes: &'a [u8], element: ElementType, count: &'a [usize]) -> Self {
-        Self { bytes: bytes.into(), element, count, form: Form::Dense, swapped: false }
+        Self { bytes: bytes.into(), element, count, order: MemoryOrder::Dense, is_big_endian: false }
     }
 
     /// As [`Block::new`], for structs. It packs their fields, which costs a copy of its own.
@@ -49,21 +49,21 @@ impl<'a> Block<'a> {
     /// The values are a larger array of the shape `buffer`, in which the block starts at `corner`.
     /// The rest, such as ghost cells, is never read.
     pub fn inside(self, buffer: &'a [usize], corner: &'a [usize]) -> Self {
-        Self { form: Form::Padded { buffer, corner }, ..self }
+        Self { order: MemoryOrder::Padded { buffer, corner }, ..self }
     }
 
     /// The first element is `offset` bytes into the values, and neighbours are `strides` bytes apart.
     pub fn strided(self, strides: &'a [isize], offset: usize) -> Self {
-        Self { form: Form::Strided { strides, offset }, ..self }
+        Self { order: MemoryOrder::Strided { strides, offset }, ..self }
     }
 
     /// The values are big-endian.
     pub fn big_endian(self) -> Self {
-        Self { swapped: true, ..self }
+        Self { is_big_endian: true, ..self }
     }
 
-    /// For bindings, which know a view by its first element: how many bytes it reaches before that, and how
-    /// many it spans in all.
+    /// Returns how many bytes a view reaches before its first element, and how many it spans in all. It is for
+    /// bindings, which know a view only by the address of that element.
     #[doc(hidden)]
     pub fn span(count: &[usize], strides: &[isize], element: &ElementType) -> crate::Result<(usize, usize)> {
         if count.contains(&0) {
@@ -87,12 +87,12 @@ impl<'a> Block<'a> {
     #[doc(hidden)]
     pub fn view<'b>(&'b self, count: &'b [usize], strides: &'b [isize], offset: usize) -> Block<'b> {
         Block {
-            swapped: self.swapped,
+            is_big_endian: self.is_big_endian,
             ..Block::from_bytes(&self.bytes, self.element.clone(), count).strided(strides, offset)
         }
     }
 
-    /// The type that it is stored as.
+    /// Returns the type that its elements are stored as, in which records have no padding.
     #[doc(hidden)]
     pub fn stored_type(&self) -> ElementType {
         match &self.element {
@@ -101,10 +101,11 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// Where the block's elements lie in the caller's memory, or what is wrong with it.
+    /// Returns where the block's elements lie in the caller's memory, or what is wrong with it.
     #[doc(hidden)]
     pub fn pattern(&self) -> Result<Pattern, String> {
-        if self.stored_type().size() == 0 || (self.swapped && matches!(self.element, ElementType::Record(_)))
+        if self.stored_type().size() == 0
+            || (self.is_big_endian && matches!(self.element, ElementType::Record(_)))
         {
             return Err(
                 "has records that are empty or big-endian; give them fields, in this CPU's byte order".into(),
@@ -118,10 +119,10 @@ impl<'a> Block<'a> {
     /// Returns the strides and the offset of the first element, both in bytes.
     #[doc(hidden)]
     pub fn strides(&self) -> Result<(Vec<isize>, usize), String> {
-        Ok(match self.form {
-            Form::Strided { strides, offset } => (strides.to_vec(), offset),
-            Form::Dense => (self.dense_strides(self.count)?, 0),
-            Form::Padded { buffer, corner } => {
+        Ok(match self.order {
+            MemoryOrder::Strided { strides, offset } => (strides.to_vec(), offset),
+            MemoryOrder::Dense => (self.dense_strides(self.count)?, 0),
+            MemoryOrder::Padded { buffer, corner } => {
                 let strides = self.dense_strides(buffer)?;
                 let region = Region { start: corner.to_vec(), count: self.count.to_vec() };
                 region.check(buffer).map_err(|error| format!("does not fit its buffer: it {error}"))?;
@@ -140,10 +141,10 @@ impl<'a> Block<'a> {
         if stored != self.element
             && let Ok(conversion) = Conversion::new(&self.element, &stored)
         {
-            if size > SCRATCH {
+            if size > SCRATCH_BYTES {
                 return self.copy_by_field(pattern, &conversion, stored.size(), packed);
             }
-            let at_once = SCRATCH.div_ceil(size);
+            let at_once = SCRATCH_BYTES.div_ceil(size);
             let mut scratch = vec![0; at_once * size];
             for (turn, part) in packed.chunks_mut(at_once * stored.size()).enumerate() {
                 let scratch = &mut scratch[..part.len() / stored.size() * size];
@@ -153,7 +154,7 @@ impl<'a> Block<'a> {
             return;
         }
         pattern.gather(&self.bytes, 0, packed);
-        if self.swapped {
+        if self.is_big_endian {
             let is_complex = matches!(self.element, ElementType::Complex32 | ElementType::Complex64);
             packed.chunks_exact_mut(self.element.size() >> u8::from(is_complex)).for_each(<[u8]>::reverse);
         }
@@ -168,7 +169,7 @@ impl<'a> Block<'a> {
         packed: &mut [u8],
     ) {
         for (number, record) in packed.chunks_exact_mut(stored_size).enumerate() {
-            for &(source, target, len) in conversion.runs() {
+            for &(source, target, len) in &conversion.runs {
                 let offset = number * self.element.size() + source;
                 pattern.gather(&self.bytes, offset, &mut record[target..][..len]);
             }

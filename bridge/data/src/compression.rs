@@ -20,16 +20,16 @@ const ROUNDED: u8 = 2;
 const ESCAPE: i32 = -1;
 
 /// The grid reaches this many points from zero, so that every difference fits a word.
-const FARTHEST: f64 = (1 << 29) as f64;
+const GRID_REACH: f64 = (1 << 29) as f64;
 
 /// What [`point`] returns for a value that the grid cannot hold.
 const OFF_THE_GRID: i32 = i32::MIN;
 
-/// A sum with this has no room for a fraction, and has the rounded number in its low bits.
-const NO_FRACTION: f64 = (3u64 << 51) as f64;
+/// Adding this to an `f64` rounds it: the sum has no bits left for a fraction, and holds the integer in its low bits.
+const ROUNDING_BIAS: f64 = (3u64 << 51) as f64;
 
 /// The share of a complex number's tolerance that each of its two parts gets. It is a little under the root of a half.
-const FOR_EACH_PART: f64 = 0.7;
+const TOLERANCE_PER_PART: f64 = 0.7;
 
 /// Zstandard's level. Higher ones gain little here, and are too slow for a fast link.
 const LEVEL: i32 = 1;
@@ -45,7 +45,7 @@ enum Choice {
     Within(f64),
 }
 
-/// How one fetch is answered.
+/// How the chunks that answer one fetch are compressed.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Codec {
     /// The bytes in a word. Chunks hold whole words.
@@ -79,7 +79,8 @@ impl Compression {
         self.0.iter().filter_map(|(name, _)| name.as_deref())
     }
 
-    /// Coordinates and meshes are static, so those lose nothing unless they are named.
+    /// Returns how to compress a variable, if at all. A static one, such as the coordinates of a grid, loses nothing
+    /// unless an entry names it.
     pub fn codec(&self, variable: &Variable) -> Option<Codec> {
         let find =
             |wanted| self.0.iter().rfind(|(name, _)| name.as_deref() == wanted).map(|(_, choice)| *choice);
@@ -92,16 +93,17 @@ impl Compression {
         Some(match variable.element_type() {
             ElementType::F32 => Codec { width: 4, tolerance },
             ElementType::F64 => Codec { width: 8, tolerance },
-            element @ (ElementType::Complex32 | ElementType::Complex64) => {
-                Codec { width: element.size() / 2, tolerance: tolerance.map(|whole| whole * FOR_EACH_PART) }
-            }
+            element @ (ElementType::Complex32 | ElementType::Complex64) => Codec {
+                width: element.size() / 2,
+                tolerance: tolerance.map(|whole| whole * TOLERANCE_PER_PART),
+            },
             element => Codec { width: 1 << element.size().trailing_zeros().min(3), tolerance: None },
         })
     }
 }
 
 impl Codec {
-    /// Whether a peer may ask for it, for this many bytes.
+    /// Whether it is a valid codec for this many bytes. A codec from a peer must pass before it is used.
     pub fn fits(&self, bytes: usize) -> bool {
         let is_float = |tolerance| is_tolerance(tolerance) && self.width >= 4;
         [1, 2, 4, 8].contains(&self.width)
@@ -146,15 +148,16 @@ fn grid(tolerance: f64) -> f64 {
     1.999 * tolerance
 }
 
-/// The nearest point of the grid. It is checked as the reader will see it, which is the guarantee.
+/// Returns the nearest point of the grid. The error is checked on the value that the reader will compute from that
+/// point, which is what guarantees the tolerance.
 ///
-/// A cast or a branch would keep the compiler from doing several values at once.
+/// It avoids casts and branches, which would keep the compiler from vectorising it.
 #[inline(always)]
 fn point<T: Float>(value: f64, tolerance: f64) -> i32 {
     let scaled = value * (1.0 / grid(tolerance));
-    let sum = scaled + NO_FRACTION;
-    let seen: f64 = T::nearest((sum - NO_FRACTION) * grid(tolerance)).into();
-    let fits = (scaled.abs() < FARTHEST) & ((seen - value).abs() < tolerance);
+    let sum = scaled + ROUNDING_BIAS;
+    let seen: f64 = T::nearest((sum - ROUNDING_BIAS) * grid(tolerance)).into();
+    let fits = (scaled.abs() < GRID_REACH) & ((seen - value).abs() < tolerance);
     if fits { sum.to_bits() as i32 } else { OFF_THE_GRID }
 }
 
@@ -207,7 +210,7 @@ fn shuffle(words: &[u8], width: usize) -> Vec<u8> {
     }
 }
 
-/// The compiler does several words at once for a shift, but not for an index.
+/// Picks each byte with a shift, which the compiler vectorises. It does not vectorise an index.
 fn to_planes<const WIDTH: usize>(words: &[[u8; WIDTH]]) -> Vec<u8> {
     let mut planes = Vec::with_capacity(WIDTH * words.len());
     for place in 0..WIDTH {

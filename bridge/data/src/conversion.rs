@@ -41,12 +41,6 @@ impl Conversion {
         Ok(to.into())
     }
 
-    /// The stretches of an element that are copied, each with its offset on either side and its length.
-    #[doc(hidden)]
-    pub fn runs(&self) -> &[(usize, usize, usize)] {
-        &self.runs
-    }
-
     /// Whether it changes nothing.
     #[inline]
     #[doc(hidden)]

@@ -73,7 +73,7 @@ macro_rules! element_types {
                 match self { $(Self::$variant => $name,)* Self::Record(_) => "record" }
             }
 
-            /// One element's bytes for `value`. NaN becomes 0 where the type has no NaN.
+            /// Returns one element's bytes for `value`. NaN becomes 0 where the type has no NaN.
             #[doc(hidden)]
             pub fn encode(&self, value: f64) -> Vec<u8> {
                 match self {
@@ -120,8 +120,8 @@ impl fmt::Display for ElementType {
 
 /// The fields of a record, and where they lie.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(into = "Stored", try_from = "Stored")]
-pub struct RecordType(Arc<Inner>);
+#[serde(into = "SerializedRecord", try_from = "SerializedRecord")]
+pub struct RecordType(Arc<RecordLayout>);
 
 /// One field of a record.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -137,17 +137,26 @@ pub struct Field {
 }
 
 #[derive(Debug)]
-struct Inner {
+struct RecordLayout {
     size: usize,
     fields: Vec<Field>,
     /// The result of [`RecordType::sorted`], once it has been needed.
-    sorted: OnceLock<Box<(RecordType, [Conversion; 2])>>,
+    sorted: OnceLock<Box<SortedRecord>>,
+}
+
+/// A record's fields, end to end in the order of their names. Messages travel in this layout, which lets a collective
+/// pass them on as they are.
+#[derive(Debug)]
+pub(crate) struct SortedRecord {
+    pub record: RecordType,
+    pub to_wire: Conversion,
+    pub from_wire: Conversion,
 }
 
 /// A record type as it is serialized: its size, and each field's name, type, shape and offset.
 ///
 /// A field's type is its place in [`ElementType::ALL`], so decoding cannot recurse.
-type Stored = (usize, Vec<(String, u8, Vec<usize>, usize)>);
+type SerializedRecord = (usize, Vec<(String, u8, Vec<usize>, usize)>);
 
 impl RecordType {
     /// A record of `size` bytes. A field that is itself a record becomes its fields, with names such as
@@ -174,20 +183,20 @@ impl RecordType {
             }
         }
         flat.iter().try_for_each(|field| check_name("a field", &field.name))?;
-        let mut order = Vec::from_iter(&flat);
-        order.sort_unstable_by_key(|field| &field.name);
-        if let Some(pair) = order.windows(2).find(|pair| pair[0].name == pair[1].name) {
+        let mut sorted = Vec::from_iter(&flat);
+        sorted.sort_unstable_by_key(|field| &field.name);
+        if let Some(pair) = sorted.windows(2).find(|pair| pair[0].name == pair[1].name) {
             return invalid(format!("a record has two fields named {:?}; rename one", pair[0].name));
         }
-        order.sort_unstable_by_key(|field| field.offset);
-        if let Some(pair) = order.windows(2).find(|pair| pair[0].offset + pair[0].len() > pair[1].offset) {
+        sorted.sort_unstable_by_key(|field| field.offset);
+        if let Some(pair) = sorted.windows(2).find(|pair| pair[0].offset + pair[0].len() > pair[1].offset) {
             let first = &pair[0].name;
             let second = &pair[1].name;
             return invalid(format!(
                 "fields {first:?} and {second:?} overlap; check their offsets and types"
             ));
         }
-        Ok(Self(Arc::new(Inner { size, fields: flat, sorted: OnceLock::new() })))
+        Ok(Self(Arc::new(RecordLayout { size, fields: flat, sorted: OnceLock::new() })))
     }
 
     /// The bytes in one record.
@@ -200,23 +209,22 @@ impl RecordType {
         &self.0.fields
     }
 
-    /// The same fields, end to end. That is how variables are stored.
+    /// Returns the same fields, end to end. That is how variables are stored.
     #[doc(hidden)]
     pub fn packed(&self) -> Self {
         Self::end_to_end(self.fields().to_vec())
     }
 
-    /// The same fields, end to end in the order of their names, with the conversions to that and back. Messages
-    /// travel so, which lets a collective pass them on as they are.
+    /// Returns the layout in which messages carry this record, with the conversions to it and back.
     #[inline]
-    #[doc(hidden)]
-    pub fn sorted(&self) -> &(Self, [Conversion; 2]) {
+    pub(crate) fn sorted(&self) -> &SortedRecord {
         self.0.sorted.get_or_init(|| {
             let mut fields = self.fields().to_vec();
             fields.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-            let sorted = Self::end_to_end(fields);
-            let conversions = [Conversion::of_records(self, &sorted), Conversion::of_records(&sorted, self)];
-            Box::new((sorted, conversions.map(|conversion| conversion.expect("the fields are the same"))))
+            let record = Self::end_to_end(fields);
+            let to_wire = Conversion::of_records(self, &record).expect("the fields are the same");
+            let from_wire = Conversion::of_records(&record, self).expect("the fields are the same");
+            Box::new(SortedRecord { record, to_wire, from_wire })
         })
     }
 
@@ -238,7 +246,7 @@ impl RecordType {
             field.offset = size;
             size += field.len();
         }
-        Self(Arc::new(Inner { size, fields, sorted: OnceLock::new() }))
+        Self(Arc::new(RecordLayout { size, fields, sorted: OnceLock::new() }))
     }
 }
 
@@ -265,7 +273,7 @@ impl Field {
     }
 
     /// Describes its type for an error.
-    fn form(&self) -> String {
+    fn type_text(&self) -> String {
         if self.count() == 1 {
             self.element.to_string()
         } else {
@@ -290,13 +298,14 @@ impl std::hash::Hash for RecordType {
 
 impl fmt::Display for RecordType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fields =
-            Vec::from_iter(self.fields().iter().map(|field| format!("{}: {}", field.name, field.form())));
+        let fields = Vec::from_iter(
+            self.fields().iter().map(|field| format!("{}: {}", field.name, field.type_text())),
+        );
         write!(f, "{{{}}}", fields.join(", "))
     }
 }
 
-impl From<RecordType> for Stored {
+impl From<RecordType> for SerializedRecord {
     fn from(record: RecordType) -> Self {
         let stored = |Field { name, element, shape, offset }| {
             let code = ElementType::ALL.iter().position(|known| *known == element);
@@ -306,10 +315,10 @@ impl From<RecordType> for Stored {
     }
 }
 
-impl TryFrom<Stored> for RecordType {
+impl TryFrom<SerializedRecord> for RecordType {
     type Error = Error;
 
-    fn try_from((size, fields): Stored) -> Result<Self> {
+    fn try_from((size, fields): SerializedRecord) -> Result<Self> {
         let fields = fields.into_iter().map(|(name, code, shape, offset)| {
             Some(Field { name, element: ElementType::ALL.get(usize::from(code))?.clone(), shape, offset })
         });
@@ -318,6 +327,7 @@ impl TryFrom<Stored> for RecordType {
     }
 }
 
+// Matching fields is done here, so that `conversion.rs` needs to know nothing of records.
 impl Conversion {
     /// Makes the conversion from what was `sent` to what is `wanted`. The error names the first field that differs.
     pub fn new(sent: &ElementType, wanted: &ElementType) -> Result<Self> {
@@ -332,19 +342,19 @@ impl Conversion {
         }
     }
 
-    #[doc(hidden)]
-    pub fn of_records(sent: &RecordType, wanted: &RecordType) -> Result<Self> {
+    fn of_records(sent: &RecordType, wanted: &RecordType) -> Result<Self> {
         let mismatch =
             |name: &str, how: &str| Error::Mismatch(format!("field {name:?} {how}; make the records agree"));
-        let mut left: HashMap<_, _> = sent.fields().iter().map(|field| (&field.name, field)).collect();
+        let mut unmatched: HashMap<_, _> = sent.fields().iter().map(|field| (&field.name, field)).collect();
         let mut runs = Vec::<(usize, usize, usize)>::new();
         for to in wanted.fields() {
-            let from =
-                left.remove(&to.name).ok_or_else(|| mismatch(&to.name, "is wanted, but was not sent"))?;
+            let from = unmatched
+                .remove(&to.name)
+                .ok_or_else(|| mismatch(&to.name, "is wanted, but was not sent"))?;
             if (&from.element, from.count()) != (&to.element, to.count()) {
                 return Err(mismatch(
                     &to.name,
-                    &format!("was sent as {}, but is wanted as {}", from.form(), to.form()),
+                    &format!("was sent as {}, but is wanted as {}", from.type_text(), to.type_text()),
                 ));
             }
             match runs.last_mut() {
@@ -356,7 +366,7 @@ impl Conversion {
                 _ => runs.push((from.offset, to.offset, to.len())),
             }
         }
-        match left.into_keys().min() {
+        match unmatched.into_keys().min() {
             Some(name) => Err(mismatch(name, "was sent, but is not wanted")),
             None => Ok(Self { sizes: (sent.size(), wanted.size()), runs }),
         }

@@ -105,7 +105,7 @@ impl Variable {
         &self.attributes
     }
 
-    /// The bytes of one element that nobody wrote.
+    /// Returns the bytes of the value that unwritten elements hold.
     #[doc(hidden)]
     pub fn fill(&self) -> Vec<u8> {
         let element = &self.array.element;
@@ -134,14 +134,14 @@ impl Arrangement {
     /// Describes its type and shape for an error.
     pub fn form(&self) -> String {
         let Self { element, shape, .. } = self;
-        let dealt =
+        let tiling =
             self.tile.as_ref().map(|tile| format!(", block-cyclic in tiles of {tile:?}")).unwrap_or_default();
         match self.kind {
-            Kind::Put => format!("{element} of shape {shape:?}{dealt}"),
+            Kind::Put => format!("{element} of shape {shape:?}{tiling}"),
             Kind::Append => {
                 format!("appended {element} rows of shape {:?}", shape.get(1..).unwrap_or_default())
             }
-            Kind::Static => format!("static {element} of shape {shape:?}{dealt}"),
+            Kind::Static => format!("static {element} of shape {shape:?}{tiling}"),
         }
     }
 
@@ -168,7 +168,7 @@ impl Arrangement {
         self.blocks.len() * (32 + 16 * self.shape.len()) + 512
     }
 
-    /// The same form, with no blocks yet.
+    /// Returns the same type and shape, with no blocks yet.
     pub fn emptied(&self) -> Self {
         let mut shape = self.shape.clone();
         if self.kind == Kind::Append {
@@ -235,7 +235,7 @@ impl Manifest {
                 whole.extend(part, blocks).map_err(|error| format!("{name:?} {error}"))?;
             }
         }
-        // Ranks hear of a subscription at different steps, and a part of a variable is of no use.
+        // Ranks hear of a subscription at different steps. A variable that only some of them have put is left out.
         layouts.clone().flat_map(|layout| &layout.declined).for_each(|name| drop(arrays.remove(&**name)));
         if arrays.values().map(|(_, array)| array.footprint()).sum::<usize>() > MAX_FOOTPRINT {
             let blocks: usize = arrays.values().map(|(_, array)| array.blocks.len()).sum();

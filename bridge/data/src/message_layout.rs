@@ -4,27 +4,26 @@ use std::borrow::Cow;
 
 use crate::{Conversion, ElementType, Error, Result};
 
-/// These are for groups and bindings.
+/// These methods are for groups and bindings.
 #[doc(hidden)]
 impl ElementType {
-    /// The type that travels.
+    /// Returns the type that travels in place of this one.
     pub fn on_wire(&self) -> Self {
         match self {
-            Self::Record(record) => Self::Record(record.sorted().0.clone()),
+            Self::Record(record) => Self::Record(record.sorted().record.clone()),
             plain => plain.clone(),
         }
     }
 
-    /// Elements of this type, as they travel.
+    /// Converts elements of this type to the layout in which they travel.
     pub fn to_wire<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         match self {
-            Self::Record(record) => record.sorted().1[0].convert(bytes),
+            Self::Record(record) => record.sorted().to_wire.convert(bytes),
             _ => Ok(bytes.into()),
         }
     }
 
     /// Checks that two types, both as they travel, agree. They may differ in the shapes of fields, and in nothing else.
-    #[doc(hidden)]
     pub fn check_same(&self, wanted: &Self) -> Result<()> {
         if self == wanted || Conversion::new(self, wanted)?.is_plain() {
             return Ok(());
@@ -34,11 +33,11 @@ impl ElementType {
         ))
     }
 
-    /// The reverse of `to_wire`.
+    /// Converts elements that have travelled back to this type.
     pub fn off_wire(&self, wire: Vec<u8>) -> Result<Vec<u8>> {
         match self {
-            Self::Record(record) if !record.sorted().1[1].is_plain() => {
-                record.sorted().1[1].convert(&wire).map(Cow::into_owned)
+            Self::Record(record) if !record.sorted().from_wire.is_plain() => {
+                record.sorted().from_wire.convert(&wire).map(Cow::into_owned)
             }
             _ => Ok(wire),
         }
@@ -46,10 +45,9 @@ impl ElementType {
 
     /// Fills `wire` from one record.
     #[inline]
-    #[doc(hidden)]
     pub fn put_on_wire(&self, bytes: &[u8], wire: &mut [u8]) {
         if let Self::Record(record) = self {
-            record.sorted().1[0].apply(bytes, wire);
+            record.sorted().to_wire.apply(bytes, wire);
         }
     }
 
@@ -57,7 +55,7 @@ impl ElementType {
     #[inline]
     pub fn take_from_wire(&self, wire: &[u8], bytes: &mut [u8]) {
         match self {
-            Self::Record(record) => record.sorted().1[1].apply(wire, bytes),
+            Self::Record(record) => record.sorted().from_wire.apply(wire, bytes),
             _ => bytes.iter_mut().zip(wire).for_each(|(to, from)| *to = *from),
         }
     }

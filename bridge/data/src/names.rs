@@ -5,7 +5,7 @@ use crate::{Error, Result};
 /// The longest name, in bytes. It keeps a rank's layout well within a frame.
 const MAX_NAME: usize = 256;
 
-/// `what` is the kind of thing that is named, such as "a variable".
+/// Checks a name that a user has given. `what` is the kind of thing that is named, such as "a variable".
 pub fn check_name(what: &str, name: &str) -> Result<()> {
     if (1..=MAX_NAME).contains(&name.len()) && !name.contains('\0') {
         return Ok(());
@@ -15,7 +15,7 @@ pub fn check_name(what: &str, name: &str) -> Result<()> {
     )))
 }
 
-/// A job's name becomes a file's name, and stands in lists that commas divide.
+/// Checks a job's name. The rules are stricter, since it becomes a file's name and appears in comma-separated lists.
 pub fn check_job_name(job: &str) -> Result<(), String> {
     let allowed = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.');
     if (1..=64).contains(&job.len()) && job.chars().all(allowed) && !job.starts_with('.') {

@@ -8,7 +8,7 @@ use memmap2::MmapMut;
 use crate::allocation::{self, Purpose};
 
 /// From this size on a buffer is mapped by itself, so that it can have huge pages and truly goes when freed.
-const MAPPED: usize = 1 << 20;
+const MIN_MAPPED: usize = 1 << 20;
 
 /// Bytes that are aligned for every element type. What they hold at first is unspecified.
 #[derive(Debug, Default)]
@@ -30,15 +30,15 @@ pub struct Pool {
     bytes: usize,
 }
 
-/// The memory behind a buffer of `len` bytes. Rounding up by at most a sixteenth lets blocks of nearly the
+/// Returns the memory behind a buffer of `len` bytes. Rounding up by at most a sixteenth lets blocks of nearly the
 /// same size share buffers.
 pub fn capacity(len: usize) -> usize {
     len.next_multiple_of((len.next_power_of_two() / 32).max(16))
 }
 
 impl Pool {
-    /// A buffer of `len` bytes, after which the spare ones take at most `room`.
-    /// `None` if the system has no memory for it.
+    /// Returns a buffer of `len` bytes, or `None` if the system has no memory for it. Afterwards the spare buffers take
+    /// at most `room` bytes.
     pub fn take(&mut self, len: usize, room: usize) -> Option<Buffer> {
         let capacity = capacity(len);
         let reused = self.pop(capacity);
@@ -70,7 +70,7 @@ impl Pool {
         }
     }
 
-    /// What the spare buffers take.
+    /// Returns the bytes that the spare buffers take.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -89,12 +89,12 @@ impl Pool {
 
 impl Memory {
     fn fresh(capacity: usize) -> Option<Self> {
-        if capacity < MAPPED {
+        if capacity < MIN_MAPPED {
             return allocation::zeroed(capacity / 16, Purpose::Array).ok().map(Self::Heap);
         }
         allocation::admit(capacity, Purpose::Array).ok()?;
         let map = MmapMut::map_anon(capacity).ok()?;
-        // Only advice, which not every kernel takes.
+        // This is only advice, and some kernels refuse it.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
         Some(Self::Mapped(map))

@@ -28,7 +28,7 @@ pub struct Parameter {
 /// A writer's parameters, in the order of their declaration.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Controls {
-    /// The writer calls `steer`.
+    /// Whether the writer calls `steer`, and so follows readers' commands.
     pub are_heeded: bool,
     pub parameters: Vec<Parameter>,
 }

@@ -1,8 +1,8 @@
 //! What readers have subscribed to, on its way to the writer's ranks, for `retain = "subscribed"` and `wants`.
 //!
-//! A rank that retains only what is subscribed copies each subscription's part of a block as a variable of its own. Ranks hear of
-//! a subscription at different steps. So the leader numbers its lists in *editions*, and *grants* a subscription from the first step for
-//! which all ranks had an edition with it.
+//! A rank that retains only what is subscribed copies each subscription's part of a block as a variable of its own.
+//! Ranks hear of a subscription at different steps. So the leader numbers its lists in *editions*, and *grants* a
+//! subscription from the first step for which all ranks had an edition with it.
 
 use slabwire_slab::Stride;
 
@@ -27,7 +27,7 @@ pub struct Wanted {
     pub subscriptions: Vec<Subscription>,
 }
 
-/// The variable that holds a subscription's part. No user's name has a NUL.
+/// Returns the name of the variable that holds a subscription's part. It starts with NUL, which no user's name has.
 pub fn part_name(id: u64) -> String {
     format!("\0{id:x}")
 }

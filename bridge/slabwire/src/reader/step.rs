@@ -116,7 +116,7 @@ impl Step {
         let request = planning::start_get(&self.shared, &self.delivery.offer, variable, selection)?;
         self.shared.wake_background();
         let waiting_for = |_: &ReaderState| format!("{name:?} of step {} to arrive", self.index());
-        let array = self.shared.wait(timeout, |state| state.got(request, self.index()), waiting_for);
+        let array = self.shared.wait(timeout, |state| state.get_outcome(request, self.index()), waiting_for);
         self.shared.lock().forget(request);
         self.shared.wake_background();
         array

@@ -5,17 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use slabwire_link::Contact;
-
-use super::script::{APPENDED_COLUMNS, Fate, ReaderScript, Script, value};
-use super::steering::{Broadcasts, Pauser};
-use super::twists::{Failure, Twist};
-use crate::settings::Settings;
-use crate::{Array, Axis, Error, Result, Selection};
-use slabwire_job::Identity;
-use slabwire_job::Shared;
 use slabwire_job::simulated_network::{Machine, Node, Outage, Turn};
-use slabwire_job::{Action, Input, Process, Time};
+use slabwire_job::{Action, Identity, Input, Process, Shared, Time};
+use slabwire_link::Contact;
 use slabwire_stream::reader::fetcher::Request;
 use slabwire_stream::reader::leader::ReaderLeader;
 use slabwire_stream::reader::planning;
@@ -23,9 +15,16 @@ use slabwire_stream::reader::rank::ReaderRank;
 use slabwire_stream::reader::state::{Delivery, ReaderState};
 use slabwire_wire::message::Message;
 
-/// So many further subscriptions fit neither a writer's nor a reader's memory, where a script limits that.
-const TOO_MANY: usize = 64;
+use super::script::{APPENDED_COLUMNS, Fate, ReaderScript, Script, value};
+use super::steering::{Broadcasts, Pauser};
+use super::twists::{Failure, Twist};
+use crate::settings::Settings;
+use crate::{Array, Axis, Error, Result, Selection};
 
+/// This many further subscriptions fit neither a writer's nor a reader's memory, where a script limits that.
+const EXCESS_SUBSCRIPTIONS: usize = 64;
+
+/// What one reader rank has seen, for the checks at the end of a schedule.
 #[derive(Debug, Default)]
 pub struct Read {
     /// Each step's index, and the count of those skipped before it.
@@ -35,16 +34,17 @@ pub struct Read {
     /// The writer's parameter in each step, if it has one.
     pub parameters: Vec<f64>,
     pub paused_at: Option<u64>,
-    /// On rank 0: the writer has described its run to it.
+    /// Whether the writer has described its run to this rank. It does so only to rank 0.
     pub has_attached: bool,
+    /// The greatest age that a step had when it was taken.
     pub oldest: Duration,
     pub gets: u64,
     pub appended_rows: usize,
-    /// The steps that had another selection than the one before.
+    /// How many steps had a different selection from the step before.
     pub changes: usize,
     /// How many steps it had when it first could not take one.
     pub too_large_after: Option<usize>,
-    /// To writer ranks.
+    /// How many links it has dialled to writer ranks.
     pub links: usize,
     pub end: Option<Result<()>>,
     pub ended_at: Time,
@@ -58,12 +58,13 @@ pub struct Viewer {
     identity: Identity,
     script: Rc<Script>,
     own: ReaderScript,
-    intake: Arc<Shared<ReaderState>>,
+    state: Arc<Shared<ReaderState>>,
     is_asking: bool,
+    /// The `get` that it is waiting for, with the step's index.
     getting: Option<(Request, u64)>,
     last_selection: Option<Selection>,
     pauser: Option<Pauser>,
-    /// After how many steps it subscribes to too much.
+    /// After this many steps, it subscribes to more than fits in memory.
     excess_after: Option<usize>,
     has_excess: bool,
 }
@@ -99,9 +100,9 @@ impl Viewer {
         let launch = if is_restarted { "restart".into() } else { String::new() };
         let identity =
             Identity { job: format!("view{job}"), source: Some("sim".into()), launch, rank, size: own.ranks };
-        let mut intake = ReaderState::new(&identity, "sim", &settings.for_reader());
+        let mut state = ReaderState::new(&identity, "sim", &settings.for_reader());
         if script.appends {
-            intake.subscribe("p", "p", Selection::new([Axis::Share])).unwrap();
+            state.subscribe("p", "p", Selection::new([Axis::Share])).unwrap();
         }
         let viewer = Self {
             job,
@@ -110,7 +111,7 @@ impl Viewer {
             identity,
             script: script.clone(),
             own,
-            intake: Arc::new(Shared::new(intake, Default::default())),
+            state: Arc::new(Shared::new(state, Default::default())),
             is_asking: false,
             getting: None,
             last_selection: None,
@@ -125,30 +126,30 @@ impl Viewer {
     fn subscribe(&self, stride: i64) {
         let mut axes = [Axis::every(stride); 2];
         axes[self.own.axis] = Axis::Share;
-        self.intake.lock().subscribe("u", "u", Selection::new(axes)).unwrap();
+        self.state.lock().subscribe("u", "u", Selection::new(axes)).unwrap();
     }
 
     fn set_excess(&mut self, has_excess: bool) {
         self.has_excess = has_excess;
-        let mut intake = self.intake.lock();
-        for label in (0..TOO_MANY).map(|number| format!("excess{number}")) {
+        let mut state = self.state.lock();
+        for label in (0..EXCESS_SUBSCRIPTIONS).map(|number| format!("excess{number}")) {
             if has_excess {
-                intake.subscribe(&label, "u", Selection::new([Axis::every(1), (1..).into()])).unwrap();
+                state.subscribe(&label, "u", Selection::new([Axis::every(1), (1..).into()])).unwrap();
             } else {
-                intake.unsubscribe(&label);
+                state.unsubscribe(&label);
             }
         }
     }
 
     fn close(&mut self) -> Turn {
         self.read.released = self.read.steps.len();
-        self.intake.lock().close();
+        self.state.lock().close();
         Turn::Ends
     }
 
     fn finish_get(&mut self, request: Request, step: u64) -> Turn {
-        let Some(got) = self.intake.lock().got(request, step) else { return Turn::Waits };
-        self.intake.lock().forget(request);
+        let Some(got) = self.state.lock().get_outcome(request, step) else { return Turn::Waits };
+        self.state.lock().forget(request);
         self.getting = None;
         match got {
             Ok(array) => check(&array, step, [1, 1], &self.script),
@@ -159,19 +160,19 @@ impl Viewer {
         Turn::Computes(Duration::ZERO)
     }
 
-    /// What the script has this rank do between two steps, if anything.
-    fn interlude(&mut self) -> Option<Turn> {
+    /// Does what the script says for this rank between two steps, if anything.
+    fn between_steps(&mut self) -> Option<Turn> {
         let taken = self.read.steps.len();
         let rank = self.identity.rank;
         if self.own.fate == Fate::Killed(rank, taken as u64) {
             return Some(Turn::Dies);
         }
         if self.own.fate == Fate::Aborts(rank, taken as u64) {
-            self.intake.lock().abort();
+            self.state.lock().abort();
             return Some(Turn::Ends);
         }
         if let Some(pauser) = self.pauser.as_mut().filter(|_| taken > 0) {
-            let turn = pauser.turn(&mut self.intake.lock(), &self.script);
+            let turn = pauser.turn(&mut self.state.lock(), &self.script);
             self.read.paused_at = pauser.paused_at;
             return turn;
         }
@@ -203,7 +204,7 @@ impl Viewer {
         }
     }
 
-    fn look_at(&mut self, delivery: &Delivery, rng: &mut Rng) {
+    fn check_step(&mut self, delivery: &Delivery, rng: &mut Rng) {
         let script = self.script.clone();
         let step = delivery.offer.index;
         assert_eq!(delivery.offer.time, Some(step as f64));
@@ -219,7 +220,7 @@ impl Viewer {
         assert_eq!(array.shape(), section.shape());
         check(array, step, [stride(0), stride(1)], &script);
         if script.appends {
-            self.look_at_appended(delivery);
+            self.check_appended(delivery);
         }
         let last_selection = self.last_selection.replace(subscribed.selection.clone());
         self.read.changes += usize::from(last_selection.is_some_and(|last| last != subscribed.selection));
@@ -233,7 +234,7 @@ impl Viewer {
                 let row = rng.i64(..shape[0] as i64).rem_euclid(shape[0] as i64);
                 let variable = delivery.manifest.find("u").unwrap();
                 let request = planning::start_get(
-                    &self.intake,
+                    &self.state,
                     &delivery.offer,
                     variable,
                     &Selection::new([(row..).into()]),
@@ -244,7 +245,7 @@ impl Viewer {
         }
     }
 
-    fn look_at_appended(&mut self, delivery: &Delivery) {
+    fn check_appended(&mut self, delivery: &Delivery) {
         let step = delivery.offer.index;
         let shape = [self.script.appended_rows(step, self.script.ranks - 1).end, APPENDED_COLUMNS];
         let subscribed = &delivery.arrays["p"];
@@ -261,7 +262,7 @@ impl Node for Viewer {
         let leader = || {
             ReaderLeader::new(&self.identity, "sim", self.own.policy, None, &Settings::default().for_reader())
         };
-        Box::new(Process::new(self.identity.clone(), contact, ReaderRank(self.intake.clone()), leader))
+        Box::new(Process::new(self.identity.clone(), contact, ReaderRank(self.state.clone()), leader))
     }
 
     fn turn(&mut self, now: Time, rng: &mut Rng) -> Turn {
@@ -269,17 +270,17 @@ impl Node for Viewer {
             return self.finish_get(request, step);
         }
         if !self.is_asking {
-            if let Some(turn) = self.interlude() {
+            if let Some(turn) = self.between_steps() {
                 return turn;
             }
             self.is_asking = true;
             self.read.released = self.read.steps.len();
-            self.intake.lock().ask();
+            self.state.lock().ask();
         }
-        let Some(outcome) = self.intake.lock().take(now) else { return Turn::Waits };
+        let Some(outcome) = self.state.lock().take(now) else { return Turn::Waits };
         self.is_asking = false;
         match outcome {
-            Ok(Some(delivery)) => self.look_at(&delivery, rng),
+            Ok(Some(delivery)) => self.check_step(&delivery, rng),
             Err(Error::TooLarge { .. }) if self.has_excess || self.read.too_large_after.is_some() => {
                 return self.on_too_large();
             }
@@ -306,7 +307,8 @@ impl Node for Viewer {
 }
 
 fn check(array: &Array, step: u64, strides: [usize; 2], script: &Script) {
-    let (&[rows, columns], &[top, left]) = (array.shape(), array.start()) else { panic!("not 2-D") };
+    let &[rows, columns] = array.shape() else { panic!("not 2-D") };
+    let &[top, left] = array.start() else { panic!("not 2-D") };
     let expected = (0..rows).flat_map(|row| {
         (0..columns).map(move |column| value(step, top + row * strides[0], left + column * strides[1]))
     });

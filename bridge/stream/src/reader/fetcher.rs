@@ -19,6 +19,12 @@ use super::array::{Array, Spares};
 use super::plan::FetchPlan;
 use crate::settings::ReaderSettings;
 
+/// A fetch whose cuts take this many bytes goes in a frame of its own.
+const LARGE_CUTS: usize = 1 << 10;
+
+/// The most small fetches in one frame. Their cuts then take at most 16 MiB, which is well within a frame.
+const FETCHES_PER_FRAME: usize = 1 << 14;
+
 /// Names the arrays that are fetched together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Request(u64);
@@ -80,7 +86,8 @@ struct Transfer {
     codec: Option<Codec>,
 }
 
-/// The plans whose cuts one writer rank has been sent. A subscription's cuts go once, and later fetches name them by number.
+/// The plans that one writer rank has been sent. A plan's cuts, which say what bytes to pack, are sent once, and later
+/// fetches name them by number.
 #[derive(Debug, Default)]
 struct SentPlans {
     /// The key is the plan's address, which the weak reference keeps from being used again.
@@ -294,11 +301,10 @@ impl Fetcher {
                 self.ranks.insert(link, rank);
                 link
             });
-            // Large cuts go in frames of their own.
             let is_small =
-                |fetch: &Fetch| fetch.cuts.iter().map(|cut| cut.footprint()).sum::<usize>() < 1 << 10;
+                |fetch: &Fetch| fetch.cuts.iter().map(|cut| cut.footprint()).sum::<usize>() < LARGE_CUTS;
             for fetches in fetches
-                .chunks(1 << 14)
+                .chunks(FETCHES_PER_FRAME)
                 .flat_map(|fetches| fetches.chunk_by(|a, b| is_small(a) && is_small(b)))
             {
                 out.send(link, Message::Fetch(fetches.to_vec()));

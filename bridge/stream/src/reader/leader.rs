@@ -20,11 +20,12 @@ use crate::settings::ReaderSettings;
 /// The most offers that a `latest` reader may have unreleased. [`ALL_WINDOW`] is the same for the policy `all`.
 const LATEST_WINDOW: u64 = 8;
 
-/// A `latest` reader that keeps up has one step arriving while the next is asked for. More would only age.
+/// A `latest` reader that keeps up has one step arriving while the next is asked for. Further steps would only
+/// grow stale.
 const LATEST_AHEAD: u64 = 2;
 
 /// A step that has waited less than this, or than twice its own transfer, is not worth replacing.
-const FRESH: Duration = Duration::from_millis(5);
+const MIN_FRESH_FOR: Duration = Duration::from_millis(5);
 
 /// When a rank loses a writer rank or a step, the writer's leader is given this long to name the true cause.
 const FAULT_GRACE: Duration = Duration::from_millis(500);
@@ -32,8 +33,9 @@ const FAULT_GRACE: Duration = Duration::from_millis(500);
 /// When the link to the writer's leader ends without a word, the directory is given this long to bring its note.
 const NOTE_GRACE: Duration = Duration::from_secs(1);
 
-/// A coupling with a spool may well set `linger` to 0, for its writer. Reader ranks still end moments apart.
-const LEAST_LINGER: Duration = Duration::from_secs(10);
+/// Rank 0 waits at least this long for the other ranks to close. A coupling with a spool may well set `linger` to 0
+/// for its writer's sake, but reader ranks still end moments apart.
+const MIN_LINGER: Duration = Duration::from_secs(10);
 
 /// After this long without the writer, the log says so, once.
 const NOTICE_AFTER: Duration = Duration::from_secs(2);
@@ -53,9 +55,10 @@ pub struct ReaderLeader {
     obstacle: Option<String>,
     link: Option<LinkId>,
     route: Option<Route>,
-    /// The number by which the writer knows that link too, also after it has ended.
+    /// The number that both ends have for that link. It picks this reader's entry from the note that a writer leaves.
     link_number: Option<u64>,
-    has_tried: bool,
+    /// Whether it has looked for the writer before, so that another search counts as a retry.
+    has_searched: bool,
     /// The number of ranks that the writer has, once it has described its run.
     writer_ranks: Option<usize>,
     /// The offers from `decided` on.
@@ -81,8 +84,9 @@ pub struct ReaderLeader {
     steps: u64,
     /// The writer's index of the last of them.
     newest: Option<u64>,
+    /// One above the writer's index of the last offer, for errors to name.
     next_index: u64,
-    /// How the writer ended the stream.
+    /// How the writer ended the stream. After a good end, the ranks are told only once no offer is pending.
     ending: Option<Result<()>>,
     /// The loss of a writer rank or a step, and when it counts unless the writer names another cause.
     fault: Option<(Error, Time)>,
@@ -125,7 +129,7 @@ impl ReaderLeader {
             identity: identity.clone(),
             source: source.to_owned(),
             policy,
-            linger: settings.linger.max(LEAST_LINGER),
+            linger: settings.linger.max(MIN_LINGER),
             ends_when_replaced: settings.ends_when_replaced,
             after,
             ranks: vec![None; identity.size],
@@ -134,7 +138,7 @@ impl ReaderLeader {
             link: None,
             route: None,
             link_number: None,
-            has_tried: false,
+            has_searched: false,
             writer_ranks: None,
             pending: VecDeque::new(),
             decided: 0,
@@ -260,7 +264,7 @@ impl ReaderLeader {
             if let Some(newest) = self.pending.iter().take(arrived).rposition(|offer| !offer.is_gone) {
                 let PendingOffer { offered_at, arrived_at, .. } = self.pending[newest];
                 let arrived_at = arrived_at.unwrap_or(now);
-                let fresh_for = FRESH.max(2 * (arrived_at - offered_at));
+                let fresh_for = MIN_FRESH_FOR.max(2 * (arrived_at - offered_at));
                 let has_successor = self.is_superseded || newest + 1 < self.pending.len();
                 if has_successor && now > arrived_at + fresh_for && !is_failing {
                     self.commit(newest + 1, 0, out);
@@ -290,7 +294,7 @@ impl ReaderLeader {
 
     /// Sends the writer the subscriptions and commands that are waiting, and the demand if it has changed.
     fn send_demand(&mut self, out: &mut Outbox) {
-        let (Some(link), Some(_)) = (self.link, self.writer_ranks) else { return };
+        let Some(link) = self.link.filter(|_| self.writer_ranks.is_some()) else { return };
         std::mem::take(&mut self.subscriptions)
             .into_iter()
             .for_each(|(rank, subscriptions)| out.send(link, Message::Subscribe(rank, subscriptions)));
@@ -482,7 +486,7 @@ impl Leader for ReaderLeader {
             && self.ranks.iter().all(Option::is_some)
         {
             let names = vec![format!("{}+{}", self.source, self.identity.job), self.source.clone()];
-            let link = out.find_source(names, std::mem::replace(&mut self.has_tried, true));
+            let link = out.find_source(names, std::mem::replace(&mut self.has_searched, true));
             out.send(
                 link,
                 Message::Attach { job: self.identity.job.clone(), policy: self.policy, after: self.after },

@@ -31,7 +31,7 @@ impl Rank for ReaderRank {
     }
 
     fn poll(&mut self, now: Time, out: &mut Outbox) {
-        self.0.lock().review_subscriptions(now, out);
+        self.0.lock().drop_stalled_subscriptions(now, out);
         planning::start_subscribed(&self.0);
         let mut state = self.0.lock();
         state.poll(out);

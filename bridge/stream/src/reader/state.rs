@@ -21,7 +21,8 @@ const MAX_COMMANDS: usize = 1 << 12;
 
 /// What the user's thread and the background thread of a reader rank share, under one lock.
 ///
-/// Offers are numbered from 0 in the order in which they come. No method makes a plan: see [`planning`](super::planning).
+/// Offers are numbered from 0 in the order in which they come. No method here may make a plan, since that is too slow
+/// to do under the lock: see [`planning`](super::planning).
 #[derive(Debug)]
 pub struct ReaderState {
     identity: Identity,
@@ -237,7 +238,7 @@ impl ReaderState {
     }
 
     /// Returns the outcome of a `get` from the step with this index. `None` means that the caller must wait.
-    pub fn got(&mut self, request: Request, step: u64) -> Option<Result<Array>> {
+    pub fn get_outcome(&mut self, request: Request, step: u64) -> Option<Result<Array>> {
         match (self.fetcher.state(request), &self.end) {
             (RequestState::Whole, _) => self.fetcher.take(request).pop().map(Ok),
             (RequestState::Gone, _) | (RequestState::Lost(..), Some(Ok(()))) => {
@@ -411,8 +412,8 @@ impl ReaderState {
         }
     }
 
-    pub(super) fn review_subscriptions(&mut self, now: Time, out: &mut Outbox) {
-        self.subscriptions.review(!self.queue.is_empty(), now, out);
+    pub(super) fn drop_stalled_subscriptions(&mut self, now: Time, out: &mut Outbox) {
+        self.subscriptions.drop_stalled(!self.queue.is_empty(), now, out);
     }
 
     /// Sends the fetches and commands that are waiting, and tells the leader what has changed.
@@ -427,7 +428,7 @@ impl ReaderState {
         self.progress.released = self.current.unwrap_or(self.first_untaken());
         if self.has_leader
             && self.progress.started
-            && let Some(subscriptions) = self.subscriptions.take_subscriptions(self.identity.place())
+            && let Some(subscriptions) = self.subscriptions.take_if_changed(self.identity.place())
         {
             out.tell_leader(Message::Subscribe(self.identity.rank, subscriptions));
         }

@@ -111,9 +111,11 @@ impl Subscriptions {
         granted.for_each(|subscription| _ = subscription.granted_from.get_or_insert(offer));
     }
 
-    /// The writer skips steps while its subscriptions do not fit, and without a step no newer one replaces an older. So when no
-    /// step comes, the older ones are given up.
-    pub fn review(&mut self, has_steps: bool, now: Time, out: &mut Outbox) {
+    /// Gives up the older versions of each subscription if no step has come for a while.
+    ///
+    /// The writer skips steps while the subscribed parts do not fit its memory, and only a step lets a newer version
+    /// replace an older one. So a version that is too large would otherwise stop the stream for good.
+    pub fn drop_stalled(&mut self, has_steps: bool, now: Time, out: &mut Outbox) {
         if has_steps || self.labels.values().all(|versions| versions.len() == 1) {
             self.stalled_since = None;
         } else if out.is_due(*self.stalled_since.get_or_insert(now) + STALL, now) {
@@ -124,7 +126,7 @@ impl Subscriptions {
     }
 
     /// Returns all subscriptions, if they have changed since the last call. `place` is this rank, and the number of ranks.
-    pub fn take_subscriptions(&mut self, place: (usize, usize)) -> Option<Vec<Subscription>> {
+    pub fn take_if_changed(&mut self, place: (usize, usize)) -> Option<Vec<Subscription>> {
         let subscriptions = self.labels.values_mut().flatten().map(
             |ActiveSubscription { id, name, selection, is_sent, .. }| {
                 *is_sent = true;

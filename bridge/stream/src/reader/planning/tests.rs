@@ -14,7 +14,7 @@ use crate::reader::rank::ReaderRank;
 use crate::reader::state::ReaderState;
 use crate::settings::ReaderSettings;
 
-/// Nobody has written any of it, so its steps arrive as soon as they are planned.
+/// Returns a variable with no blocks, so that its steps arrive as soon as they are planned.
 fn variable() -> Arc<Variable> {
     let array = Arrangement {
         kind: Kind::Put,
@@ -30,7 +30,7 @@ fn offer(step: u64) -> Offer {
     Offer { step, index: step, time: None, age: Duration::ZERO, passed: 0, void: None }
 }
 
-/// A rank that subscribes to all of `u`, and has been offered so many steps.
+/// Returns a rank that subscribes to all of `u`, and has been offered this many steps.
 fn offered(steps: u64) -> ReaderRank {
     let identity =
         Identity { job: "view".into(), source: Some("sim".into()), launch: String::new(), rank: 0, size: 1 };
@@ -63,7 +63,7 @@ fn poll(rank: &mut ReaderRank) {
     rank.poll(Time::ZERO, &mut Outbox::default());
 }
 
-/// Commits so many steps, and returns the length of `u` in each.
+/// Commits this many steps, and returns the length of `u` in each.
 fn lengths(rank: &mut ReaderRank, steps: u64) -> Vec<usize> {
     rank.on_leader(Message::Commit(0..steps), Time::ZERO).unwrap();
     let deliveries = (0..steps).map(|_| rank.0.lock().take(Time::ZERO).unwrap().unwrap().unwrap());
@@ -109,7 +109,7 @@ fn a_get_is_planned_without_the_lock() {
     let rank = offered(0);
     let plans = during_planning(&rank, |_| {});
     let request = start_get(&rank.0, &offer(0), &variable(), &Selection::new([Axis::every(2)])).unwrap();
-    assert_eq!(rank.0.lock().got(request, 0).unwrap().unwrap().shape(), [4]);
+    assert_eq!(rank.0.lock().get_outcome(request, 0).unwrap().unwrap().shape(), [4]);
     assert_eq!(plans.get(), 1);
 }
 
