@@ -191,7 +191,7 @@ assert thread.is_alive()
 
 def test_a_python_writer_that_is_never_closed_says_what_it_gave_up(site):
     script = "import slabwire\nw = slabwire.Writer('run.toml', keep_for='view')\nwith w.step(): pass"
-    assert 'kept for ["view"] are lost; call `close`' in site.run(sys.executable, "-c", script)
+    assert 'kept for the reader "view" are lost; call `close`' in site.run(sys.executable, "-c", script)
 
 
 INEXACT = [

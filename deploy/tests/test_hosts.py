@@ -151,4 +151,4 @@ def test_a_statically_linked_program_says_what_its_exit_gave_up(site, compilers)
         "-Wl,--gc-sections",
     ]
     subprocess.run([*build, "-o", site.folder / "unclosed"], check=True)
-    assert 'The 5 steps kept for ["view"] are lost' in site.run("./unclosed", "return")
+    assert 'The 5 steps kept for the reader "view" are lost' in site.run("./unclosed", "return")

@@ -1,33 +1,24 @@
+//! The writer's handle. It passes each call on to its main stream, and to the streams of its narrowed readers.
+
 mod abort;
-mod narrowing;
+mod copy_subscribed;
+mod narrowed_stream;
 pub(crate) mod replay;
-mod sieve;
 mod spooler;
 mod steer;
+mod stream;
 #[cfg(test)]
 mod without_threads;
 
 use std::path::Path;
-use std::sync::Arc;
 
-use crate::coupling::Coupling;
-use crate::host::log;
-use crate::host::{exit, threads};
-use crate::settings::Settings;
-use crate::shell::Background;
-use crate::{Attribute, Block, Distribution, Error, Options, Result};
-use abort::Abort;
-use narrowing::Narrowed;
 use slabwire_data::manifest::Kind;
-use slabwire_job::Identity;
-use slabwire_job::Process;
-use slabwire_job::{Interruptions, Shared};
-use slabwire_stream::Summary;
-use slabwire_stream::writer::draft::{Copied, Draft, Place, Put};
-use slabwire_stream::writer::leader::WriterLeader;
-use slabwire_stream::writer::rank::WriterRank;
-use slabwire_stream::writer::store::Store;
-use spooler::SpoolThread;
+use slabwire_stream::writer::put::{Place, Put};
+
+use crate::{Attribute, Block, Distribution, Error, Options, Result, Summary};
+use copy_subscribed::copy_subscribed;
+use narrowed_stream::NarrowedStream;
+use stream::Stream;
 
 /// One rank's end of a stream of steps.
 ///
@@ -37,13 +28,8 @@ use spooler::SpoolThread;
 #[derive(Debug)]
 pub struct Writer {
     rank: usize,
-    draft: Draft,
-    settings: Settings,
-    has_given_notice: bool,
-    background: Background<Store>,
-    spooler: Option<std::thread::JoinHandle<()>>,
-    abort: Arc<Abort>,
-    narrowed: Vec<Narrowed>,
+    main: Stream,
+    narrowed: Vec<NarrowedStream>,
 }
 
 impl Writer {
@@ -55,60 +41,31 @@ impl Writer {
                 "retain = \"subscribed\" cannot keep whole steps for {reader:?}; say what to keep, as in keep_for = \"{reader} variables=u stride=4\""
             )));
         }
-        let (narrowings, mut narrowed) = (coupling.settings.narrowed.clone(), Vec::new());
-        coupling.settings.memory.0.iter_mut().for_each(|memory| *memory /= 1 + narrowings.len());
-        coupling.settings.max_rate.iter_mut().for_each(|rate| *rate /= (1 + narrowings.len()) as f64);
-        for narrowing in narrowings {
-            let (mut own, job) = (coupling.clone(), format!("{}+{}", identity.job, narrowing.reader));
-            (own.settings.keep_for, own.settings.narrowed) = (vec![narrowing.reader.clone()], Vec::new());
-            own.settings.retains_all = true;
-            narrowed.push(Narrowed::new(
+        // The streams share the memory and the rate equally.
+        let streams = 1 + coupling.settings.narrowed.len();
+        coupling.settings.memory.0.iter_mut().for_each(|memory| *memory /= streams);
+        coupling.settings.max_rate.iter_mut().for_each(|rate| *rate /= streams as f64);
+        let narrowed = coupling.settings.narrowed.iter().cloned().map(|narrowing| {
+            NarrowedStream::start(
                 narrowing,
-                Self::start(Identity { job, ..identity.clone() }, own, options.interruptions.clone())?,
-            ));
-        }
-        let mut writer = Self::start(identity, coupling, options.interruptions)?;
-        writer.narrowed = narrowed;
-        Ok(writer)
-    }
-
-    fn start(identity: Identity, coupling: Coupling, interruptions: Interruptions) -> Result<Self> {
-        let settings = coupling.settings.clone();
-        let for_machines = settings.for_writer();
-        let shared = Arc::new(Shared::new(Store::new(for_machines.clone()), interruptions));
-        let rank = WriterRank::new(&identity, &for_machines, shared.clone());
-        let background = Background::start(coupling, shared.clone(), |contact| {
-            Process::new(identity.clone(), contact, rank, || WriterLeader::new(&identity, &for_machines))
-        })?;
-        let (spool, limit) =
-            (settings.spool.clone().filter(|_| shared.lock().has_spool()), settings.spool_limit);
-        let is_replay = settings.resumed.is_some();
-        let abort = Arc::new(Abort { identity: identity.clone(), store: shared.clone(), is_replay });
-        exit::register(&abort);
-        let mut writer = Self {
+                identity.clone(),
+                coupling.clone(),
+                options.interruptions.clone(),
+            )
+        });
+        let narrowed = narrowed.collect::<Result<_>>()?;
+        Ok(Self {
             rank: identity.rank,
-            abort,
-            draft: Draft::default(),
-            settings,
-            has_given_notice: false,
-            background,
-            spooler: None,
-            narrowed: Vec::new(),
-        };
-        if let Some(spool) = spool {
-            let thread = SpoolThread(shared);
-            let work = move || spooler::run(thread, identity, spool, limit);
-            writer.spooler = Some(threads::spawn("slabwire-spool", &writer.settings.thread_cpus, work)?);
-        }
-        Ok(writer)
+            main: Stream::start(identity, coupling, options.interruptions)?,
+            narrowed,
+        })
     }
 
     /// Sets an attribute of a variable, for the steps that end from now on. One rank's call is enough;
     /// where ranks differ, the lowest wins.
     pub fn describe(&mut self, variable: &str, key: &str, value: impl Into<Attribute>) -> Result<()> {
-        self.background.shared.check_process()?;
         let value = value.into();
-        self.draft.describe(variable, key, value.clone())?;
+        self.main.describe(variable, key, value.clone())?;
         self.narrowed.iter_mut().try_for_each(|narrowed| narrowed.describe(variable, key, &value))
     }
 
@@ -125,7 +82,7 @@ impl Writer {
         shape: &[usize],
         distribution: &Distribution,
     ) -> Result<()> {
-        self.put_any(Kind::Static, name, &local, shape, Place::Dealt(distribution))
+        self.put_any(Kind::Static, name, &local, shape, Place::Distributed(distribution))
     }
 
     /// Opens the next step, at this simulated time or with `None`. Indices count from 0.
@@ -144,11 +101,11 @@ impl Writer {
     /// Ranks may hear of a subscription a step apart. A variable that any rank leaves out after a no is absent from the
     /// step. If computing it needs all ranks, reduce their answers with a logical or.
     pub fn wants(&mut self, name: &str) -> Result<bool> {
-        self.background.shared.check_process()?;
-        self.background.shared.lock().inquire();
-        let is_kept =
-            !self.settings.keep_for.is_empty() || self.narrowed.iter().any(|narrowed| narrowed.keeps(name));
-        self.draft.wants(name, is_kept)
+        self.main.store().check_process()?;
+        self.main.store().lock().ask_for_subscriptions();
+        let is_kept = !self.main.settings.keep_for.is_empty()
+            || self.narrowed.iter().any(|narrowed| narrowed.keeps(name));
+        self.main.draft.wants(name, is_kept)
     }
 
     /// Copies a block that lies at `start` in a variable of the global `shape`. A rank may put any number
@@ -166,7 +123,7 @@ impl Writer {
         shape: &[usize],
         distribution: &Distribution,
     ) -> Result<()> {
-        self.put_any(Kind::Put, name, &local, shape, Place::Dealt(distribution))
+        self.put_any(Kind::Put, name, &local, shape, Place::Distributed(distribution))
     }
 
     /// Copies rows of a variable whose first axis is all ranks' rows, joined in rank order.
@@ -188,23 +145,12 @@ impl Writer {
     /// Waits until attached readers and `keep_for` readers have released the last step, for at most `linger`.
     /// What a `keep_for` reader has not taken is sealed into the spool, or else reported, as is a lost rank.
     pub fn close(mut self) -> Result<Summary> {
-        self.background.shared.check_process()?;
+        self.main.store().check_process()?;
         let left_open = self.abort_step().is_ok();
-        let mut streams: Vec<Self> =
-            std::mem::take(&mut self.narrowed).into_iter().map(|narrowed| narrowed.writer).collect();
-        streams.insert(0, self);
-        for shared in streams.iter().map(|stream| &stream.background.shared) {
-            shared.lock().close(shared.now());
-            // The spool's thread waits as a user does.
-            shared.wake_user();
-            shared.wake_background();
-        }
-        let summaries = streams
-            .iter_mut()
-            .map(Self::wait_for_end)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .collect::<Result<Vec<_>>>()?;
+        self.streams().for_each(|stream| stream.begin_closing());
+        // Every stream is waited for, even if an earlier one has failed.
+        let outcomes = Vec::from_iter(self.streams().map(Stream::wait_for_end));
+        let summaries = outcomes.into_iter().collect::<Result<Vec<_>>>()?;
         let mut summary = summaries[0].clone();
         summary.spooled = summaries.iter().map(|summary| summary.spooled).max().unwrap_or_default();
         if left_open {
@@ -215,25 +161,18 @@ impl Writer {
         Ok(summary)
     }
 
-    /// Sealing takes as long as the disk does.
-    fn wait_for_end(&mut self) -> Result<Summary> {
-        self.background.wait_for_end()?;
-        self.spooler.take().map(std::thread::JoinHandle::join);
-        self.background.shared.lock().summary()
+    /// The main stream comes first.
+    fn streams(&mut self) -> impl Iterator<Item = &mut Stream> {
+        std::iter::once(&mut self.main).chain(self.narrowed.iter_mut().map(|narrowed| &mut narrowed.stream))
     }
 
     fn begin(&mut self, index: Option<u64>, time: Option<f64>) -> Result<()> {
-        self.with_room(|draft, store| draft.begin(store, index, time))?;
-        let begun = self.narrowed.iter_mut().try_for_each(|narrowed| narrowed.writer.begin(index, time));
+        self.main.begin_step(index, time)?;
+        let begun = self.narrowed.iter_mut().try_for_each(|narrowed| narrowed.stream.begin_step(index, time));
         if begun.is_err() {
-            self.cancel_step();
+            self.streams().for_each(|stream| stream.draft.cancel());
         }
         begun
-    }
-
-    fn cancel_step(&mut self) {
-        self.draft.cancel();
-        self.narrowed.iter_mut().for_each(|narrowed| narrowed.writer.cancel_step());
     }
 
     fn put_any(
@@ -246,82 +185,29 @@ impl Writer {
     ) -> Result<()> {
         slabwire_data::check_name("a variable", name)?;
         let put = Put { kind, name, block, shape, place };
-        let own = match self.draft.sieve().filter(|_| kind != Kind::Static) {
-            Some(wanted) => self.sift(put, &wanted)?,
-            None => vec![self.copy(put)?],
+        let for_main = match self.main.draft.subscriptions_to_copy().filter(|_| kind != Kind::Static) {
+            Some(wanted) => copy_subscribed(&mut self.main, put, &wanted)?,
+            None => vec![self.main.copy(put)?],
         };
-        let others =
+        let for_narrowed =
             self.narrowed.iter_mut().map(|narrowed| narrowed.copy(put)).collect::<Result<Vec<_>>>()?;
         // Every stream has its copy by now, so all take the block, or none does.
-        own.into_iter().try_for_each(|copied| self.add(copied))?;
-        for (narrowed, copied) in self.narrowed.iter_mut().zip(others) {
-            copied.map_or(Ok(()), |copied| narrowed.writer.add(copied))?;
+        for_main.into_iter().try_for_each(|copy| self.main.add(copy))?;
+        for (narrowed, copy) in self.narrowed.iter_mut().zip(for_narrowed) {
+            copy.map_or(Ok(()), |copy| narrowed.stream.add(copy))?;
         }
         Ok(())
     }
 
-    fn copy(&mut self, put: Put) -> Result<Copied> {
-        self.with_room(|draft, store| draft.copy(store, put))
-    }
-
-    fn add(&mut self, copied: Copied) -> Result<()> {
-        self.draft.add(&self.background.shared, copied)
-    }
-
     fn finish_step(&mut self, whole: bool) -> Result<()> {
-        self.narrowed.iter_mut().try_for_each(|narrowed| narrowed.writer.finish_step(whole))?;
-        let shared = &self.background.shared;
-        shared.check_process()?;
-        self.draft.end(shared, whole, shared.now())
-    }
-
-    /// Tries `attempt` until the steps kept for readers leave room for it.
-    fn with_room<T>(
-        &mut self,
-        mut attempt: impl FnMut(&mut Draft, &Shared<Store>) -> Result<T>,
-    ) -> Result<T> {
-        let shared = &self.background.shared;
-        shared.check_process()?;
-        let mut since = None;
-        loop {
-            let readers = match attempt(&mut self.draft, shared) {
-                Err(Error::Full { readers })
-                    if self.settings.wait_when_full || shared.lock().is_spooling() =>
-                {
-                    readers
-                }
-                outcome => return outcome,
-            };
-            let waiting_for =
-                format!("{readers:?} to release steps, since `memory` is full of steps kept for them");
-            if !shared.lock().is_spooling()
-                && self.settings.resumed.is_none()
-                && !std::mem::replace(&mut self.has_given_notice, true)
-            {
-                let _log = log::enter();
-                tracing::info!(target: slabwire_job::NOTICE, "waiting for {waiting_for}");
-            }
-            let waited = since.get_or_insert_with(std::time::Instant::now).elapsed();
-            let left = self.settings.full_timeout.saturating_sub(waited);
-            match shared.wait(left, |store| (!store.is_full()).then_some(Ok(())), |_| waiting_for) {
-                Err(Error::Timeout { waiting_for, .. }) => {
-                    return Err(Error::Timeout { waiting_for, after: self.settings.full_timeout });
-                }
-                other => other?,
-            }
-        }
+        self.narrowed.iter_mut().try_for_each(|narrowed| narrowed.stream.end_step(whole))?;
+        self.main.end_step(whole)
     }
 }
 
 impl Drop for Writer {
+    /// Each stream waits for its own abort as it is dropped. They all begin here, so that those waits overlap.
     fn drop(&mut self) {
-        self.narrowed.iter().for_each(|narrowed| narrowed.writer.abort.begin());
-        self.abort.begin();
-        self.abort.finish();
-        match self.background.shared.check_process() {
-            Ok(()) => drop(self.spooler.take().map(std::thread::JoinHandle::join)),
-            // In a forked child, the thread does not exist.
-            Err(_) => std::mem::forget(self.spooler.take()),
-        }
+        self.streams().for_each(|stream| stream.abort.begin());
     }
 }

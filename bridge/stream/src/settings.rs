@@ -1,4 +1,4 @@
-//! The settings that the machines go by. The manual's page on settings says what each means.
+//! The settings that the state machines go by. The manual's page on settings says what each means.
 
 use std::time::Duration;
 
@@ -7,6 +7,9 @@ use slabwire_data::compression::Compression;
 use slabwire_job::MemoryCap;
 
 use crate::spool::record::Marks;
+
+/// How long a short run waits for the directory, and for ranks that have not started, when it has no reader.
+pub(crate) const START_GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Default)]
 pub struct WriterSettings {
@@ -31,7 +34,7 @@ pub struct Resumed {
     pub marks: Marks,
     /// The number of its first step.
     pub first: u64,
-    /// For a run that did not close.
+    /// The error that readers get after the last step, if the run did not close.
     pub ending: Option<Error>,
 }
 

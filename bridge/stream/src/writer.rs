@@ -1,15 +1,11 @@
-//! A writer's machines. The user's thread fills a draft, the store holds the steps, the rank serves them, and the leader
-//! decides which steps each reader is offered.
+//! A writer's state machines. The user's thread fills a draft, the store holds the steps, the rank serves them, and the
+//! leader decides which steps each reader is offered.
 
-mod departures;
 pub mod draft;
-mod follower;
-mod helm;
 pub mod leader;
-mod ledger;
-mod picker;
+pub mod put;
 pub mod rank;
+pub mod reader_names;
 mod server;
 pub mod store;
-mod subscription_list;
 pub(crate) mod summary;

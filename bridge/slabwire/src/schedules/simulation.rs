@@ -197,7 +197,7 @@ impl Node for Simulation {
             assert_eq!(store.charged_elsewhere(), 0, "memory was not given back: {:?}", self.script);
             self.written.audits += 1;
         }
-        self.has_closed = is_finished && store.closed_at.is_some();
+        self.has_closed = is_finished && store.run_end.closed_at.is_some();
     }
 
     fn work(&mut self) -> Option<Duration> {

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
+use slabwire_job::{Identity, Shared};
+use slabwire_stream::writer::store::Store;
 use tracing::warn;
 
 use crate::Error;
 use crate::host::exit::AtExit;
 use crate::host::log;
-use slabwire_job::Identity;
-use slabwire_job::Shared;
-use slabwire_stream::writer::store::Store;
 
 #[derive(Debug)]
 pub(super) struct Abort {

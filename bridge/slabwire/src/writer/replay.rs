@@ -3,27 +3,29 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use slabwire_data::manifest::{Kind, Layout, Manifest};
+use slabwire_job::{Identity, Shared};
 use slabwire_slab::Placement;
+use slabwire_stream::settings::Resumed;
+use slabwire_stream::spool::record::Location;
+use slabwire_stream::spool::scan::{Scan, SpooledStep};
+use slabwire_stream::writer::reader_names::name_readers;
+use slabwire_stream::writer::store::{Charge, EmptyBlock, HeldStep, Reservation, Store, StoredBlock};
+use slabwire_wire::message::Stamp;
 use tracing::warn;
 
-use super::Writer;
+use super::stream::Stream;
 use crate::coupling::Coupling;
 use crate::host::log;
 use crate::settings::{MAX_DURATION, Settings};
 use crate::{Error, Result};
-use slabwire_data::manifest::{Kind, Layout, Manifest};
-use slabwire_job::Identity;
-use slabwire_job::Shared;
-use slabwire_stream::settings::Resumed;
-use slabwire_stream::spool::record::Location;
-use slabwire_stream::spool::scan::{Scan, Stored};
-use slabwire_stream::writer::store::{Charge, EmptyBlock, Held, Reservation, Store, StoredBlock};
-use slabwire_wire::message::Stamp;
 
 /// Returns when every reader has released the last step. `tell` gets what a user should know, in words.
 pub fn replay(coupling_file: &Path, spool: &Path, afresh: bool, tell: impl Fn(String)) -> Result<()> {
-    let (mut coupling, scan) = (Coupling::load(coupling_file, &[])?, Scan::new(spool, afresh)?);
-    let (first, end) = (scan.marks.values().copied().min().unwrap_or_default(), scan.end());
+    let mut coupling = Coupling::load(coupling_file, &[])?;
+    let scan = Scan::new(spool, afresh)?;
+    let first = scan.marks.values().copied().min().unwrap_or_default();
+    let end = scan.end();
     let readers: Vec<String> = scan.marks.keys().cloned().collect();
     scan.faults.iter().cloned().for_each(&tell);
     let ending = scan.ranks.iter().position(|rank| rank.sealed.is_none_or(|steps| steps > end)).map(|rank| {
@@ -40,18 +42,19 @@ pub fn replay(coupling_file: &Path, spool: &Path, afresh: bool, tell: impl Fn(St
     });
     if first >= end {
         tell(format!(
-            "The readers {readers:?} have had every whole step. --again serves what a replay has served before."
+            "Every whole step has been served to {}. --again serves what a replay has served before.",
+            name_readers(&readers)
         ));
         return ending.map_or(Ok(()), Err);
     }
     ending.iter().for_each(|ending| tell(ending.to_string()));
-    tell(format!("Serving {} steps of job {:?} to {readers:?}", end - first, scan.job));
+    tell(format!("Serving {} steps of job {:?} to {}", end - first, scan.job, name_readers(&readers)));
     coupling.settings = Settings {
         keep_for: readers,
         narrowed: Vec::new(),
         retains_all: true,
         spool: None,
-        // It is meant for one rank's part of a step.
+        // The file's `memory` is sized for one rank's part of a step, and this process holds all parts.
         memory: slabwire_job::MemoryCap(None),
         wait_when_full: true,
         linger: MAX_DURATION,
@@ -60,20 +63,18 @@ pub fn replay(coupling_file: &Path, spool: &Path, afresh: bool, tell: impl Fn(St
         ..coupling.settings
     };
     let identity = Identity { job: scan.job.clone(), source: None, launch: String::new(), rank: 0, size: 1 };
-    let mut writer = Writer::start(identity, coupling, Default::default())?;
-    let store = writer.background.shared.clone();
+    let mut stream = Stream::start(identity, coupling, Default::default())?;
+    let store = stream.store().clone();
     let outcome = std::thread::scope(|scope| {
         scope.spawn(|| save_progress(&store, &scan));
-        let served = writer.serve(&scan, first..end, &tell);
-        // Closing the writer, or dropping it after an error, ends the other thread too.
-        served.and_then(move |()| writer.close())
+        let served = stream.serve(&scan, first..end, &tell);
+        // Closing the stream, or dropping it after an error, ends the other thread too.
+        served.and_then(move |()| {
+            stream.begin_closing();
+            stream.wait_for_end()
+        })
     });
-    match outcome {
-        Ok(summary) => summary
-            .void
-            .map_or(Ok(()), |void| Err(Error::Spool(format!("not every step could be served: {void}")))),
-        Err(error) => Err(error),
-    }
+    outcome?.void.map_or(Ok(()), |void| Err(Error::Spool(format!("not every step could be served: {void}"))))
 }
 
 /// Notes in the spool how far the readers have come, as soon as that changes, so that a replay that is killed repeats
@@ -82,8 +83,8 @@ fn save_progress(store: &Shared<Store>, scan: &Scan) {
     let _log = log::enter();
     let mut saved = scan.marks.clone();
     loop {
-        let news = store.wait_until(|books| {
-            let marks = Some(books.marks()).filter(|marks| !marks.is_empty() && *marks != saved);
+        let news = store.wait_until(|state| {
+            let marks = Some(state.marks()).filter(|marks| !marks.is_empty() && *marks != saved);
             (marks.is_some() || store.is_stopped()).then_some(marks)
         });
         let Some(marks) = news else { return };
@@ -94,7 +95,8 @@ fn save_progress(store: &Shared<Store>, scan: &Scan) {
     }
 }
 
-impl Writer {
+impl Stream {
+    /// Reads the static blocks and these steps from the spool into the store, as fast as the readers make room.
     fn serve(&mut self, scan: &Scan, steps: std::ops::Range<u64>, tell: &impl Fn(String)) -> Result<()> {
         for location in scan.ranks.iter().flat_map(|rank| &rank.statics) {
             let mut sizes = Vec::new();
@@ -102,15 +104,20 @@ impl Writer {
             let blocks =
                 blocks.map_err(|fault| Error::Spool(format!("a static variable is damaged: {fault}")))?;
             for (block, size) in blocks.into_iter().zip(sizes) {
-                self.background.shared.lock().add_static(block, size);
+                self.store().lock().add_static(block, size);
             }
         }
-        let (mut index, mut merged) = (steps.start, (Vec::new(), Arc::<Layout>::default()));
+        let mut index = steps.start;
+        // The ranks' layouts are merged again only when they change.
+        let mut last_layouts = Vec::new();
+        let mut merged = Arc::<Layout>::default();
         for number in steps {
             let mut contents = self.with_room(|_, store| store.lock().begin())?;
             let mut sizes = Vec::new();
-            let parts: Vec<&Stored> = scan.ranks.iter().map_while(|rank| rank.steps.get(&number)).collect();
-            let (mut blocks, mut fault) = (Vec::new(), None);
+            let parts: Vec<&SpooledStep> =
+                scan.ranks.iter().map_while(|rank| rank.steps.get(&number)).collect();
+            let mut blocks = Vec::new();
+            let mut fault = None;
             if parts.len() < scan.ranks.len() {
                 fault = Some(format!("rank {}'s part of it is missing from the spool", parts.len()));
             } else if parts.iter().any(|part| part.index != parts[0].index) {
@@ -128,23 +135,24 @@ impl Writer {
                     Some(Arc::new(Layout { fault: Some(fault), ..Layout::default() }))
                 }
                 (None, Some(layouts)) => {
-                    if merged.0 != layouts {
+                    if last_layouts != layouts {
                         let whole = merge(scan, &parts, &layouts)
                             .unwrap_or_else(|fault| Layout { fault: Some(fault), ..Layout::default() });
-                        merged = (layouts, whole.into());
+                        merged = whole.into();
+                        last_layouts = layouts;
                     }
-                    Some(merged.1.clone())
+                    Some(merged.clone())
                 }
                 (None, None) => None,
             };
-            let shared = &self.background.shared;
+            let shared = self.store();
             let stamp =
                 Stamp { index, time: parts.first().and_then(|part| part.time), ended_at: shared.now() };
             if let Some(contents) = &mut contents {
                 contents.blocks = blocks;
             }
             let held =
-                contents.map(|contents| Held { stamp, layout, layout_bytes: 0, contents, on_disk: None });
+                contents.map(|contents| HeldStep { stamp, layout, layout_bytes: 0, contents, on_disk: None });
             shared.lock().end(index, held);
             shared.wake_background();
             index += 1;
@@ -152,7 +160,8 @@ impl Writer {
         Ok(())
     }
 
-    /// The inner error is the damage to this record. What the blocks take is added to `sizes`.
+    /// Reads one record's blocks. The inner error says how the record is damaged.
+    /// What the blocks take is added to `sizes`.
     fn read_back(
         &mut self,
         location: &Location,
@@ -172,8 +181,8 @@ impl Writer {
     }
 }
 
-/// One rank's layout that holds all ranks' blocks, in the order in which they are read back.
-fn merge(scan: &Scan, parts: &[&Stored], layouts: &[Arc<Layout>]) -> Result<Layout, String> {
+/// Returns the layout of a single rank that holds all ranks' blocks, in the order in which they are read back.
+fn merge(scan: &Scan, parts: &[&SpooledStep], layouts: &[Arc<Layout>]) -> Result<Layout, String> {
     let arrays = layouts.iter().flat_map(|layout| layout.all_arrays());
     arrays
         .into_iter()
@@ -183,7 +192,8 @@ fn merge(scan: &Scan, parts: &[&Stored], layouts: &[Arc<Layout>]) -> Result<Layo
     let controls = layouts.first().map(|layout| layout.controls.unheeded()).unwrap_or_default().into();
     let mut whole = Layout { controls, ..Layout::default() };
     for variable in Manifest::assemble(layouts.iter().map(|layout| &**layout))?.to_vec() {
-        let (is_static, mut array) = (variable.is_static(), variable.array);
+        let is_static = variable.is_static();
+        let mut array = variable.array;
         let lens = if is_static { &static_lens } else { &step_lens };
         let firsts = Vec::from_iter(lens.iter().scan(0, |end, len| Some(std::mem::replace(end, *end + len))));
         if array.blocks.iter().any(|block| block.slot >= lens[block.rank]) {

@@ -78,7 +78,7 @@ fn a_replay_is_the_same_run_for_any_number_of_ranks_and_resumes() {
         site.couple((0, |_, _| {}), (2, read));
     });
     assert_eq!(outcome, Ok(()));
-    assert!(replay(&site, || {}).1.contains("have had every whole step"));
+    assert!(replay(&site, || {}).1.contains("Every whole step has been served"));
 }
 
 #[test]

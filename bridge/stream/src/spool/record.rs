@@ -9,11 +9,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Buf;
+use slabwire_data::manifest::Layout;
 use slabwire_peer::codec;
 use slabwire_wire::frozen::{Frozen, InArc};
 use slabwire_wire::{frozen_enum, v1};
-
-use slabwire_data::manifest::Layout;
 
 const SIGNATURE: &[u8; 12] = b"slabwirespl\n";
 const FORMAT: u32 = 1;
@@ -24,6 +23,7 @@ pub type Marks = BTreeMap<String, u64>;
 /// What a record says of itself.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Head {
+    /// The first record of each file says whose it is.
     Start {
         job: String,
         run: u64,
@@ -32,7 +32,7 @@ pub enum Head {
     },
     /// The rank's next static block.
     Static,
-    /// With no layout, it was aborted.
+    /// A step with no layout was aborted.
     Step {
         number: u64,
         index: u64,
@@ -63,6 +63,7 @@ pub struct Location {
     checksum: u32,
 }
 
+/// Writes records to the end of a new file.
 pub struct Appender {
     file: File,
     pub path: Arc<PathBuf>,
@@ -83,7 +84,8 @@ impl Appender {
     ) -> io::Result<Location> {
         let mut hasher = crc32fast::Hasher::new();
         blocks.iter().for_each(|block| hasher.update(block));
-        let (lens, checksum) = (Vec::from_iter(blocks.iter().map(|block| block.len())), hasher.finalize());
+        let checksum = hasher.finalize();
+        let lens = Vec::from_iter(blocks.iter().map(|block| block.len()));
         let body = codec::encode(&(HeadV1::freeze(head).map_err(io::Error::other)?, &lens, checksum));
         let prefix = [body.len() as u32, crc32fast::hash(&body)].map(u32::to_le_bytes);
         self.file.write_all(&[prefix.as_flattened(), &body].concat())?;
@@ -93,6 +95,7 @@ impl Appender {
         Ok(Location { file: self.path.clone(), offset, lens, checksum })
     }
 
+    /// Appends a record that has no blocks.
     pub fn note(&mut self, head: &Head) -> io::Result<()> {
         self.append(head, &[] as &[&Vec<u8>]).map(drop)
     }
@@ -103,14 +106,15 @@ impl Appender {
 }
 
 impl Location {
-    /// For a spool that has no files.
+    /// A location for tests, whose simulated spool has no files.
     pub fn nowhere(lens: Vec<usize>) -> Self {
         Self { file: Arc::default(), offset: 0, lens, checksum: 0 }
     }
 
-    /// Fills buffers of its `lens`, and checks them.
+    /// Reads the blocks into buffers of the lengths `lens`, and checks them against the checksum.
     pub fn read(&self, buffers: &mut [impl DerefMut<Target = [u8]>]) -> io::Result<()> {
-        let (mut file, mut hasher) = (File::open(&*self.file)?, crc32fast::Hasher::new());
+        let mut file = File::open(&*self.file)?;
+        let mut hasher = crc32fast::Hasher::new();
         file.seek(SeekFrom::Start(self.offset))?;
         for buffer in buffers {
             file.read_exact(buffer)?;
@@ -120,13 +124,15 @@ impl Location {
     }
 }
 
-/// Calls `each` with every record that is whole, without reading its blocks. An error ends the file.
+/// Calls `each` with every record that is whole, without reading its blocks. It stops at the first error.
 pub fn read_heads(
     mut file: impl Read + Seek,
     path: &Path,
     mut each: impl FnMut(Head, Location),
 ) -> io::Result<()> {
-    let (end, path, mut start) = (file.seek(SeekFrom::End(0))?, Arc::new(path.to_owned()), [0; 16]);
+    let end = file.seek(SeekFrom::End(0))?;
+    let path = Arc::new(path.to_owned());
+    let mut start = [0; 16];
     file.rewind()?;
     file.read_exact(&mut start)?;
     match (start.starts_with(SIGNATURE), (&start[12..]).get_u32_le()) {
@@ -143,7 +149,8 @@ pub fn read_heads(
     while offset < end {
         let mut prefix = [0; 8];
         file.read_exact(&mut prefix)?;
-        let (len, expected) = ((&prefix[..4]).get_u32_le() as u64, (&prefix[4..]).get_u32_le());
+        let len = (&prefix[..4]).get_u32_le() as u64;
+        let expected = (&prefix[4..]).get_u32_le();
         let mut body = Vec::new();
         file.by_ref().take(len.min(codec::MAX_FRAME as u64)).read_to_end(&mut body)?;
         let decoded = (crc32fast::hash(&body) == expected).then(|| decode_head(&body)).flatten();
@@ -162,7 +169,7 @@ pub fn read_heads(
     Ok(())
 }
 
-/// A record's head, the lengths of its blocks, and their checksum.
+/// Returns a record's head, the lengths of its blocks, and their checksum.
 pub fn decode_head(body: &[u8]) -> Option<(Head, Vec<usize>, u32)> {
     let (head, lens, checksum): (HeadV1, _, _) = codec::decode(body).ok()?;
     Some((head.thaw().ok()?, lens, checksum))

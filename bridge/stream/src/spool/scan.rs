@@ -6,10 +6,11 @@ use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::fault;
-use super::record::{Appender, Head, Location, Marks, read_heads};
 use slabwire_data::manifest::Layout;
 use slabwire_data::{Error, Result};
+
+use super::fault;
+use super::record::{Appender, Head, Location, Marks, read_heads};
 
 /// Where `slabwire replay` notes how far its readers have come.
 const REPLAYED: &str = "replayed.marks";
@@ -21,19 +22,20 @@ pub struct Scan {
     pub run: u64,
     pub ranks: Vec<RankScan>,
     pub marks: Marks,
-    /// Files that could not be read to their end.
+    /// What is wrong with each file that could not be read to its end.
     pub faults: Vec<String>,
 }
 
 #[derive(Debug, Default)]
 pub struct RankScan {
     pub statics: Vec<Location>,
-    pub steps: BTreeMap<u64, Stored>,
+    pub steps: BTreeMap<u64, SpooledStep>,
+    /// The number of steps after which the rank closed, if it did.
     pub sealed: Option<u64>,
 }
 
 #[derive(Debug)]
-pub struct Stored {
+pub struct SpooledStep {
     pub index: u64,
     pub time: Option<f64>,
     pub layout: Option<Arc<Layout>>,
@@ -41,7 +43,8 @@ pub struct Stored {
 }
 
 impl Scan {
-    /// `folder` is one run's, or holds just one. `afresh` leaves out what earlier replays have served.
+    /// Scans the folder of one run, or a folder that holds just one run. With `afresh`, the progress that earlier replays
+    /// have noted is ignored.
     pub fn new(folder: &Path, afresh: bool) -> Result<Self> {
         let list = std::fs::read_dir(folder)
             .and_then(|list| list.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());
@@ -62,8 +65,9 @@ impl Scan {
                 ))),
             };
         }
-        let (mut scan, mut ranks, mut size) =
-            (Self { folder: folder.to_owned(), ..Self::default() }, BTreeMap::<usize, RankScan>::new(), 0);
+        let mut scan = Self { folder: folder.to_owned(), ..Self::default() };
+        let mut ranks = BTreeMap::<usize, RankScan>::new();
+        let mut size = 0;
         for file in files {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
             let rank = name.split_once('.').and_then(|(rank, _)| rank.parse().ok());
@@ -71,12 +75,15 @@ impl Scan {
             let Some(rank) = rank.filter(|_| is_ours).or((name == REPLAYED && !afresh).then_some(0)) else {
                 continue;
             };
-            let (own, mut is_foreign) = (ranks.entry(rank).or_default(), false);
+            let own = ranks.entry(rank).or_default();
+            let mut is_foreign = false;
             let read = File::open(&file).and_then(|opened| {
                 read_heads(BufReader::new(opened), &file, |head, location| match head {
                     Head::Start { job, run, rank: author, size: ranks } => {
                         is_foreign |= author != rank || (size > 0 && run != scan.run);
-                        (scan.job, scan.run, size) = (job, run, ranks)
+                        scan.job = job;
+                        scan.run = run;
+                        size = ranks;
                     }
                     Head::Static => own.statics.push(location),
                     Head::Step { number, index, time, layout } => {
@@ -85,7 +92,7 @@ impl Scan {
                             own.steps.range(..number).next_back().and_then(|(_, step)| step.layout.clone());
                         let layout = layout
                             .map(|layout| earlier.filter(|earlier| *earlier == layout).unwrap_or(layout));
-                        own.steps.insert(number, Stored { index, time, layout, location });
+                        own.steps.insert(number, SpooledStep { index, time, layout, location });
                     }
                     Head::Marks(marks) => marks.into_iter().for_each(|(job, mark)| {
                         scan.marks.entry(job).and_modify(|known| *known = mark.max(*known)).or_insert(mark);
@@ -107,7 +114,8 @@ impl Scan {
             }
         }
         if let Some(rank) = (0..size.max(1)).find(|rank| size == 0 || !ranks.contains_key(rank)) {
-            let (folder, faults) = (folder.display(), scan.faults.join("; "));
+            let folder = folder.display();
+            let faults = scan.faults.join("; ");
             return Err(Error::Spool(format!(
                 "{folder} has nothing whole of rank {rank}; gather all ranks' files there. {faults}"
             )));
@@ -128,6 +136,7 @@ impl Scan {
             .min(i64::MAX as u64)
     }
 
+    /// Notes how far the readers of a replay have come.
     pub fn save(&self, marks: Marks) -> Result<()> {
         let draft = self.folder.join(format!("replayed.{}", std::process::id()));
         let written = Appender::create(draft.clone()).and_then(|mut file| file.note(&Head::Marks(marks)));

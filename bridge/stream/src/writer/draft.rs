@@ -3,92 +3,59 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use slabwire_slab::{Placement, Region};
-use slabwire_wire::frozen::Frozen;
-use slabwire_wire::v1;
-
-use super::store::{Charge, Contents, Held, Reservation, Store, StoredBlock};
 use slabwire_data::manifest::{Arrangement, Kind, Layout};
 use slabwire_data::steering::Controls;
 use slabwire_data::subscription::{self, Wanted};
-use slabwire_data::{Attribute, Block, Distribution, Error, Result, check_name};
-use slabwire_job::Shared;
-use slabwire_job::Time;
+use slabwire_data::{Attribute, Error, Result, check_name};
+use slabwire_job::{Shared, Time};
+use slabwire_slab::{Placement, Region};
+use slabwire_wire::frozen::Frozen;
 use slabwire_wire::message::Stamp;
+use slabwire_wire::v1;
 
-/// These two keep a rank's layout well within a frame.
+use super::put::Put;
+use super::store::{Charge, Contents, HeldStep, Reservation, Store, StoredBlock};
+
+/// These two limits keep a rank's layout well within a frame.
 const MAX_BLOCKS: usize = 1 << 16;
 const MAX_ATTRIBUTE: usize = 64 << 10;
 
 #[derive(Debug, Default)]
 pub struct Draft {
-    open: Option<Open>,
+    open: Option<OpenStep>,
     next_index: u64,
-    /// The last step's. While steps have the same one, they share it, and it is not sent again.
+    /// The last step's layout. While steps have the same one, they share it, and it is not sent again.
     last: Arc<Layout>,
-    /// Statics, attributes and parameters as they stand now.
-    standing: Layout,
+    /// The static variables, attributes and parameters, which carry over from step to step.
+    lasting: Layout,
     static_regions: HashSet<(String, Region)>,
 }
 
 #[derive(Debug)]
-struct Open {
+struct OpenStep {
     index: u64,
     time: Option<f64>,
     arrays: BTreeMap<String, Arrangement>,
+    /// How many blocks it has.
     slots: usize,
-    /// `None` once the step is being skipped.
+    /// There are no contents once the step is being skipped.
     contents: Option<Contents>,
     /// What its blocks take, or would take if it were not being skipped.
     sizes: Vec<Charge>,
-    /// As the step began.
+    /// What readers had subscribed to when the step began.
     wanted: Option<Arc<Wanted>>,
     retains_all: bool,
+    /// The variables for which `wants` has said no.
     declined: BTreeSet<String>,
 }
 
-/// A block that has been checked and copied, and is not part of its step yet. Dropping it leaves no trace.
-pub struct Copied {
+/// A block that has been checked, and perhaps copied, but is not part of its step yet. Dropping it leaves no trace.
+pub struct PendingBlock {
     name: String,
-    part: Arrangement,
+    /// Its variable, with this block alone. An empty block is left out.
+    array: Arrangement,
     stored: Option<Arc<StoredBlock>>,
     size: Option<Charge>,
-}
-
-/// One call that writes a block.
-#[derive(Debug, Clone, Copy)]
-pub struct Put<'a> {
-    pub kind: Kind,
-    pub name: &'a str,
-    pub block: &'a Block<'a>,
-    pub shape: &'a [usize],
-    pub place: Place<'a>,
-}
-
-/// Where a block lies in its variable.
-#[derive(Debug, Clone, Copy)]
-pub enum Place<'a> {
-    At(&'a [usize]),
-    Dealt(&'a Distribution),
-}
-
-impl Place<'_> {
-    /// The variable's tile if it is block-cyclic, and the block's region.
-    fn region(self, block: &Block, shape: &[usize]) -> Result<(Option<Vec<usize>>, Region), String> {
-        match self {
-            Self::At(start) => Ok((None, Region { start: start.to_vec(), count: block.count.to_vec() })),
-            Self::Dealt(distribution) => {
-                let (tile, region) = distribution.tile(shape).map_err(|error| error.to_string())?;
-                let (local, count) = (region.tiled_count(&tile, shape), block.count);
-                if local != count && !(local.contains(&0) && count.contains(&0)) {
-                    return Err(format!(
-                        "has the count {count:?}, but this process holds {local:?} of {shape:?}; give its local array"
-                    ));
-                }
-                Ok(((tile != shape).then_some(tile), region))
-            }
-        }
-    }
 }
 
 impl Draft {
@@ -106,8 +73,8 @@ impl Draft {
                 "the fill_value of {variable:?} is {value:?}; give one number"
             )));
         }
-        if self.standing.attributes.get(variable).and_then(|attributes| attributes.get(key)) != Some(&value) {
-            Arc::make_mut(&mut self.standing.attributes)
+        if self.lasting.attributes.get(variable).and_then(|attributes| attributes.get(key)) != Some(&value) {
+            Arc::make_mut(&mut self.lasting.attributes)
                 .entry(variable.to_owned())
                 .or_default()
                 .insert(key.to_owned(), value);
@@ -116,11 +83,11 @@ impl Draft {
     }
 
     pub fn controls(&self) -> &Arc<Controls> {
-        &self.standing.controls
+        &self.lasting.controls
     }
 
     pub fn set_controls(&mut self, controls: Arc<Controls>) {
-        self.standing.controls = controls;
+        self.lasting.controls = controls;
     }
 
     pub fn begin(&mut self, store: &Shared<Store>, index: Option<u64>, time: Option<f64>) -> Result<()> {
@@ -138,7 +105,7 @@ impl Draft {
             )));
         }
         let mut store = store.lock();
-        self.open = Some(Open {
+        self.open = Some(OpenStep {
             index,
             time,
             arrays: BTreeMap::new(),
@@ -152,13 +119,11 @@ impl Draft {
         Ok(())
     }
 
-    /// Until it knows, it says yes, so that readers see the variable in the first steps.
+    /// Whether any reader needs this variable. Until the subscriptions are known the answer is yes, so that readers see
+    /// the variable in the first steps.
     pub fn wants(&mut self, name: &str, is_kept: bool) -> Result<bool> {
         check_name("a variable", name)?;
-        let open = self
-            .open
-            .as_mut()
-            .ok_or_else(|| Error::Usage(format!("no step is open for {name:?}; begin one first")))?;
+        let open = self.open.as_mut().ok_or_else(|| no_open_step(name))?;
         let is_wanted = is_kept || open.wanted.as_ref().is_none_or(|wanted| wanted.of(name).next().is_some());
         if !is_wanted {
             open.declined.insert(name.to_owned());
@@ -167,7 +132,7 @@ impl Draft {
     }
 
     /// The subscriptions, if only what they ask for is to be copied.
-    pub fn sieve(&self) -> Option<Arc<Wanted>> {
+    pub fn subscriptions_to_copy(&self) -> Option<Arc<Wanted>> {
         self.open
             .as_ref()
             .filter(|open| !open.retains_all)
@@ -175,66 +140,71 @@ impl Draft {
     }
 
     /// Checks a block, and copies nothing.
-    pub fn check(&self, Put { kind, name, block, shape, place }: Put) -> Result<Copied> {
+    pub fn check(&self, Put { kind, name, block, shape, place }: Put) -> Result<PendingBlock> {
         let invalid = |problem: String| Error::Invalid(format!("block of {name:?} {problem}"));
         let slots = match (kind, &self.open) {
             (Kind::Static, _) => self.static_regions.len(),
             (_, Some(open)) => open.slots,
-            (_, None) => return Err(Error::Usage(format!("no step is open for {name:?}; begin one first"))),
+            (_, None) => return Err(no_open_step(name)),
         };
         let (tile, region) = place.region(block, shape).map_err(invalid)?;
         let blocks = vec![Placement { rank: 0, slot: 0, region }];
-        let mut part =
+        let mut array =
             Arrangement { kind, element: block.stored_type(), shape: shape.to_vec(), tile, blocks };
-        part.check().map_err(|error| invalid(error.to_string()))?;
+        array.check().map_err(|error| invalid(error.to_string()))?;
         let is_empty = block.pattern().map_err(invalid)?.bytes() == 0;
-        part.blocks.retain(|_| !is_empty);
-        self.check_against_earlier(name, &part).map_err(invalid)?;
+        array.blocks.retain(|_| !is_empty);
+        self.check_against_earlier(name, &array).map_err(invalid)?;
         if slots >= MAX_BLOCKS {
             return Err(invalid(format!(
                 "is one more than the {MAX_BLOCKS} that a rank can put in a step; join small blocks"
             )));
         }
-        Ok(Copied { name: name.to_owned(), part, stored: None, size: None })
+        Ok(PendingBlock { name: name.to_owned(), array, stored: None, size: None })
     }
 
-    /// Has no effect if it fails.
-    pub fn copy(&self, store: &Shared<Store>, put: Put) -> Result<Copied> {
-        let (mut copied, Put { kind, name, block, .. }) = (self.check(put)?, put);
-        if !copied.part.blocks.is_empty() {
+    /// Checks a block, and copies it if its step has room. This is the only place where the user's bytes are copied.
+    /// It has no effect if it fails.
+    pub fn copy(&self, store: &Shared<Store>, put: Put) -> Result<PendingBlock> {
+        let mut pending = self.check(put)?;
+        let Put { kind, name, block, .. } = put;
+        if !pending.array.blocks.is_empty() {
             let pattern = block.pattern().map_err(Error::Invalid)?;
             let len = block
                 .count
                 .iter()
-                .fold(copied.part.element.size(), |len, &extent| len.saturating_mul(extent));
+                .fold(pending.array.element.size(), |len, &extent| len.saturating_mul(extent));
             let is_skipped =
                 kind != Kind::Static && self.open.as_ref().is_some_and(|open| open.contents.is_none());
             let what = if subscription::is_part(name) { "a subscription" } else { name };
             let Reservation { block: buffer, size } = store.lock().reserve(what, len, kind, is_skipped)?;
-            copied.size = Some(size);
-            copied.stored = buffer.map(|mut buffer| {
+            pending.size = Some(size);
+            pending.stored = buffer.map(|mut buffer| {
                 block.copy(&pattern, &mut buffer);
                 buffer.filled()
             });
         }
-        Ok(copied)
+        Ok(pending)
     }
 
+    /// Makes a block part of the open step, or of the static blocks. One that was not copied makes the step a skipped one.
     pub fn add(
         &mut self,
         store: &Shared<Store>,
-        Copied { name, mut part, stored, size }: Copied,
+        PendingBlock { name, mut array, stored, size }: PendingBlock,
     ) -> Result<()> {
-        let (name, is_empty) = (&*name, part.blocks.is_empty());
-        let slots = self.open.as_ref().filter(|_| part.kind != Kind::Static).map(|open| open.slots);
-        part.blocks.iter_mut().for_each(|block| block.slot = slots.unwrap_or(self.static_regions.len()));
+        let name = &*name;
+        let is_empty = array.blocks.is_empty();
+        let slots = self.open.as_ref().filter(|_| array.kind != Kind::Static).map(|open| open.slots);
+        array.blocks.iter_mut().for_each(|block| block.slot = slots.unwrap_or(self.static_regions.len()));
         let arrays = match &mut self.open {
-            // Readers' subscriptions multiply the blocks, which is no fault of the simulation's.
+            // Readers' subscriptions multiply the blocks. That is not the simulation's fault, so the step is skipped
+            // with no error.
             Some(open) if !open.retains_all && !is_empty && slots == Some(MAX_BLOCKS - 1) => {
                 open.contents = None;
                 return Ok(());
             }
-            Some(open) if part.kind != Kind::Static => {
+            Some(open) if array.kind != Kind::Static => {
                 open.slots += usize::from(!is_empty);
                 open.sizes.extend(size);
                 match (&mut open.contents, stored) {
@@ -246,16 +216,16 @@ impl Draft {
             }
             _ => {
                 self.static_regions
-                    .extend(part.blocks.iter().map(|block| (name.to_owned(), block.region.clone())));
+                    .extend(array.blocks.iter().map(|block| (name.to_owned(), block.region.clone())));
                 if let Some((block, size)) = stored.zip(size) {
                     store.lock().add_static(block, size);
                 }
-                Arc::make_mut(&mut self.standing.statics)
+                Arc::make_mut(&mut self.lasting.statics)
             }
         };
-        let whole = arrays.entry(name.to_owned()).or_insert_with(|| part.emptied());
+        let whole = arrays.entry(name.to_owned()).or_insert_with(|| array.emptied());
         whole
-            .extend(&part, part.blocks.iter().cloned())
+            .extend(&array, array.blocks.iter().cloned())
             .map_err(|error| Error::Invalid(format!("block of {name:?} {error}")))
     }
 
@@ -266,33 +236,36 @@ impl Draft {
 
     /// Ends the step, `whole` or aborted.
     pub fn end(&mut self, shared: &Shared<Store>, whole: bool, now: Time) -> Result<()> {
-        let edition = self.sieve().map(|wanted| wanted.edition);
+        let edition = self.subscriptions_to_copy().map(|wanted| wanted.edition);
         let mut open =
             self.open.take().ok_or_else(|| Error::Usage("no step is open; begin one first".into()))?;
         open.declined.retain(|name| !open.arrays.contains_key(name));
         self.next_index = open.index + 1;
-        let (last, standing) = (&self.last, &self.standing);
+        let last = &self.last;
+        let lasting = &self.lasting;
         let is_unchanged = || {
-            (&last.arrays, last.edition, &last.declined) == (&open.arrays, edition, &open.declined)
-                && Arc::ptr_eq(&last.statics, &standing.statics)
-                && last.controls == standing.controls
-                && Arc::ptr_eq(&last.attributes, &standing.attributes)
+            last.arrays == open.arrays
+                && last.edition == edition
+                && last.declined == open.declined
+                && Arc::ptr_eq(&last.statics, &lasting.statics)
+                && last.controls == lasting.controls
+                && Arc::ptr_eq(&last.attributes, &lasting.attributes)
         };
         let mut layout_bytes = 0;
         if whole && !is_unchanged() {
             let arrays = open.arrays.values().map(Arrangement::footprint).sum::<usize>();
-            let is_described = !Arc::ptr_eq(&last.attributes, &standing.attributes);
+            let is_described = !Arc::ptr_eq(&last.attributes, &lasting.attributes);
             layout_bytes = arrays
-                + if is_described { v1::VariableAttributes::encode(&standing.attributes)?.len() } else { 0 };
+                + if is_described { v1::VariableAttributes::encode(&lasting.attributes)?.len() } else { 0 };
             self.last = Arc::new(Layout {
                 arrays: open.arrays,
                 edition,
                 declined: open.declined,
-                ..self.standing.clone()
+                ..self.lasting.clone()
             });
         }
         let stamp = Stamp { index: open.index, time: open.time, ended_at: now };
-        let held = open.contents.map(|contents| Held {
+        let held = open.contents.map(|contents| HeldStep {
             stamp,
             layout: whole.then(|| self.last.clone()),
             layout_bytes,
@@ -300,7 +273,7 @@ impl Draft {
             on_disk: None,
         });
         let may_report = shared.lock().end(open.index, held);
-        // The spool's thread waits as a user does.
+        // This wakes the spool's thread, which waits on the same signal as the user's.
         shared.wake_user();
         if may_report {
             shared.wake_background();
@@ -308,18 +281,18 @@ impl Draft {
         Ok(())
     }
 
-    fn check_against_earlier(&self, name: &str, part: &Arrangement) -> Result<(), String> {
+    fn check_against_earlier(&self, name: &str, array: &Arrangement) -> Result<(), String> {
         let in_step = self.open.as_ref().and_then(|open| open.arrays.get(name));
-        let Some(earlier) = in_step.or(self.standing.statics.get(name)) else { return Ok(()) };
-        if !earlier.agrees_with(part) {
+        let Some(earlier) = in_step.or(self.lasting.statics.get(name)) else { return Ok(()) };
+        if !earlier.agrees_with(array) {
             return Err(format!(
                 "is {}, but this rank has already put it as {}; make them agree",
-                part.form(),
+                array.form(),
                 earlier.form()
             ));
         }
-        if part.kind == Kind::Static
-            && part
+        if array.kind == Kind::Static
+            && array
                 .blocks
                 .iter()
                 .any(|new| self.static_regions.contains(&(name.to_owned(), new.region.clone())))
@@ -332,15 +305,20 @@ impl Draft {
     }
 }
 
-impl Copied {
+impl PendingBlock {
     /// Where its block lies, unless it is empty or not one box at a known place.
     pub fn region(&self) -> Option<&Region> {
-        let is_box = self.part.kind == Kind::Put && self.part.tile.is_none();
-        self.part.blocks.first().filter(|_| is_box).map(|block| &block.region)
+        let is_box = self.array.kind == Kind::Put && self.array.tile.is_none();
+        self.array.blocks.first().filter(|_| is_box).map(|block| &block.region)
     }
 
-    pub fn form_alone(mut self) -> Self {
-        self.part.blocks.clear();
+    /// Drops the block, but still declares its variable's shape and type.
+    pub fn without_data(mut self) -> Self {
+        self.array.blocks.clear();
         self
     }
+}
+
+fn no_open_step(name: &str) -> Error {
+    Error::Usage(format!("no step is open for {name:?}; begin one first"))
 }

@@ -1,93 +1,60 @@
 //! A writer's leader. In rounds, it reads the ledger, offers steps to readers, and tells the ranks what to keep.
 //! It never touches array bytes.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod attached_reader;
+mod closing;
+mod departures;
+mod expected_readers;
+mod latest_selector;
+mod ledger;
+mod pause_state;
+mod ranks;
+mod readers;
+mod rounds;
+mod subscription_list;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
+use slabwire_data::{Error, Result};
+use slabwire_job::{Handled, Identity, Input, Leader, OUT_OF_TURN, Outbox, Time, some_ranks};
 use slabwire_peer::{Contact, LinkError, LinkId, News};
-use tracing::{info, warn};
-
-use super::departures::Departures;
-use super::follower::Follower;
-use super::helm::Helm;
-use super::ledger::Ledger;
-use super::picker::Picker;
-use super::subscription_list::SubscriptionList;
-use crate::settings::WriterSettings;
-use slabwire_data::{Error, Policy, Result};
-use slabwire_job::Identity;
-use slabwire_job::NOTICE;
-use slabwire_job::some_ranks;
-use slabwire_job::{Handled, Input, Leader, OUT_OF_TURN, Outbox, Time};
 use slabwire_wire::message::{Keep, Message};
-use slabwire_wire::status::{JobStatus, ReaderStatus, VariableStatus};
+use slabwire_wire::status::{JobStatus, VariableStatus};
 
-/// How long a short run waits for the directory, and for ranks that have not started, when it has no reader.
-pub(super) const START_GRACE: Duration = Duration::from_secs(5);
-
-/// How long the first steps wait for readers that were listed before the run. They look twice a second.
-const READER_GRACE: Duration = Duration::from_secs(3);
-
-/// A round costs a message to and from each rank. Spacing rounds by this much for each rank bounds the
-/// leader's load, whatever the step rate.
-const ROUND_PER_RANK: Duration = Duration::from_micros(20);
-const SHORTEST_ROUND: Duration = Duration::from_micros(200);
-
-/// Timers tick in milliseconds, so a few rounds may follow each other at once.
-const ROUND_SLACK: Duration = Duration::from_millis(2);
+use crate::settings::{START_GRACE, WriterSettings};
+use attached_reader::Round;
+use closing::Closing;
+use expected_readers::ExpectedReaders;
+use latest_selector::LatestSelector;
+use ledger::Ledger;
+use pause_state::PauseState;
+use ranks::Ranks;
+use readers::Readers;
+use rounds::RoundTimer;
+use subscription_list::SubscriptionList;
 
 pub struct WriterLeader {
     identity: Identity,
     settings: WriterSettings,
-    members: Vec<Option<Member>>,
-    /// Once every rank has joined.
-    contacts: Option<Arc<Vec<Contact>>>,
+    timer: RoundTimer,
+    ranks: Ranks,
     ledger: Ledger,
-    picker: Picker,
-    subscription_list: SubscriptionList,
-    helm: Helm,
-    keep: Arc<Keep>,
-    followers: BTreeMap<LinkId, Follower>,
-    /// For each link that is open, the number by which its other end knows it too.
-    link_numbers: BTreeMap<LinkId, u64>,
-    departures: Departures,
-    /// Each `keep_for` reader's first unreleased step.
-    kept: BTreeMap<String, u64>,
-    /// The readers that have been told how the run ends.
-    seen_off: BTreeSet<String>,
-    /// Readers that were waiting before the run began, and have not attached yet; `None` until that is known.
-    expected: Option<BTreeSet<String>>,
-    expected_until: Option<Time>,
-    /// When the first rank closed.
-    closed_at: Option<Time>,
-    /// The ranks that have lingered for as long as they may, and leave.
-    overdue: BTreeSet<usize>,
-    /// The epoch by which ranks that have not closed show that they are alive.
-    roll_call: Option<u64>,
-    wants_epoch: bool,
-    has_news: bool,
-    next_round: Time,
-    /// When a round is due with no news.
-    alarm: Option<Time>,
-    has_given_notice: bool,
+    readers: Readers,
+    expected: ExpectedReaders,
+    selector: LatestSelector,
+    subscriptions: SubscriptionList,
+    pause: PauseState,
+    closing: Closing,
     is_over: bool,
-    /// Set while a run that was lost as it started is still telling those who come.
     early_loss: Option<EarlyLoss>,
 }
 
-/// Readers that were waiting for the run would wait on in vain, and late ranks need the run's id for their spools.
+/// The leader of a run that was lost as it started stays on for a moment, to tell those who come late. Readers that were
+/// waiting for the run would otherwise wait on in vain, and late ranks need the run's id for their spools.
 struct EarlyLoss {
     error: Error,
     last_keep: Arc<Keep>,
-}
-
-struct Member {
-    contact: Contact,
-    told: u64,
-    applied: u64,
-    /// It has used up its turn to report, and gets another with the next [`Keep`].
-    is_owed: bool,
 }
 
 impl WriterLeader {
@@ -95,346 +62,136 @@ impl WriterLeader {
         Self {
             identity: identity.clone(),
             settings: settings.clone(),
-            members: (0..identity.size).map(|_| None).collect(),
-            contacts: None,
+            timer: RoundTimer::new(identity.size),
+            ranks: Ranks::new(identity.size),
             ledger: Ledger::new(identity.size),
-            picker: Picker::default(),
-            subscription_list: SubscriptionList::default(),
-            helm: Helm::default(),
-            keep: Arc::default(),
-            followers: BTreeMap::new(),
-            link_numbers: BTreeMap::new(),
-            departures: Departures::default(),
-            kept: match &settings.resumed {
-                Some(resumed) => resumed.marks.clone(),
-                None => settings.keep_for.iter().map(|job| (job.clone(), 0)).collect(),
-            },
-            seen_off: BTreeSet::new(),
-            expected: None,
-            expected_until: None,
-            closed_at: None,
-            overdue: BTreeSet::new(),
-            roll_call: None,
-            wants_epoch: false,
-            has_news: true,
-            next_round: Time::ZERO,
-            alarm: None,
-            has_given_notice: false,
+            readers: Readers::new(&identity.job, settings),
+            expected: ExpectedReaders::default(),
+            selector: LatestSelector::default(),
+            subscriptions: SubscriptionList::default(),
+            pause: PauseState::default(),
+            closing: Closing::new(&identity.job, settings),
             is_over: false,
             early_loss: None,
         }
     }
 
-    fn attach(&mut self, link: LinkId, job: String, policy: Policy, out: &mut Outbox) {
-        // The directory has settled that the newcomer is the live one.
-        if let Some((&old, _)) = self.followers.iter().find(|(_, follower)| follower.job == job) {
-            self.dismiss(old, LinkError::Taken(job.clone()).into(), out);
-        }
-        info!("reader {job:?} has attached to {:?}", self.identity.job);
-        let resume = self.kept.get(&job).copied();
-        if resume.is_some() && policy == Policy::Latest {
-            warn!(
-                "steps are kept for {job:?}, but it skips them, since its policy is \"latest\"; use \"all\""
-            );
-        }
-        let link_number = self.link_numbers.get(&link).copied().unwrap_or_default();
-        let mut follower = Follower::new(
-            job,
-            policy,
-            link,
-            link_number,
-            resume.unwrap_or(self.keep.floor),
-            resume.is_some(),
-        );
-        if policy == Policy::All && resume.is_none() {
-            (follower.starts_after, self.wants_epoch) = (Some(self.keep.epoch + 1), true);
-        }
-        self.followers.insert(link, follower);
-    }
-
-    fn dismiss(&mut self, link: LinkId, error: Error, out: &mut Outbox) {
-        if let Some(follower) = self.followers.remove(&link).filter(|follower| !follower.is_done()) {
-            self.departures.add(&follower, Err(error.clone()));
-            out.send(link, Message::End(Err(error)));
-        }
-        self.hang_up(link, out);
-    }
-
-    fn hang_up(&mut self, link: LinkId, out: &mut Outbox) {
-        self.link_numbers.remove(&link);
-        out.close(link);
-    }
-
-    /// A reader whose link has timed out may only be frozen, and will then want to know what has happened.
-    fn on_reader_silent(&mut self, reader: &Follower) {
-        let job = &self.identity.job;
-        let ending = match self.ending() {
-            Some(ending) if reader.has_end && reader.has_all_offers() => ending,
-            _ => Err(reader.overrun(job).unwrap_or_else(|| Error::PeerLost {
-                job: job.clone(),
-                rank: 0,
-                step: self.ledger.ranks[0].next_index,
-                cause: "it went on without this reader, which was silent for longer than peer_timeout".into(),
-            })),
-        };
-        self.departures.add(reader, ending);
-    }
-
-    /// Whether readers that were waiting before the run began may still attach.
-    fn is_expecting(&mut self, now: Time, out: &mut Outbox) -> bool {
-        if let Some(expected) = &mut self.expected {
-            let has_come = |job: &String| {
-                self.seen_off.contains(job) || self.followers.values().any(|follower| follower.job == *job)
-            };
-            expected.retain(|job| !has_come(job));
-        }
-        self.expected.as_ref().is_none_or(|jobs| !jobs.is_empty())
-            && !out.is_due(*self.expected_until.get_or_insert(now + START_GRACE), now)
-    }
-
     fn round(&mut self, now: Time, out: &mut Outbox) {
         self.ledger.settle();
-        if self.contacts.is_none() {
-            let contacts = self.members.iter().map(|member| Some(member.as_ref()?.contact.clone()));
-            self.contacts = contacts.collect::<Option<_>>().map(Arc::new);
-        }
-        let is_expecting = self.is_expecting(now, out);
-        self.serve_followers(now, out);
-        for (job, first) in &mut self.kept {
-            let follower = self.followers.values().find(|follower| follower.job == *job);
-            *first = self.ledger.past_aborted(follower.map_or(*first, Follower::mark));
-        }
-        match self.outcome(is_expecting, now, out) {
+        self.ranks.gather_contacts();
+        let is_expecting = self.expected.may_come(&self.readers, now, out);
+        self.serve_readers(now, out);
+        self.readers.advance_marks(&self.ledger);
+        match self.closing.outcome(&self.ledger, &mut self.ranks, &self.readers, is_expecting, now, out) {
             Some(outcome) => drop(self.finish(outcome, out)),
-            None => self.publish(is_expecting, now, out),
+            None => self.publish_keep(is_expecting, now, out),
         }
     }
 
-    fn serve_followers(&mut self, now: Time, out: &mut Outbox) {
-        let (Some(contacts), run) = (&self.contacts, self.run()) else { return };
-        let (ledger, applied, until, ending) = (&self.ledger, self.applied(), self.until(), self.ending());
-        let sure = self.picker.settle(ledger, applied, until);
-        let (mut overrun, is_paused) =
-            (Vec::new(), self.helm.review(|link| self.followers.contains_key(&link), out));
-        for (&link, follower) in self.followers.iter_mut().filter(|(_, follower)| !follower.has_end) {
-            if !std::mem::replace(&mut follower.knows_run, true) {
-                out.send(link, Message::Run { id: run, contacts: contacts.clone() });
-            }
-            follower.greet(ledger, is_paused, out);
-            if follower.starts_after.take_if(|epoch| *epoch <= applied).is_some() {
-                follower.pass_over(ledger.unbroken_from());
-            }
-            match follower.policy {
-                Policy::All if follower.starts_after.is_some() => continue,
-                Policy::All => {
-                    if let Err(step) = follower.offer_all(ledger, now, out) {
-                        overrun.push((link, follower.job.clone(), step));
-                        continue;
-                    }
-                }
-                Policy::Latest => follower.offer_latest(sure, ledger, now, out),
-            }
-            // An error ends a reader at once, so it waits until the reader has what there is.
-            if let Some(ending) = &ending
-                && !follower.has_more(ledger)
-                && (ending.is_ok() || follower.has_had_everything())
-            {
-                follower.pass_over(ledger.judged);
-                follower.has_end = true;
-                self.seen_off.insert(follower.job.clone());
-                out.send(link, Message::End(ending.clone()));
-            }
-        }
-        if let Some(from) = self
-            .followers
-            .values()
-            .filter(|follower| follower.is_hungry())
-            .map(|follower| follower.next)
-            .min()
-        {
-            self.wants_epoch |= self.picker.seek(ledger, from, until, self.keep.epoch + 1);
-        }
-        for (link, reader, step) in overrun {
-            warn!("reader {reader:?} has fallen too far behind, and is dropped at step {step}");
-            self.dismiss(link, Error::Overrun { job: self.identity.job.clone(), step }, out);
-        }
-    }
-
-    /// Sends the ranks their [`Keep`]. A rank that has not answered the last one is not sent another.
-    fn publish(&mut self, is_expecting: bool, now: Time, out: &mut Outbox) {
-        let mut pins = BTreeMap::new();
-        let held: Vec<_> = self
-            .followers
-            .values()
-            .flat_map(|follower| follower.pins(now, out).collect::<Vec<_>>())
-            .collect();
-        for (step, pin) in held.into_iter().chain(self.picker.pins()) {
-            pins.entry(step).and_modify(|held| *held = pin.max(*held)).or_insert(pin);
-        }
-        let queueing =
-            self.followers.values().filter(|follower| follower.policy == Policy::All && !follower.is_kept);
-        let keep = Keep {
-            epoch: self.keep.epoch,
-            floor: if is_expecting { 0 } else { self.ledger.newest().unwrap_or(self.ledger.judged) },
-            queued_from: queueing.map(Follower::first_unarrived).min(),
-            kept_from: self.kept.values().copied().min(),
-            pins,
-            until: self.until(),
-            run: self.run(),
-            kept: self.kept.clone(),
+    /// Readers hear nothing until every rank has joined.
+    fn serve_readers(&mut self, now: Time, out: &mut Outbox) {
+        let Some(contacts) = &self.ranks.contacts else { return };
+        self.pause.resume_if_abandoned(|link| self.readers.attached.contains_key(&link), out);
+        let applied_epoch = self.ranks.applied_epoch();
+        let round = Round {
+            now,
+            run: self.run_id(),
+            contacts,
+            ledger: &self.ledger,
+            applied_epoch,
+            latest: self.selector.take_confirmed(&self.ledger, applied_epoch),
+            is_paused: self.pause.is_paused(),
+            ending: self.closing.ending(&self.ledger),
         };
-        self.subscription_list.keep(|link| self.followers.contains_key(&link));
-        let mut wanted = None;
-        if std::mem::take(&mut self.wants_epoch) | self.subscription_list.take_news() || keep != *self.keep {
-            self.keep = Arc::new(Keep { epoch: keep.epoch + 1, ..keep });
-        }
-        for (rank, member) in self.members.iter_mut().enumerate() {
-            if let Some(member) = member
-                && (member.is_owed || (member.told < self.keep.epoch && member.applied == member.told))
-            {
-                (member.is_owed, member.told) = (false, self.keep.epoch);
-                self.subscription_list.tell(rank, &mut wanted, out);
-                out.tell_rank(rank, Message::Keep(self.keep.clone()));
-            }
+        self.readers.serve(&round, out);
+        if let Some(from) = self.readers.latest_wanted_from() {
+            self.ranks.needs_epoch |= self.selector.seek(&self.ledger, from, self.ranks.next_epoch());
         }
     }
 
-    fn node(&self) -> u64 {
-        self.members[0].as_ref().map_or(0, |member| member.contact.node)
-    }
-
-    fn run(&self) -> u64 {
-        self.settings.resumed.as_ref().map_or(self.node(), |resumed| resumed.run)
-    }
-
-    /// The epoch that every rank that has joined has applied.
-    fn applied(&self) -> u64 {
-        self.members.iter().flatten().map(|member| member.applied).min().unwrap_or_default()
-    }
-
-    fn until(&self) -> Option<u64> {
-        self.ledger.first_closed().map(|(_, ended)| ended)
-    }
-
-    /// How the stream ends, once no more steps can become whole.
-    fn ending(&self) -> Option<Result<()>> {
-        let (first, steps) = self.ledger.first_closed().filter(|&(_, steps)| self.ledger.judged >= steps)?;
-        if let Some(rank) = self.ledger.ranks.iter().position(|account| account.ended > steps) {
-            let job = &self.identity.job;
-            return Some(Err(Error::Usage(format!(
-                "rank {first} of job {job:?} closed after {steps} steps, but rank {rank} went on; every rank must end every step"
-            ))));
+    /// Works out which steps the ranks are to keep, and tells them.
+    fn publish_keep(&mut self, is_expecting: bool, now: Time, out: &mut Outbox) {
+        let mut all_pins = Vec::from_iter(self.selector.pins());
+        for reader in self.readers.attached.values() {
+            all_pins.extend(reader.pins(now, out));
         }
-        let ending = self.settings.resumed.as_ref().and_then(|resumed| resumed.ending.clone());
-        self.ledger.ranks.iter().all(|account| account.closed).then_some(ending.map_or(Ok(()), Err))
+        let mut pins = BTreeMap::new();
+        for (step, pin) in all_pins {
+            pins.entry(step).and_modify(|strongest| *strongest = pin.max(*strongest)).or_insert(pin);
+        }
+        let keep = Keep {
+            epoch: self.ranks.keep.epoch,
+            floor: if is_expecting { 0 } else { self.ledger.newest().unwrap_or(self.ledger.judged) },
+            queued_from: self.readers.queued_from(),
+            pins,
+            until: self.ledger.until(),
+            ..self.keep_for_spool()
+        };
+        self.subscriptions.retain(|link| self.readers.attached.contains_key(&link));
+        self.ranks.publish(keep, &mut self.subscriptions, out);
     }
 
-    /// How the run ends, if it is time.
-    fn outcome(&mut self, is_expecting: bool, now: Time, out: &mut Outbox) -> Option<Result<()>> {
-        let (closed_at, until) = self.closed_at.zip(self.until())?;
-        let behind = self.kept.iter().filter(|(_, first)| **first < until);
-        let undelivered = behind.clone().map(|(_, first)| until - first).max();
-        // Ranks that start late still need the run's id for their spools.
-        let is_gathering = self.contacts.is_none() && self.settings.has_spool;
-        let linger = self.settings.linger.max(START_GRACE * u32::from(is_gathering));
-        if !self.overdue.is_empty() || out.is_due(closed_at + linger, now) {
-            if let Some(rank) = self.members.iter().position(Option::is_none)
-                && !(self.followers.is_empty() && self.kept.is_empty())
-            {
-                let (job, cause) = (self.identity.job.clone(), "it never reached rank 0".to_owned());
-                return Some(Err(Error::PeerLost { job, rank, step: 0, cause }));
-            }
-            return Some(match undelivered {
-                Some(steps) => {
-                    Err(Error::Undelivered { readers: behind.map(|(job, _)| job.clone()).collect(), steps })
-                }
-                None => self.ending().unwrap_or(Ok(())),
-            });
-        }
-        if is_expecting || undelivered.is_some() || !self.followers.values().all(Follower::may_be_left) {
-            if !self.has_given_notice
-                && self.settings.resumed.is_none()
-                && out.is_due(closed_at + START_GRACE, now)
-            {
-                self.has_given_notice = true;
-                let attached = self.followers.values().map(|follower| &follower.job);
-                let readers: BTreeSet<_> = attached.chain(behind.map(|(job, _)| job)).collect();
-                let (job, linger) = (&self.identity.job, self.settings.linger);
-                info!(target: NOTICE, "{job} waits for {readers:?} to take its last steps, for at most linger = {linger:?}");
-            }
-            return None;
-        }
-        if self.ledger.ranks.iter().all(|account| account.closed) {
-            return self.ending();
-        }
-        // Nobody reads, so the first rank to close need not wait for the last, only learn that it is alive.
-        if !out.is_due(closed_at + START_GRACE, now) {
-            return None;
-        }
-        self.wants_epoch |= self.roll_call.is_none();
-        let roll_call = *self.roll_call.get_or_insert(self.keep.epoch + 1);
-        (self.applied() >= roll_call).then(|| self.ending().unwrap_or(Ok(())))
+    /// The part of a [`Keep`] that a rank needs for its spool, even after the run has ended.
+    fn keep_for_spool(&self) -> Keep {
+        let kept = self.readers.kept.clone();
+        Keep { run: self.run_id(), kept, kept_from: self.readers.kept_from(), ..Keep::default() }
     }
 
-    /// Ends the run, unless it is over already. Returns the last [`Keep`] of the ranks.
+    fn run_id(&self) -> u64 {
+        self.settings.resumed.as_ref().map_or(self.ranks.leader_node(), |resumed| resumed.run)
+    }
+
+    /// Ends the run and returns the ranks' last [`Keep`], unless the run is over already.
     fn finish(&mut self, outcome: Result<()>, out: &mut Outbox) -> Option<Arc<Keep>> {
         if std::mem::replace(&mut self.is_over, true) {
             return None;
         }
-        if matches!(outcome, Ok(()) | Err(Error::Undelivered { .. })) {
-            self.departures.on_closed(self.ledger.judged);
-        }
-        while let Some((&link, follower)) = self.followers.first_key_value() {
-            self.seen_off.insert(follower.job.clone());
-            let steps = self.ledger.judged.saturating_sub(follower.first_unreleased());
-            let late = match self.ledger.ranks.iter().position(|account| !account.closed) {
-                Some(rank) => Error::PeerLost {
-                    job: self.identity.job.clone(),
-                    rank,
-                    step: self.ledger.ranks[rank].next_index,
-                    cause: "another rank closed, and `linger` ran out before this one did".to_owned(),
-                },
-                None => Error::Undelivered { readers: vec![follower.job.clone()], steps },
-            };
-            match &outcome {
-                Err(lost @ (Error::PeerLost { .. } | Error::Duplicate(_))) => {
-                    self.dismiss(link, lost.clone(), out)
-                }
-                _ if follower.has_end && follower.has_all_offers() => {
-                    self.departures.add(follower, self.ending().unwrap_or(Ok(())));
-                    self.followers.remove(&link);
-                    self.hang_up(link, out);
-                }
-                _ => {
-                    warn!("{late}");
-                    let overrun = follower.overrun(&self.identity.job);
-                    let error = overrun.filter(|_| matches!(late, Error::Undelivered { .. })).unwrap_or(late);
-                    self.dismiss(link, error, out);
-                }
-            }
-        }
-        self.departures.publish(out);
+        let ending = self.closing.ending(&self.ledger).unwrap_or(Ok(()));
+        self.readers.dismiss_all(&outcome, ending, &self.ledger, out);
         let until = match &outcome {
-            Err(Error::PeerLost { rank, .. }) => self.ledger.ranks.get(*rank).map(|account| account.ended),
+            Err(Error::PeerLost { rank, .. }) => self.ledger.ranks.get(*rank).map(|record| record.ended),
             _ => None,
         };
+        let last_keep = Arc::new(Keep { until, ..self.keep_for_spool() });
         let outcome = outcome.map(|()| self.ledger.first_void.clone());
-        let (run, kept, kept_from) = (self.run(), self.kept.clone(), self.kept.values().copied().min());
-        let last = Arc::new(Keep { run, kept, kept_from, until, ..Keep::default() });
-        for rank in 0..self.members.len() {
-            out.tell_rank(rank, Message::Keep(last.clone()));
+        for rank in 0..self.identity.size {
+            out.tell_rank(rank, Message::Keep(last_keep.clone()));
             out.tell_rank(rank, Message::Done(outcome.clone()));
         }
-        Some(last)
+        Some(last_keep)
+    }
+
+    fn on_reader_message(&mut self, link: LinkId, message: Message, now: Time, out: &mut Outbox) -> Handled {
+        match (self.readers.attached.get_mut(&link), message) {
+            // This reader will look again, for the next run or for its own narrowed stream.
+            (_, Message::Attach { job, after, .. })
+                if (after == Some(self.ranks.leader_node()) && self.readers.told_of_end.contains(&job))
+                    || self.settings.narrowed.contains(&job) =>
+            {
+                self.readers.hang_up(link, out)
+            }
+            (None, Message::Attach { job, policy, .. }) => {
+                self.readers.attach(link, job, policy, &mut self.ranks, out)
+            }
+            (Some(reader), Message::Subscribe(rank, subscriptions)) => {
+                let ids = subscriptions.iter().map(|subscription| subscription.id).collect();
+                self.subscriptions.enter(link, rank, subscriptions)?;
+                reader.on_subscriptions(self.subscriptions.edition, rank, ids);
+            }
+            (Some(reader), Message::Steer(command)) => {
+                self.pause.apply(link, &reader.job, command, self.ledger.manifest.as_deref(), out)
+            }
+            (_, Message::Demand(demand)) => self.readers.on_demand(link, demand, &self.ledger, now)?,
+            _ => return OUT_OF_TURN,
+        }
+        Ok(())
     }
 }
 
 impl Leader for WriterLeader {
     fn on_news(&mut self, news: News, now: Time) {
-        if let (News::Listed(names), None) = (news, &self.expected) {
-            let readers = self.identity.readers_among(&names).map(str::to_owned);
-            (self.expected, self.has_news) = (Some(readers.collect()), true);
-            self.expected_until = Some(now + READER_GRACE);
+        if let News::Listed(names) = news {
+            self.timer.has_news |= self.expected.on_listed(self.identity.readers_among(&names), now);
         }
     }
 
@@ -443,31 +200,34 @@ impl Leader for WriterLeader {
             out.tell_rank(rank, Message::Keep(last_keep.clone()));
             out.tell_rank(rank, Message::Done(Err(error.clone())));
         }
-        self.members[rank] = Some(Member { contact, told: 0, applied: 0, is_owed: true });
-        self.has_news = true;
+        self.ranks.on_joined(rank, contact);
+        self.timer.has_news = true;
     }
 
     fn on_rank(&mut self, rank: usize, message: Message, now: Time) -> Handled {
-        if matches!(message, Message::Done(_)) && self.ledger.ranks[rank].closed {
-            self.has_news |= self.overdue.insert(rank);
-            return Ok(());
+        match message {
+            Message::Done(_) if self.ledger.ranks[rank].closed => {
+                self.timer.has_news |= self.closing.overdue.insert(rank);
+                Ok(())
+            }
+            Message::Report(report) => {
+                self.ranks.on_report(rank, report.epoch)?;
+                self.timer.has_news = true;
+                if report.closed {
+                    self.closing.closed_at.get_or_insert(now);
+                }
+                if report.is_curious {
+                    self.subscriptions.add_recipient(rank);
+                }
+                self.ledger.enter(rank, report)
+            }
+            _ => OUT_OF_TURN,
         }
-        let (Message::Report(report), Some(member)) = (message, &mut self.members[rank]) else {
-            return OUT_OF_TURN;
-        };
-        (member.applied, member.is_owed, self.has_news) = (report.epoch, true, true);
-        if report.closed {
-            self.closed_at.get_or_insert(now);
-        }
-        if report.is_curious {
-            self.subscription_list.add_curious(rank);
-        }
-        self.ledger.enter(rank, report)
     }
 
     fn on_rank_lost(&mut self, rank: usize, cause: String, out: &mut Outbox) {
-        // The next round ends the run, with the true reason.
-        if self.overdue.contains(&rank) {
+        // An overdue rank has only left. The next round ends the run, with the true reason.
+        if self.closing.overdue.contains(&rank) {
             return;
         }
         let step = self.ledger.ranks[rank].next_index;
@@ -478,50 +238,24 @@ impl Leader for WriterLeader {
     }
 
     fn on_input(&mut self, input: Input, now: Time, out: &mut Outbox) -> Handled {
-        self.has_news = true;
+        self.timer.has_news = true;
         match input {
-            Input::Opened(link, route) => drop(self.link_numbers.insert(link, route.link_number)),
+            Input::Opened(link, route) => self.readers.on_opened(link, route.link_number),
             Input::Message(link, message) if self.is_over => {
-                // One that has been told already is looking for the next run.
+                // A reader that has been told already is looking for the next run, and is not told again.
                 if let (Message::Attach { job, .. }, Some(loss)) = (message, &self.early_loss)
-                    && self.seen_off.insert(job)
+                    && self.readers.told_of_end.insert(job)
                 {
                     out.send(link, Message::End(Err(loss.error.clone())));
                 }
-                self.hang_up(link, out)
+                self.readers.hang_up(link, out)
             }
-            // That reader looks again: for its own narrowed stream, or for the next run.
-            Input::Message(link, Message::Attach { job, after, .. })
-                if (after == Some(self.node()) && self.seen_off.contains(&job))
-                    || self.settings.narrowed.contains(&job) =>
-            {
-                self.hang_up(link, out)
-            }
-            Input::Message(link, message) => match (self.followers.get_mut(&link), message) {
-                (None, Message::Attach { job, policy, .. }) => self.attach(link, job, policy, out),
-                (Some(follower), Message::Subscribe(rank, subscriptions)) => {
-                    let ids = subscriptions.iter().map(|subscription| subscription.id).collect();
-                    self.subscription_list.enter(link, rank, subscriptions)?;
-                    follower.on_subscriptions(self.subscription_list.edition, rank, ids);
-                }
-                (Some(follower), Message::Steer(order)) => {
-                    self.helm.obey((link, &follower.job), order, self.ledger.manifest.as_deref(), out)
-                }
-                (Some(follower), Message::Demand(demand)) => {
-                    follower.on_demand(demand, &self.ledger, now)?;
-                    if let Some(first) = self.kept.get_mut(&follower.job) {
-                        *first = follower.mark();
-                    }
-                }
-                _ => return OUT_OF_TURN,
-            },
+            Input::Message(link, message) => self.on_reader_message(link, message, now, out)?,
             Input::Closed(link, cause) => {
-                self.link_numbers.remove(&link);
-                if let Some(follower) = self.followers.remove(&link) {
-                    info!("reader {:?} has left {:?}", follower.job, self.identity.job);
-                    if cause == LinkError::Silent {
-                        self.on_reader_silent(&follower);
-                    }
+                if let Some(reader) = self.readers.on_closed(link)
+                    && cause == LinkError::Silent
+                {
+                    self.readers.on_silent(&reader, self.closing.ending(&self.ledger), &self.ledger);
                 }
             }
             _ => {}
@@ -535,17 +269,15 @@ impl Leader for WriterLeader {
     }
 
     fn poll(&mut self, now: Time, out: &mut Outbox) {
-        let is_wanted = self.has_news || self.alarm.is_some_and(|alarm| out.is_due(alarm, now));
-        if !self.is_over && is_wanted && out.is_due(self.next_round, now) {
-            self.has_news = false;
-            self.next_round = self.next_round.max(now.saturating_sub(ROUND_SLACK))
-                + SHORTEST_ROUND.max(ROUND_PER_RANK * self.members.len() as u32);
-            self.alarm = out.alarm_of(|out| self.round(now, out));
+        if self.timer.is_wanted(now, out) && !self.is_over && self.timer.try_begin(now, out) {
+            self.timer.alarm = out.alarm_of(|out| self.round(now, out));
         }
-        self.departures.publish(out);
+        self.readers.departures.publish(out);
         if self.early_loss.is_some() {
-            let lacks_ranks = self.settings.has_spool && self.members.iter().any(Option::is_none);
-            if !self.is_expecting(now, out) && (!lacks_ranks || out.is_due(START_GRACE, now)) {
+            let lacks_ranks = self.settings.has_spool && self.ranks.absent().next().is_some();
+            if !self.expected.may_come(&self.readers, now, out)
+                && (!lacks_ranks || out.is_due(START_GRACE, now))
+            {
                 self.early_loss = None;
             }
         }
@@ -560,37 +292,19 @@ impl Leader for WriterLeader {
     }
 
     fn status(&self) -> JobStatus {
-        let absent = some_ranks(
-            self.members.iter().enumerate().filter(|(_, member)| member.is_none()).map(|(rank, _)| rank),
-        );
-        let mut state = match absent {
+        let mut state = match some_ranks(self.ranks.absent()) {
             Some(ranks) => format!("waiting for {ranks} to join"),
-            None if self.closed_at.is_some() => "closed, and lingering for its readers".to_owned(),
-            None if self.helm.is_paused() => "paused by a reader".to_owned(),
+            None if self.closing.closed_at.is_some() => "closed, and lingering for its readers".to_owned(),
+            None if self.pause.is_paused() => "paused by a reader".to_owned(),
             None => "running".to_owned(),
         };
         state.extend(self.ledger.first_void.iter().map(|void| format!("; {void}")));
-        let lag = |from: u64| self.ledger.judged.saturating_sub(from);
-        let attached = self.followers.values().map(|f| ReaderStatus {
-            job: f.job.clone(),
-            policy: Some(f.policy),
-            lag: lag(f.first_unarrived()),
-        });
-        let awaited =
-            self.kept.iter().filter(|(job, _)| self.followers.values().all(|follower| follower.job != **job));
-        let awaited =
-            awaited.map(|(job, first)| ReaderStatus { job: job.clone(), policy: None, lag: lag(*first) });
+        let next_index = self.ledger.ranks.iter().map(|record| record.next_index).min();
         JobStatus {
             steps: self.ledger.judged,
-            newest: self
-                .ledger
-                .ranks
-                .iter()
-                .map(|account| account.next_index)
-                .min()
-                .and_then(|next| next.checked_sub(1)),
+            newest: next_index.and_then(|next| next.checked_sub(1)),
             variables: self.ledger.manifest.as_deref().map(VariableStatus::list).unwrap_or_default(),
-            readers: attached.chain(awaited).collect(),
+            readers: self.readers.status(&self.ledger),
             ..self.identity.status(state)
         }
     }
@@ -604,8 +318,8 @@ mod tests {
     #[test]
     fn a_rank_whose_linger_ran_out_is_not_lost_and_hides_no_other_loss() {
         let identity = Identity { job: "sim".into(), source: None, launch: String::new(), rank: 0, size: 3 };
-        let (mut leader, out) =
-            (WriterLeader::new(&identity, &WriterSettings::for_tests()), &mut Outbox::default());
+        let mut leader = WriterLeader::new(&identity, &WriterSettings::for_tests());
+        let out = &mut Outbox::default();
         (0..3).for_each(|rank| leader.on_joined(rank, Contact { node: 1, addresses: Vec::new() }, out));
         let mut store = Store::new(WriterSettings::for_tests());
         store.close(Time::ZERO);

@@ -3,21 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use slabwire_data::subscription::Subscription;
+use slabwire_data::{Error, Result};
+use slabwire_job::{Handled, Identity, Input, OUT_OF_TURN, Outbox, Rank, Shared, Standing, Time};
 use slabwire_peer::LinkError;
+use slabwire_wire::message::Message;
 use tracing::warn;
 
-use super::leader::START_GRACE;
 use super::server::Server;
 use super::store::Store;
-use crate::settings::WriterSettings;
-use slabwire_data::Error;
-use slabwire_data::subscription::Subscription;
-use slabwire_job::Identity;
-use slabwire_job::Shared;
-use slabwire_job::{Handled, Input, OUT_OF_TURN, Outbox, Rank, Standing, Time};
-use slabwire_wire::message::Message;
+use crate::settings::{START_GRACE, WriterSettings};
 
-/// The leader ends the run when `linger` is up. A rank gives its word this long to arrive.
+/// The leader ends the run when `linger` is up. A rank waits this much longer for that news before it ends by itself.
 const MARGIN: Duration = Duration::from_millis(500);
 
 /// A rank that aborts as it starts stays until it is this old, so that its leader hears of it and can tell the readers.
@@ -30,7 +27,7 @@ pub struct WriterRank {
     server: Server,
     has_leader: bool,
     /// Why the hub turns this rank away. The simulation goes on, and `close` reports it.
-    shut: Option<Error>,
+    hub_refusal: Option<Error>,
     /// Why readers cannot find this rank yet.
     obstacle: Option<String>,
     has_warned: bool,
@@ -39,25 +36,25 @@ pub struct WriterRank {
 
 impl WriterRank {
     pub fn new(identity: &Identity, settings: &WriterSettings, store: Arc<Shared<Store>>) -> Self {
-        let server = Server::new(settings);
-        let (identity, settings, has_leader) = (identity.clone(), settings.clone(), identity.rank == 0);
         Self {
-            identity,
-            settings,
+            identity: identity.clone(),
+            settings: settings.clone(),
             store,
-            server,
-            has_leader,
-            shut: None,
+            server: Server::new(settings),
+            has_leader: identity.rank == 0,
+            hub_refusal: None,
             obstacle: None,
             has_warned: false,
             is_finished: false,
         }
     }
 
-    fn end_run(&self, outcome: slabwire_data::Result<Option<String>>) {
+    fn end_run(&self, outcome: Result<Option<String>>) {
         let mut store = self.store.lock();
-        // A run can end only with its leader, so the other ranks need not repeat the news unless that is who went.
-        if let (Err(error), None, None) = (&outcome, &store.outcome, store.closed_at.or(store.aborted_at))
+        // Only one rank warns: rank 0, or rank 1 if it is rank 0 that was lost.
+        if let Err(error) = &outcome
+            && store.run_end.outcome.is_none()
+            && !store.run_end.is_requested()
             && self.identity.rank == usize::from(matches!(error, Error::PeerLost { rank: 0, .. }))
         {
             warn!("job {:?} publishes no more steps: {error}", self.identity.job);
@@ -68,7 +65,7 @@ impl WriterRank {
 
     /// Ends the run after an abort, once that can be made known and the spool has what it needs.
     fn give_up(&self, store: &mut Store, aborted_at: Time, now: Time, out: &mut Outbox) {
-        let can_be_heard = self.has_leader || self.shut.is_some() || out.is_due(JOIN_GRACE, now);
+        let can_be_heard = self.has_leader || self.hub_refusal.is_some() || out.is_due(JOIN_GRACE, now);
         if !can_be_heard || (store.needs_run_id() && !out.is_due(aborted_at + START_GRACE, now)) {
             return;
         }
@@ -81,6 +78,30 @@ impl WriterRank {
         store.end_run(Err(Error::PeerLost { job, rank, step: store.next_index(), cause }));
         self.store.wake_user();
     }
+
+    /// Ends the run after `close`, if the leader has not done so in time.
+    fn linger(&self, store: &mut Store, closed_at: Time, now: Time, out: &mut Outbox) {
+        let WriterSettings { linger, keep_for, .. } = &self.settings;
+        let may_have_readers = self.has_leader || !keep_for.is_empty();
+        // A spool needs the run's id, which comes from the leader.
+        let least = if store.has_spool() { 2 * START_GRACE } else { Duration::ZERO };
+        let patience = if may_have_readers { least.max(*linger) + MARGIN } else { START_GRACE.min(*linger) };
+        if store.run_end.outcome.is_some() || !out.is_due(closed_at + patience, now) {
+            return;
+        }
+        let outcome = match store.kept_steps() {
+            0 => Ok(None),
+            steps => Err(Error::Undelivered { readers: keep_for.clone(), steps }),
+        };
+        // The leader may have heard late of the close, and would take this rank for lost.
+        if self.has_leader {
+            if let Some(report) = store.last_report(self.identity.rank == 0) {
+                out.tell_leader(Message::Report(report));
+            }
+            out.tell_leader(Message::Done(outcome.clone()));
+        }
+        store.end_run(outcome);
+    }
 }
 
 impl Rank for WriterRank {
@@ -88,7 +109,7 @@ impl Rank for WriterRank {
         match message {
             Message::Keep(keep) => {
                 let mut store = self.store.lock();
-                if store.outcome.is_none() {
+                if store.run_end.outcome.is_none() {
                     store.apply(keep);
                     self.store.wake_user();
                 }
@@ -96,8 +117,8 @@ impl Rank for WriterRank {
             Message::Wanted(wanted) if wanted.subscriptions.iter().all(Subscription::is_sound) => {
                 self.store.lock().wanted = Some(wanted)
             }
-            Message::Steer(order) => {
-                self.store.lock().orders.note(order);
+            Message::Steer(command) => {
+                self.store.lock().steering.note(command);
                 self.store.wake_user();
             }
             Message::Done(outcome) => self.end_run(outcome),
@@ -122,8 +143,12 @@ impl Rank for WriterRank {
     fn on_standing(&mut self, standing: Standing) {
         match standing {
             Standing::Waiting(why) => self.obstacle = Some(why),
-            Standing::Shut(error) => self.shut = Some(error),
-            Standing::Joined => (self.has_leader, self.shut, self.obstacle) = (true, None, None),
+            Standing::Shut(error) => self.hub_refusal = Some(error),
+            Standing::Joined => {
+                self.has_leader = true;
+                self.hub_refusal = None;
+                self.obstacle = None;
+            }
             Standing::Refused(error) => self.end_run(Err(error)),
             Standing::Orphaned(cause) => {
                 let step = self.store.lock().next_index();
@@ -140,34 +165,17 @@ impl Rank for WriterRank {
         if let Some(report) = store.report(self.identity.rank == 0).filter(|_| self.has_leader) {
             out.tell_leader(Message::Report(report));
         }
-        if let Some(aborted_at) = store.aborted_at {
+        if let Some(aborted_at) = store.run_end.aborted_at {
             self.give_up(&mut store, aborted_at, now, out);
-        } else if let Some(closed_at) = store.closed_at {
-            let WriterSettings { linger, keep_for, .. } = &self.settings;
-            let is_expected = self.has_leader || !keep_for.is_empty();
-            // A spool needs the run's id, which comes from the leader.
-            let least = if store.has_spool() { 2 * START_GRACE } else { Duration::ZERO };
-            let patience = if is_expected { least.max(*linger) + MARGIN } else { START_GRACE.min(*linger) };
-            if let Some(error) = self.shut.take() {
-                store.end_run(Err(error));
-            } else if store.outcome.is_none() && out.is_due(closed_at + patience, now) {
-                let outcome = match store.kept_steps() {
-                    0 => Ok(None),
-                    steps => Err(Error::Undelivered { readers: keep_for.clone(), steps }),
-                };
-                // The leader may have heard late of the close, and would take this rank for lost.
-                if self.has_leader {
-                    if let Some(report) = store.last_report(self.identity.rank == 0) {
-                        out.tell_leader(Message::Report(report));
-                    }
-                    out.tell_leader(Message::Done(outcome.clone()));
-                }
-                store.end_run(outcome);
+        } else if let Some(closed_at) = store.run_end.closed_at {
+            match self.hub_refusal.take() {
+                Some(error) => store.end_run(Err(error)),
+                None => self.linger(&mut store, closed_at, now, out),
             }
         }
-        // Rank 1 speaks for all that follow.
+        // Rank 1 speaks for all higher ranks, so that a large job does not flood its log.
         if let Some(why) = self.obstacle.as_ref().filter(|_| !self.has_warned && self.identity.rank < 2)
-            && (store.outcome.is_some() || out.is_due(2 * START_GRACE, now))
+            && (store.run_end.outcome.is_some() || out.is_due(2 * START_GRACE, now))
         {
             self.has_warned = true;
             let Identity { job, rank, .. } = &self.identity;
@@ -176,7 +184,7 @@ impl Rank for WriterRank {
                 if *rank == 0 { "" } else { ", whose rank 0 is missing" }
             );
         }
-        self.is_finished = store.closed_at.or(store.aborted_at).is_some() && store.outcome.is_some();
+        self.is_finished = store.run_end.is_finished();
     }
 
     fn is_finished(&self) -> bool {

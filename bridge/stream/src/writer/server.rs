@@ -4,49 +4,52 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use slabwire_data::compression::{Codec, MAX_RAW};
+use slabwire_job::{Action, Handled, Outbox, Shared, Violation};
 use slabwire_peer::{Chunk, LinkId, MAX_CHUNKS_IN_FLIGHT, Recycled};
 use slabwire_slab::{MAX_CUT_BYTES, Patterns};
+use slabwire_wire::message::{Fetch, Message};
 
 use super::store::{Absence, Store};
 use crate::settings::WriterSettings;
-use slabwire_data::compression::{Codec, MAX_RAW};
-use slabwire_job::Shared;
-use slabwire_job::{Action, Handled, Outbox, Violation};
-use slabwire_wire::message::{Fetch, Message};
 
 /// A link with nothing in flight may always send this much, so that frozen readers cannot stop it.
 const MIN_CHUNK: usize = 1 << 10;
 
-/// Packed in one poll, before the links get their turn.
+/// One poll packs about this many bytes, and then the links get their turn.
 const BURST: usize = 2 << 20;
 
-/// Fetches waiting on one link: a reader's window of steps, times hundreds of variables.
+/// The most fetches that may wait on one link. It allows for a reader's window of steps, times hundreds of variables.
 const MAX_QUEUED: usize = 1 << 18;
 
 #[derive(Debug)]
 pub(super) struct Server {
+    /// The most bytes that all links together may have in flight.
     budget: usize,
     chunk_size: usize,
     in_flight: usize,
-    lines: HashMap<LinkId, Line>,
-    /// The lines with something to send.
+    clients: HashMap<LinkId, Client>,
+    /// The links with something to send.
     busy: BTreeSet<LinkId>,
     /// Whose turn is next.
     turn: LinkId,
 }
 
+/// A reader rank that fetches over one link.
 #[derive(Debug, Default)]
-struct Line {
+struct Client {
     window: usize,
     in_flight: usize,
-    chunks: usize,
+    chunks_in_flight: usize,
     queue: VecDeque<Transfer>,
+    /// The tickets of fetches whose step is no longer held. The reader has yet to be told.
     gone: Vec<u64>,
     plans: HashMap<u64, Arc<Cuts>>,
-    /// Of all its plans.
+    /// The memory that all its plans take.
     footprint: usize,
 }
 
+/// A fetch that is being answered.
 #[derive(Debug)]
 struct Transfer {
     ticket: u64,
@@ -57,9 +60,10 @@ struct Transfer {
     sent: usize,
 }
 
+/// The bytes that one plan takes from this rank's blocks.
 #[derive(Debug, Default)]
 struct Cuts {
-    /// Labelled with their blocks' slots, and the lengths that those must have.
+    /// Each pattern is labelled with its block's slot, and the least length that the block must have.
     patterns: Patterns<(usize, usize)>,
     footprint: usize,
 }
@@ -70,46 +74,46 @@ impl Server {
             budget: settings.memory.for_links(),
             chunk_size: settings.chunk_size,
             in_flight: 0,
-            lines: HashMap::new(),
+            clients: HashMap::new(),
             busy: BTreeSet::new(),
             turn: LinkId(0),
         }
     }
 
-    /// Half of the peer's window is left for control.
+    /// Half of the peer's window is left for messages other than chunks.
     pub fn on_opened(&mut self, link: LinkId, window: usize) {
-        self.lines.insert(link, Line { window: window / 2, ..Line::default() });
+        self.clients.insert(link, Client { window: window / 2, ..Client::default() });
     }
 
     pub fn on_closed(&mut self, link: LinkId) {
         self.busy.remove(&link);
-        self.in_flight -= self.lines.remove(&link).map_or(0, |line| line.in_flight);
+        self.in_flight -= self.clients.remove(&link).map_or(0, |client| client.in_flight);
     }
 
     pub fn on_sent(&mut self, link: LinkId, bytes: usize) {
-        if let Some(line) = self.lines.get_mut(&link) {
-            line.chunks -= 1;
-            line.in_flight -= bytes;
+        if let Some(client) = self.clients.get_mut(&link) {
+            client.chunks_in_flight -= 1;
+            client.in_flight -= bytes;
             self.in_flight -= bytes;
         }
     }
 
     pub fn on_fetch(&mut self, link: LinkId, fetch: Fetch) -> Handled {
-        let Some(line) = self.lines.get_mut(&link) else { return Ok(()) };
-        if line.queue.len() >= MAX_QUEUED {
+        let Some(client) = self.clients.get_mut(&link) else { return Ok(()) };
+        if client.queue.len() >= MAX_QUEUED {
             return Err(Violation("too many fetches at once"));
         }
         self.busy.insert(link);
-        let cuts = line.plan(&fetch)?;
+        let cuts = client.plan(&fetch)?;
         if fetch.codec.is_some_and(|codec| !codec.fits(cuts.patterns.bytes())) {
             return Err(Violation("a compression that does not fit its array"));
         }
         let place = if fetch.urgent {
-            line.queue.partition_point(|transfer| transfer.urgent)
+            client.queue.partition_point(|transfer| transfer.urgent)
         } else {
-            line.queue.len()
+            client.queue.len()
         };
-        line.queue.insert(
+        client.queue.insert(
             place,
             Transfer {
                 ticket: fetch.ticket,
@@ -123,48 +127,51 @@ impl Server {
         Ok(())
     }
 
-    /// Sends a chunk on each busy line in turn. Returns whether it stopped with more that could be sent.
+    /// Sends a chunk on each busy link in turn. Returns whether it stopped with more that could be sent.
     pub fn poll(&mut self, store: &Shared<Store>, out: &mut Outbox) -> bool {
-        let (mut packed, mut idle) = (0, 0);
+        let mut packed = 0;
+        let mut idle = 0;
         while idle < self.busy.len() && packed < BURST {
             let Some(&link) = self.busy.range(self.turn..).chain(&self.busy).next() else { break };
             self.turn = LinkId(link.0 + 1);
-            let Some(line) = self.lines.get_mut(&link) else { break };
-            let room = line.window.min(share_of_budget(self.budget, self.in_flight - line.in_flight));
-            match line.next_chunk(room, self.chunk_size, store) {
+            let Some(client) = self.clients.get_mut(&link) else { break };
+            let room = client.window.min(share_of_budget(self.budget, self.in_flight - client.in_flight));
+            match client.next_chunk(room, self.chunk_size, store) {
                 Some((chunk, len)) => {
-                    (idle, packed) = (0, packed + len);
+                    idle = 0;
+                    packed += len;
                     self.in_flight += chunk.bytes.len();
                     out.actions.push(Action::SendChunk(link, chunk));
                 }
-                None if line.queue.is_empty() => {}
+                None if client.queue.is_empty() => {}
                 None => idle += 1,
             }
-            if !line.gone.is_empty() {
-                out.send(link, Message::Gone(std::mem::take(&mut line.gone)));
+            if !client.gone.is_empty() {
+                out.send(link, Message::Gone(std::mem::take(&mut client.gone)));
             }
-            if line.queue.is_empty() {
+            if client.queue.is_empty() {
                 self.busy.remove(&link);
             }
         }
-        let first_in_line = self.busy.iter().filter_map(|link| self.lines.get(link)?.queue.front()?.step);
-        if store.lock().want(first_in_line) {
+        let next_steps = self.busy.iter().filter_map(|link| self.clients.get(link)?.queue.front()?.step);
+        if store.lock().set_fetched(next_steps) {
             store.wake_user();
         }
         packed >= BURST
     }
 }
 
-/// What one line may have in flight, beside the bytes of the others.
+/// What one link may have in flight, beside the bytes of the others.
 ///
-/// A killed reader's bytes stay in flight until `peer_timeout`. So each line leaves half of what is free for the rest,
-/// and of the last eighth nearly all. Then a live reader still gets chunks of a useful size beside dozens of dead ones.
+/// A killed reader's bytes stay in flight until `peer_timeout`. So each link takes only half of what is free,
+/// and very little of the last eighth. Then a live reader still gets chunks of a useful size beside dozens of dead ones.
 fn share_of_budget(budget: usize, others: usize) -> usize {
     let free = budget.saturating_sub(others);
     if free > budget / 8 { free / 2 } else { free / 32 }
 }
 
-impl Line {
+impl Client {
+    /// Returns the cuts for a fetch. They come with a plan's first fetch, and are checked and remembered then.
     fn plan(&mut self, fetch: &Fetch) -> Result<Arc<Cuts>, Violation> {
         for plan in fetch.forget.iter().chain((!fetch.cuts.is_empty()).then_some(&fetch.plan)) {
             self.footprint -= self.plans.remove(plan).map_or(0, |cuts| cuts.footprint);
@@ -190,15 +197,17 @@ impl Line {
         self.plans.get(&fetch.plan).cloned().ok_or(Violation("a fetch with no cuts"))
     }
 
-    /// With the array bytes that it holds.
+    /// Returns the next chunk and its length before compression, if there is room for it and its step is in memory.
     fn next_chunk(&mut self, room: usize, size: usize, store: &Shared<Store>) -> Option<(Chunk, usize)> {
         loop {
             let transfer = self.queue.front_mut()?;
             let most =
                 (room / 4).clamp(MIN_CHUNK, if transfer.codec.is_some() { size.min(MAX_RAW) } else { size });
-            // Whole words, for compression.
+            // Compression needs chunks of whole 8-byte words.
             let len = (transfer.cuts.patterns.bytes() - transfer.sent).min(most - most % 8);
-            if self.chunks > 0 && (self.in_flight + len > room || self.chunks == MAX_CHUNKS_IN_FLIGHT) {
+            if self.chunks_in_flight > 0
+                && (self.in_flight + len > room || self.chunks_in_flight == MAX_CHUNKS_IN_FLIGHT)
+            {
                 return None;
             }
             let chunk = match transfer.pack(len, store) {
@@ -212,7 +221,7 @@ impl Line {
                 self.queue.pop_front();
             }
             if let Some(chunk) = chunk {
-                self.chunks += 1;
+                self.chunks_in_flight += 1;
                 self.in_flight += chunk.bytes.len();
                 return Some((chunk, len));
             }
@@ -228,13 +237,14 @@ impl Transfer {
         Ok(Chunk { ticket: self.ticket, offset: self.sent - len, bytes, urgent: self.urgent })
     }
 
+    /// Returns the next bytes without a copy, if they are contiguous in one block and the store lends it.
     fn borrow(&self, len: usize, store: &Shared<Store>) -> Option<Bytes> {
         let (&(slot, needed), pattern, offset, range) = self.cuts.patterns.locate(self.sent, len).next()?;
         let first = pattern.contiguous().filter(|_| range.len() == len)? + offset;
         store.lock().lend(self.step, slot, needed, first..first + len)
     }
 
-    /// A cut that reaches outside its block asks for what is not there. The store is not locked while bytes are copied.
+    /// Copies the next bytes, with the store unlocked. A cut that reaches outside its block is answered as gone.
     fn gather(&self, len: usize, store: &Shared<Store>) -> Result<Bytes, Absence> {
         let mut bytes = Recycled::new(len);
         for (&(slot, needed), pattern, offset, range) in self.cuts.patterns.locate(self.sent, len) {

@@ -1,3 +1,5 @@
+//! What `close` returns.
+
 /// How one rank's run went.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]

@@ -1,12 +1,11 @@
 //! Counts memory by ownership. Whatever takes a share of `memory` holds a [`Charge`], and dropping it gives the share
-//! back. So no path can forget to.
+//! back. So no code path can forget to return it.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-
 use slabwire_data::pool::{Buffer, Pool};
 
 /// The sum of the charges that are alive.
@@ -31,8 +30,8 @@ pub struct EmptyBlock {
 /// A block's bytes. When it is dropped they stop counting, and the buffer goes back to its pool.
 #[derive(Debug)]
 pub struct StoredBlock {
-    /// Whoever copies from the block clones only this. Then a step that is given up makes room at once, and the copy
-    /// frees the buffer a moment later.
+    /// Whoever copies from the block clones only this, and not the charge. So a step that is given up makes room at
+    /// once, and its buffer is freed a moment later, when the copy is done.
     pub(super) bytes: Arc<Buffer>,
     /// What the block is charged as lent memory, while chunks point into it.
     pub(super) loan: Mutex<Weak<Charge>>,

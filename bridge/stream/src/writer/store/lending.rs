@@ -1,15 +1,18 @@
-//! Blocks that chunks point into, which saves packing them. Such a block's memory is free only when the last of those
-//! chunks has arrived. So that a frozen reader harms nobody, only what is left beside three steps is ever lent.
+//! Lends blocks to the links: a chunk points into the block, which saves packing it.
+//!
+//! A lent block's memory is free only when the last of those chunks has arrived. A frozen reader must not stop the
+//! writer, so room for three steps is never lent.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Charge, Store, StoredBlock, cost};
+use super::accounting::{Charge, StoredBlock};
+use super::memory::Memory;
 
-/// Shorter runs are packed.
-const LEAST: usize = 32 << 10;
+/// Fewer bytes than this are packed, not lent.
+const MIN_LOAN: usize = 32 << 10;
 
 /// What a chunk holds on to.
 struct Loan {
@@ -17,33 +20,15 @@ struct Loan {
     _charge: Arc<Charge>,
 }
 
-impl Store {
-    /// This range of a block without a copy, if the block has at least `least_len` bytes and may be lent.
-    pub fn lend(
-        &self,
-        step: Option<u64>,
-        slot: usize,
-        least_len: usize,
-        range: Range<usize>,
-    ) -> Option<Bytes> {
-        let block = self.stored_block(step, slot).ok()?;
-        if range.len() < LEAST || block.bytes.len() < least_len || self.has_spool() {
-            return None;
-        }
-        let mut loan = block.loan.lock();
-        let charge = loan.upgrade().or_else(|| {
-            let cost = cost(block.bytes.len());
-            let needed = self.lent.total() + cost + self.static_bytes.total() + 3 * self.largest_step;
-            (needed <= self.limit()).then(|| Arc::new(self.lent.charge(cost)))
-        })?;
-        *loan = Arc::downgrade(&charge);
-        Some(Bytes::from_owner(Loan { block: block.clone(), _charge: charge }).slice(range))
+/// Returns this range of the block without a copy, if it is long enough and there is memory to spare.
+pub(super) fn lend(block: &Arc<StoredBlock>, range: Range<usize>, memory: &Memory) -> Option<Bytes> {
+    if range.len() < MIN_LOAN {
+        return None;
     }
-
-    /// Whether a link still holds a part of some block.
-    pub fn is_lending(&self) -> bool {
-        self.lent.total() > 0
-    }
+    let mut loan = block.loan.lock();
+    let charge = loan.upgrade().or_else(|| memory.charge_loan(block.bytes.len()).map(Arc::new))?;
+    *loan = Arc::downgrade(&charge);
+    Some(Bytes::from_owner(Loan { block: block.clone(), _charge: charge }).slice(range))
 }
 
 impl AsRef<[u8]> for Loan {
@@ -56,7 +41,9 @@ impl AsRef<[u8]> for Loan {
 mod tests {
     use super::*;
     use crate::settings::WriterSettings;
-    use crate::writer::draft::{Draft, Place, Put};
+    use crate::writer::draft::Draft;
+    use crate::writer::put::{Place, Put};
+    use crate::writer::store::Store;
     use slabwire_data::manifest::Kind;
     use slabwire_job::Shared;
 
@@ -69,7 +56,9 @@ mod tests {
             }),
             Default::default(),
         );
-        let (mut draft, mut frozen, count) = (Draft::default(), Vec::new(), [1 << 20]);
+        let mut draft = Draft::default();
+        let mut frozen = Vec::new();
+        let count = [1 << 20];
         for step in 0..20u8 {
             let values = vec![step; count[0]];
             let put = Put {
@@ -82,7 +71,7 @@ mod tests {
             draft.begin(&store, None, None).unwrap();
             draft.add(&store, draft.copy(&store, put).unwrap()).unwrap();
             draft.end(&store, true, store.now()).unwrap();
-            frozen.extend(store.lock().lend(Some(step.into()), 0, LEAST, 0..LEAST));
+            frozen.extend(store.lock().lend(Some(step.into()), 0, MIN_LOAN, 0..MIN_LOAN));
         }
         assert!(frozen.iter().map(|chunk| chunk[0]).eq([0u8, 1, 2]));
         let (held, limit) = store.lock().audit();

@@ -10,13 +10,18 @@ use crate::spool::record::{Head, Location, Marks};
 
 /// What the store wants done.
 pub enum Task {
+    /// Write the next static block.
     Static(Arc<Buffer>),
+    /// Note how far the readers have come, and remove the steps that all have released.
     Marks(Marks),
+    /// Write a step with these blocks.
     Write(Head, Vec<Arc<Buffer>>),
+    /// Read the step of this number back into these blocks.
     Load(u64, Location, Vec<EmptyBlock>),
-    /// With the number of steps that the rank has ended, unless its run broke off before; and of those that are kept.
+    /// Make the spool durable. The first number is how many steps the rank has ended, or `None` if its run broke off.
+    /// The second is how many of them are kept.
     Seal(Option<u64>, u64),
-    /// Every reader has had every step.
+    /// Remove the files, since every reader has had every step.
     Remove,
     Stop,
 }
@@ -24,9 +29,10 @@ pub enum Task {
 /// What came of a task.
 pub enum Done {
     Written(u64, Location),
-    /// At `spool_limit`.
+    /// The step was not written, since the spool is at `spool_limit`.
     NoRoom,
     Loaded(u64, Vec<EmptyBlock>, Result<()>),
     Failed(Error),
+    /// The spool is finished, and keeps this many steps.
     Sealed(u64),
 }

@@ -1,25 +1,25 @@
-//! The writer's leader gathers its readers' subscriptions here, and passes them to ranks that ask.
+//! Gathers the readers' subscriptions, and passes them to the writer's ranks that ask.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use slabwire_peer::LinkId;
-
 use slabwire_data::subscription::{Subscription, Wanted};
-use slabwire_job::MAX_RANKS;
-use slabwire_job::{Handled, Outbox, Violation};
+use slabwire_job::{Handled, MAX_RANKS, Outbox, Violation};
+use slabwire_peer::LinkId;
 use slabwire_wire::message::Message;
 
-/// Their list then fits in a frame.
-const MAX_WISHES: usize = 1 << 17;
+/// A list of this many subscriptions still fits in a frame.
+const MAX_SUBSCRIPTIONS: usize = 1 << 17;
 
 #[derive(Debug, Default)]
 pub(super) struct SubscriptionList {
+    /// The key is a reader's link and one of that reader's ranks.
     by_rank: BTreeMap<(LinkId, usize), Vec<Subscription>>,
     count: usize,
+    /// It rises with every change to the list.
     pub edition: u64,
-    /// The edition that each rank that has asked was last sent.
-    curious: BTreeMap<usize, Option<u64>>,
+    /// The writer's ranks that have asked for the list, with the edition that each was last sent.
+    recipients: BTreeMap<usize, Option<u64>>,
     /// The newest edition that the ranks have been woken for.
     announced: u64,
 }
@@ -27,7 +27,7 @@ pub(super) struct SubscriptionList {
 impl SubscriptionList {
     pub fn enter(&mut self, link: LinkId, rank: usize, subscriptions: Vec<Subscription>) -> Handled {
         if rank >= MAX_RANKS
-            || self.count + subscriptions.len() > MAX_WISHES
+            || self.count + subscriptions.len() > MAX_SUBSCRIPTIONS
             || !subscriptions.iter().all(Subscription::is_sound)
         {
             return Err(Violation("subscriptions that are unsound, or more than 131,072"));
@@ -39,7 +39,7 @@ impl SubscriptionList {
     }
 
     /// Forgets the readers that have gone.
-    pub fn keep(&mut self, is_attached: impl Fn(LinkId) -> bool) {
+    pub fn retain(&mut self, is_attached: impl Fn(LinkId) -> bool) {
         let before = self.count;
         self.by_rank.retain(|(link, _), subscriptions| {
             self.count -= if is_attached(*link) { 0 } else { subscriptions.len() };
@@ -48,14 +48,15 @@ impl SubscriptionList {
         self.edition += u64::from(self.count < before);
     }
 
-    pub fn add_curious(&mut self, rank: usize) {
-        self.curious.entry(rank).or_default();
+    pub fn add_recipient(&mut self, rank: usize) {
+        self.recipients.entry(rank).or_default();
     }
 
-    /// To a rank that is about to be sent its [`Keep`](slabwire_wire::message::Keep), so that a frozen one is sent no more.
-    /// `wanted` holds the list for the next rank.
+    /// Sends the list to a rank that has asked and lacks this edition. It goes only along with a `Keep`, so that lists do
+    /// not pile up for a frozen rank. `wanted` caches the list from one rank to the next.
     pub fn tell(&mut self, rank: usize, wanted: &mut Option<Arc<Wanted>>, out: &mut Outbox) {
-        if self.curious.get_mut(&rank).is_some_and(|told| told.replace(self.edition) != Some(self.edition)) {
+        if self.recipients.get_mut(&rank).is_some_and(|told| told.replace(self.edition) != Some(self.edition))
+        {
             let wanted = wanted.get_or_insert_with(|| {
                 let mut subscriptions = Vec::from_iter(self.by_rank.values().flatten().cloned());
                 subscriptions.sort_by(|a, b| a.variable.cmp(&b.variable));
@@ -65,7 +66,8 @@ impl SubscriptionList {
         }
     }
 
+    /// Whether the list has changed since the last call, and some rank needs to know.
     pub fn take_news(&mut self) -> bool {
-        std::mem::replace(&mut self.announced, self.edition) != self.edition && !self.curious.is_empty()
+        std::mem::replace(&mut self.announced, self.edition) != self.edition && !self.recipients.is_empty()
     }
 }

@@ -4,29 +4,47 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use slabwire_peer::LinkId;
+use slabwire_data::manifest::Manifest;
+use slabwire_data::{Error, Policy, Result};
+use slabwire_job::{Handled, Outbox, Time, Violation};
+use slabwire_peer::{Contact, LinkId};
+use slabwire_wire::message::{ALL_WINDOW, Demand, Message, Offer, Pin};
 
 use super::ledger::{Ledger, Verdict};
-use slabwire_data::manifest::Manifest;
-use slabwire_data::{Error, Policy};
-use slabwire_job::{Handled, Outbox, Time, Violation};
-use slabwire_wire::message::{ALL_WINDOW, Demand, Message, Offer, Pin};
 
 /// How long a `latest` reader's transfer is shielded from other readers' needs, at first. This doubles
 /// whenever a step is taken back, so a frozen reader yields soon, and a slow one still gets through.
 const FIRST_PATIENCE: Duration = Duration::from_secs(2);
 
+/// What the leader knows in one round, which is the same for every reader.
+pub(super) struct Round<'a> {
+    pub now: Time,
+    pub run: u64,
+    pub contacts: &'a Arc<Vec<Contact>>,
+    pub ledger: &'a Ledger,
+    /// The epoch that every rank has applied.
+    pub applied_epoch: u64,
+    /// A step that every rank has just confirmed it holds for `latest` readers.
+    pub latest: Option<u64>,
+    pub is_paused: bool,
+    /// How the stream ends, once no more steps can become whole.
+    pub ending: Option<Result<()>>,
+}
+
 #[derive(Debug)]
-pub(super) struct Follower {
+pub(super) struct AttachedReader {
     pub job: String,
     pub policy: Policy,
+    /// It is named in `keep_for`.
     pub is_kept: bool,
     link: LinkId,
     /// The number by which the reader knows that link too.
     pub link_number: u64,
     /// The first step that has been neither offered nor passed over.
     pub next: u64,
+    /// The step at which it attached.
     first: u64,
+    /// How many steps have been passed over since the last offer.
     passed: u64,
     /// An `all` reader's first step is settled once every rank has applied this epoch.
     pub starts_after: Option<u64>,
@@ -34,21 +52,30 @@ pub(super) struct Follower {
     /// The numbers and indices of the steps that are offered and not released.
     offers: VecDeque<(u64, u64)>,
     next_index: u64,
+    /// The last manifest that it was sent.
     manifest: Option<Arc<Manifest>>,
-    /// Wishes that are not granted yet: their edition, the reader's rank, and their ids.
-    subscriptions: VecDeque<(u64, usize, Vec<u64>)>,
+    ungranted: VecDeque<Ungranted>,
     /// Steps that were copied for earlier editions lack what it first subscribed to.
     first_edition: u64,
-    pub knows_run: bool,
+    knows_run: bool,
     knows_of_newer: bool,
     knows_of_pause: bool,
-    pub has_end: bool,
+    pub knows_end: bool,
     /// When the oldest unfinished transfer became the oldest.
     sending_since: Time,
+    /// How long that transfer is shielded.
     patience: Duration,
 }
 
-impl Follower {
+/// The subscriptions of one reader rank, which wait for a step that was copied with this edition or a later one.
+#[derive(Debug)]
+struct Ungranted {
+    edition: u64,
+    rank: usize,
+    ids: Vec<u64>,
+}
+
+impl AttachedReader {
     pub fn new(
         job: String,
         policy: Policy,
@@ -71,12 +98,12 @@ impl Follower {
             offers: VecDeque::new(),
             next_index: next,
             manifest: None,
-            subscriptions: VecDeque::new(),
+            ungranted: VecDeque::new(),
             first_edition: 0,
             knows_run: false,
             knows_of_newer: false,
             knows_of_pause: false,
-            has_end: false,
+            knows_end: false,
             sending_since: Time::ZERO,
             patience: FIRST_PATIENCE,
         }
@@ -97,7 +124,7 @@ impl Follower {
             }
             self.sending_since = now;
         }
-        // A reader that acknowledges by hand says so from the start.
+        // A reader that acknowledges by hand sets `acked` from the start. Any other sets it only after it has missed a step.
         if self.is_kept
             && self.demand.credit > 0
             && self.demand.acked.is_none()
@@ -117,70 +144,42 @@ impl Follower {
         if self.demand.credit == 0 {
             self.first_edition = edition;
         }
-        // A rank's list replaces its last. But the one that is next in line stays, or a restless reader would get nothing.
-        let mut own = self
-            .subscriptions
-            .iter()
-            .enumerate()
-            .filter(|(_, subscriptions)| subscriptions.1 == rank)
-            .map(|(place, _)| place);
-        if let Some(place) = own.nth(1) {
-            self.subscriptions.remove(place);
+        // A rank's new list replaces its last. But the one that is next in line stays, or a reader that changes its
+        // subscriptions all the time would never be granted any.
+        let mut own = self.ungranted.iter().enumerate().filter(|(_, list)| list.rank == rank);
+        if let Some((place, _)) = own.nth(1) {
+            self.ungranted.remove(place);
         }
-        self.subscriptions.push_back((edition, rank, ids));
+        self.ungranted.push_back(Ungranted { edition, rank, ids });
     }
 
-    /// Tells a new reader what there is, before it asks for any step, and any reader of a pause.
-    pub fn greet(&mut self, ledger: &Ledger, is_paused: bool, out: &mut Outbox) {
-        if std::mem::replace(&mut self.knows_of_pause, is_paused) != is_paused {
-            out.send(self.link, Message::Paused(is_paused));
+    /// Sends the reader what is new in this round. The error is the index from which an `all` reader has missed steps.
+    pub fn serve(&mut self, round: &Round, out: &mut Outbox) -> Result<(), u64> {
+        let Round { now, ledger, .. } = *round;
+        self.inform(round, out);
+        if self.starts_after.take_if(|epoch| *epoch <= round.applied_epoch).is_some() {
+            self.pass_over(ledger.unbroken_from());
         }
-        if let (None, Some(manifest)) = (&self.manifest, &ledger.manifest) {
-            self.describe(manifest, out);
+        match self.policy {
+            Policy::All if self.starts_after.is_some() => return Ok(()),
+            Policy::All => self.offer_all(ledger, now, out)?,
+            Policy::Latest => self.offer_latest(round.latest, ledger, now, out),
         }
-    }
-
-    /// Whether a whole step has to be found for it.
-    pub fn is_hungry(&self) -> bool {
-        !self.has_end && self.policy == Policy::Latest && (self.has_room() || self.manifest.is_none())
-    }
-
-    /// For the policy `all`. The error is the index from which it has missed steps.
-    pub fn offer_all(&mut self, ledger: &Ledger, now: Time, out: &mut Outbox) -> Result<(), u64> {
-        if let Some(&(_, index)) = self.unarrived().next().filter(|(step, _)| ledger.verdict(*step).is_none())
+        // An error ends a reader at once, so it is held back until the reader has what there is.
+        if let Some(ending) = &round.ending
+            && !self.has_more(ledger)
+            && (ending.is_ok() || self.has_had_everything())
         {
-            return Err(index);
+            self.pass_over(ledger.judged);
+            self.knows_end = true;
+            out.send(self.link, Message::End(ending.clone()));
         }
-        loop {
-            self.pass_over(ledger.past_aborted(self.next));
-            if self.next < ledger.judged && ledger.verdict(self.next).is_none() {
-                return Err(self.next_index);
-            }
-            if !(self.has_room() && self.offer(self.next, ledger, now, out)) {
-                return Ok(());
-            }
-        }
+        Ok(())
     }
 
-    /// For the policy `latest`, with the step that the picker is sure of.
-    pub fn offer_latest(&mut self, sure: Option<u64>, ledger: &Ledger, now: Time, out: &mut Outbox) {
-        if let Some(step) = sure.filter(|&step| step >= self.next && self.has_room()) {
-            self.offer(step, ledger, now, out);
-        }
-        if !self.knows_of_newer && !self.offers.is_empty() && self.has_more(ledger) {
-            self.knows_of_newer = true;
-            out.send(self.link, Message::Newer);
-        }
-    }
-
-    /// Whether there is a whole step that it has not been offered.
-    pub fn has_more(&self, ledger: &Ledger) -> bool {
-        ledger.newest().is_some_and(|newest| newest >= self.next)
-    }
-
-    pub fn pass_over(&mut self, to: u64) {
-        self.passed += to.saturating_sub(self.next);
-        self.next = self.next.max(to);
+    /// Whether it is a `latest` reader for which a whole step has to be found.
+    pub fn needs_latest(&self) -> bool {
+        !self.knows_end && self.policy == Policy::Latest && (self.has_room() || self.manifest.is_none())
     }
 
     pub fn first_unreleased(&self) -> u64 {
@@ -206,17 +205,12 @@ impl Follower {
         self.demand.arrived == self.offered()
     }
 
-    /// Whether it needs no more of the steps that it was offered. A `keep_for` reader may `get` from each until it has
-    /// released it, and has no other chance.
-    pub fn has_had_everything(&self) -> bool {
-        if self.is_kept { self.offers.is_empty() } else { self.has_all_offers() }
-    }
-
     pub fn is_done(&self) -> bool {
-        self.has_end && self.offers.is_empty()
+        self.knows_end && self.offers.is_empty()
     }
 
-    /// A reader hangs up when it hears of the end, which a cut may delay. One that acknowledges by hand stays on.
+    /// Whether the writer may close while this reader is still attached. Most readers hang up when they hear of the end,
+    /// and the writer waits for that, since a cut may delay the news. Only one that acknowledges by hand stays on.
     pub fn may_be_left(&self) -> bool {
         self.is_done() && self.demand.acked.is_some()
     }
@@ -242,6 +236,63 @@ impl Follower {
         })
     }
 
+    /// Tells a new reader of the run and its variables, before it asks for any step. Tells any reader of a pause.
+    fn inform(&mut self, round: &Round, out: &mut Outbox) {
+        if !std::mem::replace(&mut self.knows_run, true) {
+            out.send(self.link, Message::Run { id: round.run, contacts: round.contacts.clone() });
+        }
+        if std::mem::replace(&mut self.knows_of_pause, round.is_paused) != round.is_paused {
+            out.send(self.link, Message::Paused(round.is_paused));
+        }
+        if let (None, Some(manifest)) = (&self.manifest, &round.ledger.manifest) {
+            self.send_manifest(manifest, out);
+        }
+    }
+
+    /// Offers every step that the reader has room for. The error is the index from which it has missed steps.
+    fn offer_all(&mut self, ledger: &Ledger, now: Time, out: &mut Outbox) -> Result<(), u64> {
+        if let Some(&(_, index)) = self.unarrived().next().filter(|(step, _)| ledger.verdict(*step).is_none())
+        {
+            return Err(index);
+        }
+        loop {
+            self.pass_over(ledger.past_aborted(self.next));
+            if self.next < ledger.judged && ledger.verdict(self.next).is_none() {
+                return Err(self.next_index);
+            }
+            if !(self.has_room() && self.offer(self.next, ledger, now, out)) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Offers the step that the selector has confirmed, and says so if there is a newer one than the reader has.
+    fn offer_latest(&mut self, confirmed: Option<u64>, ledger: &Ledger, now: Time, out: &mut Outbox) {
+        if let Some(step) = confirmed.filter(|&step| step >= self.next && self.has_room()) {
+            self.offer(step, ledger, now, out);
+        }
+        if !self.knows_of_newer && !self.offers.is_empty() && self.has_more(ledger) {
+            self.knows_of_newer = true;
+            out.send(self.link, Message::Newer);
+        }
+    }
+
+    /// Whether there is a whole step that it has not been offered.
+    fn has_more(&self, ledger: &Ledger) -> bool {
+        ledger.newest().is_some_and(|newest| newest >= self.next)
+    }
+
+    fn pass_over(&mut self, to: u64) {
+        self.passed += to.saturating_sub(self.next);
+        self.next = self.next.max(to);
+    }
+
+    /// Whether it needs no more of the steps that it was offered. A `keep_for` reader may `get` from each until it has
+    /// released it, and has no other chance.
+    fn has_had_everything(&self) -> bool {
+        if self.is_kept { self.offers.is_empty() } else { self.has_all_offers() }
+    }
+
     fn offered(&self) -> u64 {
         self.demand.released + self.offers.len() as u64
     }
@@ -258,20 +309,20 @@ impl Follower {
     fn offer(&mut self, step: u64, ledger: &Ledger, now: Time, out: &mut Outbox) -> bool {
         let Some((verdict, stamp)) = ledger.verdict(step) else { return false };
         if let Verdict::Whole(manifest) = verdict {
-            self.describe(&manifest.0, out);
+            self.send_manifest(&manifest.0, out);
             if manifest.0.edition.is_some_and(|edition| edition < self.first_edition) {
                 self.pass_over(step + 1);
                 return true;
             }
-            let granted =
-                self.subscriptions.partition_point(|(since, ..)| manifest.0.edition >= Some(*since));
-            for (_, rank, ids) in self.subscriptions.drain(..granted) {
+            let granted = self.ungranted.partition_point(|list| manifest.0.edition >= Some(list.edition));
+            for Ungranted { rank, ids, .. } in self.ungranted.drain(..granted) {
                 out.send(self.link, Message::Granted(rank, ids));
             }
         }
         let void = if let Verdict::Void(reason) = verdict { Some(reason.to_string()) } else { None };
         self.pass_over(step);
-        let (age, passed) = (now.saturating_sub(stamp.ended_at), std::mem::take(&mut self.passed));
+        let age = now.saturating_sub(stamp.ended_at);
+        let passed = std::mem::take(&mut self.passed);
         out.send(
             self.link,
             Message::Offer(Offer { step, index: stamp.index, time: stamp.time, age, passed, void }),
@@ -280,11 +331,14 @@ impl Follower {
             self.sending_since = now;
         }
         self.offers.push_back((step, stamp.index));
-        (self.next, self.next_index, self.knows_of_newer) = (step + 1, stamp.index + 1, false);
+        self.next = step + 1;
+        self.next_index = stamp.index + 1;
+        self.knows_of_newer = false;
         true
     }
 
-    fn describe(&mut self, manifest: &Arc<Manifest>, out: &mut Outbox) {
+    /// Sends a manifest, unless it is the one that the reader has.
+    fn send_manifest(&mut self, manifest: &Arc<Manifest>, out: &mut Outbox) {
         if !self.manifest.replace(manifest.clone()).is_some_and(|sent| Arc::ptr_eq(&sent, manifest)) {
             out.send(self.link, Message::Manifest(manifest.clone()));
         }

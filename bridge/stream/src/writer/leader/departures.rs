@@ -5,10 +5,11 @@
 
 use std::collections::VecDeque;
 
-use super::follower::Follower;
 use slabwire_data::{Error, Result};
 use slabwire_job::{Action, Outbox};
 use slabwire_wire::message::Farewells;
+
+use super::attached_reader::AttachedReader;
 
 /// Only the latest are remembered, which keeps the note short.
 const MAX_READERS: usize = 32;
@@ -28,7 +29,7 @@ struct Departure {
 }
 
 impl Departures {
-    pub fn add(&mut self, reader: &Follower, ending: Result<()>) {
+    pub fn add(&mut self, reader: &AttachedReader, ending: Result<()>) {
         if self.readers.len() == MAX_READERS {
             self.readers.pop_front();
         }
@@ -41,7 +42,8 @@ impl Departures {
         self.has_news = true;
     }
 
-    /// The run has closed in good order after so many steps. A reader that was to try again cannot any more.
+    /// Notes that the run has closed in good order after so many steps. A reader that was dropped for its silence can no
+    /// longer attach again, so its note now says how many steps it has missed, if any.
     pub fn on_closed(&mut self, steps: u64) {
         for reader in
             self.readers.iter_mut().filter(|reader| matches!(reader.ending, Err(Error::PeerLost { .. })))

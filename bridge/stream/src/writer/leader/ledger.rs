@@ -1,79 +1,71 @@
-//! The writer leader's books: which steps each rank holds, and what those that all hold amount to.
+//! Records which steps each rank holds. A step that all ranks hold is *judged*: it is whole, void or aborted.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use rangemap::RangeMap;
-use tracing::warn;
-
 use slabwire_data::manifest::{Layout, Manifest};
 use slabwire_job::{Handled, Violation};
 use slabwire_wire::message::{Content, Report, Stamp};
+use tracing::warn;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Ledger {
-    pub ranks: Vec<Account>,
+    pub ranks: Vec<RankRecord>,
     /// Every rank has ended the steps below this.
     pub judged: u64,
-    /// For the steps that every rank still holds.
+    /// The verdicts on the steps that every rank still holds.
     verdicts: RangeMap<u64, Verdict>,
     stamps: RangeMap<u64, Stamp>,
     /// The last layouts that were assembled, and what came of it.
-    assembled: Option<(Vec<Same<Layout>>, Verdict)>,
-    /// Of the newest step that was whole.
+    assembled: Option<(Vec<ByAddress<Layout>>, Verdict)>,
+    /// The manifest of the newest step that was whole.
     pub manifest: Option<Arc<Manifest>>,
+    /// The first disagreement between ranks that made a step void.
     pub first_void: Option<String>,
 }
 
+/// What one rank has reported.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Account {
+pub(super) struct RankRecord {
     pub ended: u64,
     pub next_index: u64,
     pub closed: bool,
     held: Vec<Range<u64>>,
     /// Its held steps that are not judged yet.
     entries: RangeMap<u64, Entry>,
-    layout: Option<Same<Layout>>,
+    layout: Option<ByAddress<Layout>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 struct Entry {
     /// The index less the number, which stays the same while indices are consecutive.
     index_offset: u64,
-    /// `None` for aborted steps.
-    layout: Option<Same<Layout>>,
+    /// Aborted steps have no layout.
+    layout: Option<ByAddress<Layout>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Verdict {
-    Whole(Same<Manifest>),
+    Whole(ByAddress<Manifest>),
     /// Why the ranks' parts do not fit together.
     Void(Arc<str>),
     Aborted,
 }
 
-/// Equal only to itself, so that runs of steps are merged without comparing their layouts.
+/// A value that is equal only to itself, so that runs of steps are merged without comparing their layouts.
 #[derive(Debug)]
-pub(super) struct Same<T>(pub Arc<T>);
+pub(super) struct ByAddress<T>(pub Arc<T>);
 
 impl Ledger {
     pub fn new(size: usize) -> Self {
-        let (verdicts, stamps) = Default::default();
-        Self {
-            ranks: vec![Account::default(); size],
-            judged: 0,
-            verdicts,
-            stamps,
-            assembled: None,
-            manifest: None,
-            first_void: None,
-        }
+        Self { ranks: vec![RankRecord::default(); size], ..Self::default() }
     }
 
     pub fn enter(&mut self, rank: usize, report: Report) -> Handled {
-        let account = &mut self.ranks[rank];
+        let record = &mut self.ranks[rank];
         let mut ranges = report.held.iter().chain(report.spans.iter().map(|span| &span.steps));
-        let is_sound = (account.ended..=i64::MAX as u64).contains(&report.ended)
+        let is_sound = (record.ended..=i64::MAX as u64).contains(&report.ended)
             && ranges.all(|range| range.start < range.end && range.end <= report.ended)
             && report.held.is_sorted_by(|a, b| a.end < b.start)
             && report.stamps.iter().all(|(step, _)| *step < report.ended);
@@ -86,21 +78,23 @@ impl Ledger {
                     .all_arrays()
                     .try_for_each(|(_, array)| array.check())
                     .map_err(|_| Violation("a layout out of bounds"))?;
-                account.layout = Some(Same(layout.clone()));
+                record.layout = Some(ByAddress(layout.clone()));
             }
-            let layout = account.layout.clone().filter(|_| !matches!(span.content, Content::Aborted));
-            account.entries.insert(
+            let layout = record.layout.clone().filter(|_| !matches!(span.content, Content::Aborted));
+            record.entries.insert(
                 span.steps.clone(),
                 Entry { index_offset: span.first_index.wrapping_sub(span.steps.start), layout },
             );
         }
-        keep_only(&mut account.entries, &report.held);
+        keep_only(&mut record.entries, &report.held);
         if rank == 0 {
             self.stamps.extend(report.stamps.into_iter().map(|(step, stamp)| (step..step + 1, stamp)));
             keep_only(&mut self.stamps, &report.held);
         }
-        (account.ended, account.next_index, account.closed, account.held) =
-            (report.ended, report.next_index, report.closed, report.held);
+        record.ended = report.ended;
+        record.next_index = report.next_index;
+        record.closed = report.closed;
+        record.held = report.held;
         Ok(())
     }
 
@@ -109,7 +103,7 @@ impl Ledger {
     pub fn settle(&mut self) {
         let common = self.ranks[1..]
             .iter()
-            .fold(self.ranks[0].held.clone(), |common, account| intersect(&common, &account.held));
+            .fold(self.ranks[0].held.clone(), |common, record| intersect(&common, &record.held));
         keep_only(&mut self.verdicts, &common);
         for range in common {
             let mut step = range.start.max(self.judged);
@@ -120,14 +114,14 @@ impl Ledger {
                 step = end;
             }
         }
-        let judged = self.ranks.iter().map(|account| account.ended).min().unwrap_or_default();
+        let judged = self.ranks.iter().map(|record| record.ended).min().unwrap_or_default();
         if judged > self.judged {
             self.judged = judged;
-            self.ranks.iter_mut().for_each(|account| account.entries.remove(0..judged));
+            self.ranks.iter_mut().for_each(|record| record.entries.remove(0..judged));
         }
     }
 
-    /// `None` unless every rank holds the step.
+    /// Returns `None` unless every rank holds the step.
     pub fn verdict(&self, step: u64) -> Option<(&Verdict, &Stamp)> {
         self.verdicts.get(&step).zip(self.stamps.get(&step))
     }
@@ -153,36 +147,42 @@ impl Ledger {
     pub fn is_lost(&self, step: u64) -> bool {
         self.ranks
             .iter()
-            .any(|account| step < account.ended && !account.held.iter().any(|held| held.contains(&step)))
+            .any(|record| step < record.ended && !record.held.iter().any(|held| held.contains(&step)))
     }
 
-    /// From here on, no rank lacks a step that it has ended.
+    /// The step from which on no rank lacks any step that it has ended.
     pub fn unbroken_from(&self) -> u64 {
-        let start = |account: &Account| {
-            account
-                .held
-                .last()
-                .filter(|held| held.end == account.ended)
-                .map_or(account.ended, |held| held.start)
+        let start = |record: &RankRecord| {
+            record.held.last().filter(|held| held.end == record.ended).map_or(record.ended, |held| held.start)
         };
         self.ranks.iter().map(start).max().unwrap_or_default()
     }
 
     /// The number of steps that the fastest rank has ended.
-    pub fn front(&self) -> u64 {
-        self.ranks.iter().map(|account| account.ended).max().unwrap_or_default()
+    pub fn most_ended(&self) -> u64 {
+        self.ranks.iter().map(|record| record.ended).max().unwrap_or_default()
     }
 
     /// The rank that closed after the fewest steps, and that number.
     pub fn first_closed(&self) -> Option<(usize, u64)> {
-        let closed = self.ranks.iter().enumerate().filter(|(_, account)| account.closed);
-        closed.map(|(rank, account)| (rank, account.ended)).min_by_key(|&(_, ended)| ended)
+        let closed = self.ranks.iter().enumerate().filter(|(_, record)| record.closed);
+        closed.map(|(rank, record)| (rank, record.ended)).min_by_key(|&(_, ended)| ended)
+    }
+
+    /// The first step that can never be whole, because a rank has closed before it.
+    pub fn until(&self) -> Option<u64> {
+        self.first_closed().map(|(_, ended)| ended)
+    }
+
+    /// The lowest rank that has not closed.
+    pub fn first_unclosed(&self) -> Option<usize> {
+        self.ranks.iter().position(|record| !record.closed)
     }
 
     /// The verdict on `step`, and the end of the run of steps that share it.
     fn judge(&mut self, step: u64) -> Option<(u64, Verdict)> {
         let entries: Vec<_> =
-            self.ranks.iter().map(|account| account.entries.get_key_value(&step)).collect::<Option<_>>()?;
+            self.ranks.iter().map(|record| record.entries.get_key_value(&step)).collect::<Option<_>>()?;
         let end = entries.iter().map(|(steps, _)| steps.end).min()?;
         let Some(layouts) = entries.iter().map(|(_, entry)| entry.layout.clone()).collect::<Option<Vec<_>>>()
         else {
@@ -204,7 +204,7 @@ impl Ledger {
                 _ => {
                     let verdict = match Manifest::assemble(layouts.iter().map(|layout| &*layout.0)) {
                         Ok(manifest) => {
-                            Verdict::Whole(Same(self.manifest.insert(Arc::new(manifest)).clone()))
+                            Verdict::Whole(ByAddress(self.manifest.insert(Arc::new(manifest)).clone()))
                         }
                         Err(reason) => Verdict::Void(reason.into()),
                     };
@@ -227,6 +227,7 @@ fn keep_only<V: Clone + PartialEq>(map: &mut RangeMap<u64, V>, ranges: &[Range<u
     starts.zip(ends).filter(|(start, end)| start < end).for_each(|(start, end)| map.remove(start..end));
 }
 
+/// The ranges that lie in both lists, which ascend.
 fn intersect(a: &[Range<u64>], b: &[Range<u64>]) -> Vec<Range<u64>> {
     let overlaps = a.iter().flat_map(|a| {
         let touching = b[b.partition_point(|b| b.end <= a.start)..].iter().take_while(|b| b.start < a.end);
@@ -235,13 +236,13 @@ fn intersect(a: &[Range<u64>], b: &[Range<u64>]) -> Vec<Range<u64>> {
     overlaps.collect()
 }
 
-impl<T> Clone for Same<T> {
+impl<T> Clone for ByAddress<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<T> PartialEq for Same<T> {
+impl<T> PartialEq for ByAddress<T> {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
