@@ -6,8 +6,6 @@ use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::NonNull;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use slabwire::{ElementType, Error, FOREVER, Options, Result};
@@ -114,17 +112,6 @@ pub fn open<T>(handle: Option<T>, what: &str) -> Result<T> {
     handle.ok_or_else(|| {
         Error::Usage(format!("the {what} is NULL, so it is closed or was never opened; open it"))
     })
-}
-
-/// As [`create`], for a handle that other threads can stop with the flag that `make` is given.
-pub fn create_stoppable<T>(
-    out: Out<Option<Box<T>>>,
-    make: impl FnOnce(&Arc<AtomicBool>) -> Result<T>,
-) -> Result<()> {
-    let out = given(out, "place for the result")?.write(None);
-    let stop = Arc::default();
-    crate::stopping::register::<T>(out.insert(Box::new(make(&stop)?)), &stop);
-    Ok(())
 }
 
 /// Stores a new handle, or NULL if it cannot be made.

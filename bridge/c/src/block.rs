@@ -27,7 +27,8 @@ impl CBlock {
     }
 
     pub fn get(&self) -> Result<Block<'_>> {
-        let (element, count) = (element_type(self.element)?, self.count()?);
+        let element = element_type(self.element)?;
+        let count = self.count()?;
         let buffer = self.buffer.optional(count.len(), "block's buffer")?;
         let dense = |shape: &[usize]| {
             let len = shape.iter().fold(element.size(), |len, &extent| len.saturating_mul(extent));

@@ -8,7 +8,7 @@ use slabwire::raw::{Collective, Parts, Raw};
 use slabwire::{ElementType, Error, Operation, Result};
 
 use crate::arguments::{Buffer, List, open, timeout};
-use crate::group::Handle;
+use crate::group::GroupHandle;
 use crate::record::element_type;
 use crate::status::call;
 
@@ -45,7 +45,8 @@ impl Span {
     }
 
     fn gather(&self, element: &ElementType) -> Result<Parts> {
-        let (lent, size) = (self.buffer.lend(self.extent(), element)?, element.size());
+        let lent = self.buffer.lend(self.extent(), element)?;
+        let size = element.size();
         let parts = Vec::from_iter(
             self.parts.iter().map(|(start, count)| &lent.as_ref()[start * size..][..count * size]),
         );
@@ -58,14 +59,13 @@ impl Span {
     }
 
     fn scatter(&self, result: &Parts, collective: Collective) -> Result<()> {
-        let (mut lent, element) = (self.buffer.lend(self.extent(), &result.element)?, &result.element);
+        let mut lent = self.buffer.lend(self.extent(), &result.element)?;
+        let element = &result.element;
         let conversion = slabwire::raw::Conversion::new(element, element)?;
         for (place, (&(start, count), part)) in self.parts.iter().zip(result.iter()).enumerate() {
             if result.counts[place] != count {
-                let (sent, from) = (
-                    result.counts[place],
-                    if self.parts.len() > 1 { format!(" from rank {place}") } else { String::new() },
-                );
+                let sent = result.counts[place];
+                let from = if self.parts.len() > 1 { format!(" from rank {place}") } else { String::new() };
                 return Err(Error::Mismatch(format!(
                     "in {collective:?}, {sent} elements came{from}, but this rank expects {count}; make the counts agree"
                 )));
@@ -130,7 +130,7 @@ pub fn root_at(rank: c_int) -> usize {
 }
 
 fn run_even(
-    group: Handle,
+    group: GroupHandle,
     collective: Result<Collective>,
     buffers: (Buffer, Buffer),
     count: usize,
@@ -138,7 +138,8 @@ fn run_even(
     seconds: f64,
 ) -> c_int {
     call(|| {
-        let (group, named) = (&open(group, "group")?.raw, collective.clone().unwrap_or(Collective::Barrier));
+        let group = &open(group, "group")?.raw;
+        let named = collective.clone().unwrap_or(Collective::Barrier);
         let buffers =
             collective.and(element_type(element)).map(|element| even(group, named, buffers, count, element));
         run(group, named, buffers, timeout(seconds)?)
@@ -146,7 +147,7 @@ fn run_even(
 }
 
 fn run_uneven(
-    group: Handle,
+    group: GroupHandle,
     collective: Collective,
     single: Span,
     (all, counts, starts): (Buffer, List<usize>, List<usize>),
@@ -182,13 +183,13 @@ fn operation(code: c_int) -> Result<Operation> {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_barrier(group: Handle, seconds: f64) -> c_int {
+extern "C" fn slabwire_barrier(group: GroupHandle, seconds: f64) -> c_int {
     run_even(group, Ok(Collective::Barrier), (Buffer::NULL, Buffer::NULL), 0, 6, seconds)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_broadcast(
-    group: Handle,
+    group: GroupHandle,
     data: Buffer,
     count: usize,
     element: c_int,
@@ -198,30 +199,120 @@ extern "C" fn slabwire_broadcast(
     run_even(group, Ok(Collective::Broadcast(root_at(root))), (data, data), count, element, seconds)
 }
 
-/// The calls that differ only in the arguments between the type and the timeout.
-macro_rules! even_calls {
-    ($($name:ident($($argument:ident),*) = $collective:expr;)*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name(group: Handle, send: Buffer, receive: Buffer, count: usize, element: c_int, $($argument: c_int,)* seconds: f64) -> c_int {
-            run_even(group, $collective, (send, receive), count, element, seconds)
-        }
-    )*};
+#[unsafe(no_mangle)]
+extern "C" fn slabwire_reduce(
+    group: GroupHandle,
+    send: Buffer,
+    receive: Buffer,
+    count: usize,
+    element: c_int,
+    reduction: c_int,
+    root: c_int,
+    seconds: f64,
+) -> c_int {
+    let collective = operation(reduction).map(|operation| Collective::Reduce(operation, root_at(root)));
+    run_even(group, collective, (send, receive), count, element, seconds)
 }
 
-even_calls! {
-    slabwire_reduce(code, root) = operation(code).map(|operation| Collective::Reduce(operation, root_at(root)));
-    slabwire_allreduce(code) = operation(code).map(Collective::Allreduce);
-    slabwire_scan(code) = operation(code).map(Collective::Scan);
-    slabwire_exscan(code) = operation(code).map(Collective::Exscan);
-    slabwire_gather(root) = Ok(Collective::Gather(root_at(root)));
-    slabwire_allgather() = Ok(Collective::Allgather);
-    slabwire_scatter(root) = Ok(Collective::Scatter(root_at(root)));
-    slabwire_alltoall() = Ok(Collective::Alltoall);
+#[unsafe(no_mangle)]
+extern "C" fn slabwire_allreduce(
+    group: GroupHandle,
+    send: Buffer,
+    receive: Buffer,
+    count: usize,
+    element: c_int,
+    reduction: c_int,
+    seconds: f64,
+) -> c_int {
+    let collective = operation(reduction).map(Collective::Allreduce);
+    run_even(group, collective, (send, receive), count, element, seconds)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn slabwire_scan(
+    group: GroupHandle,
+    send: Buffer,
+    receive: Buffer,
+    count: usize,
+    element: c_int,
+    reduction: c_int,
+    seconds: f64,
+) -> c_int {
+    let collective = operation(reduction).map(Collective::Scan);
+    run_even(group, collective, (send, receive), count, element, seconds)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn slabwire_exscan(
+    group: GroupHandle,
+    send: Buffer,
+    receive: Buffer,
+    count: usize,
+    element: c_int,
+    reduction: c_int,
+    seconds: f64,
+) -> c_int {
+    let collective = operation(reduction).map(Collective::Exscan);
+    run_even(group, collective, (send, receive), count, element, seconds)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn slabwire_gather(
+    group: GroupHandle,
+    send: Buffer,
+    receive: Buffer,
+    count: usize,
+    element: c_int,
+    root: c_int,
+    seconds: f64,
+) -> c_int {
+    let collective = Ok(Collective::Gather(root_at(root)));
+    run_even(group, collective, (send, receive), count, element, seconds)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn slabwire_allgather(
+    group: GroupHandle,
+    send: Buffer,
+    receive: Buffer,
+    count: usize,
+    element: c_int,
+    seconds: f64,
+) -> c_int {
+    let collective = Ok(Collective::Allgather);
+    run_even(group, collective, (send, receive), count, element, seconds)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn slabwire_scatter(
+    group: GroupHandle,
+    send: Buffer,
+    receive: Buffer,
+    count: usize,
+    element: c_int,
+    root: c_int,
+    seconds: f64,
+) -> c_int {
+    let collective = Ok(Collective::Scatter(root_at(root)));
+    run_even(group, collective, (send, receive), count, element, seconds)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn slabwire_alltoall(
+    group: GroupHandle,
+    send: Buffer,
+    receive: Buffer,
+    count: usize,
+    element: c_int,
+    seconds: f64,
+) -> c_int {
+    let collective = Ok(Collective::Alltoall);
+    run_even(group, collective, (send, receive), count, element, seconds)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_gatherv(
-    group: Handle,
+    group: GroupHandle,
     send: Buffer,
     count: usize,
     receive: Buffer,
@@ -243,7 +334,7 @@ extern "C" fn slabwire_gatherv(
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_allgatherv(
-    group: Handle,
+    group: GroupHandle,
     send: Buffer,
     count: usize,
     receive: Buffer,
@@ -264,7 +355,7 @@ extern "C" fn slabwire_allgatherv(
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_scatterv(
-    group: Handle,
+    group: GroupHandle,
     send: Buffer,
     counts: List<usize>,
     starts: List<usize>,

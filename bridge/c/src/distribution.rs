@@ -32,8 +32,9 @@ extern "C" fn slabwire_distribute(
 ) -> c_int {
     let make = || {
         let count = axes(count)?;
-        let (blocks, grid, shape) =
-            (blocks.get(count, "list of blocks")?, grid.get(count, "grid")?, shape.optional(count, "shape")?);
+        let blocks = blocks.get(count, "list of blocks")?;
+        let grid = grid.get(count, "grid")?;
+        let shape = shape.optional(count, "shape")?;
         if rank < 0
             || [blocks, grid, shape.unwrap_or_default()].concat().iter().any(|&number| (number as isize) < 0)
         {
@@ -81,7 +82,8 @@ extern "C" fn slabwire_local_shape(
     local: *mut usize,
 ) -> c_int {
     call(|| {
-        let (distribution, count) = (given(distribution, "distribution")?, axes(count)?);
+        let distribution = given(distribution, "distribution")?;
+        let count = axes(count)?;
         let own = distribution.local_shape(shape_for(distribution, &shape, count)?)?;
         if own.len() != count {
             return Err(Error::Invalid(format!(
@@ -102,8 +104,8 @@ extern "C" fn slabwire_select_distributed(
     distribution: Option<&Distribution>,
 ) -> c_int {
     call(|| {
-        let (selection, distribution) =
-            (given(selection, "selection")?, given(distribution, "distribution")?);
+        let selection = given(selection, "selection")?;
+        let distribution = given(distribution, "distribution")?;
         *selection = Some(or_all(selection.as_deref()).distributed(distribution.clone()).into());
         Ok(())
     })

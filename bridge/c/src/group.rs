@@ -11,13 +11,12 @@ use slabwire::allocation::{self, Purpose};
 use slabwire::raw::{Pending, Raw};
 use slabwire::{ElementType, Error, Result, Status};
 
-use crate::arguments::{
-    Buffer, List, Out, Place, Text, create, create_stoppable, given, open, options, timeout,
-};
+use crate::arguments::{Buffer, List, Out, Place, Text, create, given, open, options, timeout};
 use crate::record::element_type;
 use crate::status::call;
+use crate::stopping::create_stoppable;
 
-pub type Handle<'a> = Option<&'a CGroup>;
+pub type GroupHandle<'a> = Option<&'a CGroup>;
 type Request = Option<Box<Pending>>;
 
 pub struct CGroup {
@@ -37,13 +36,13 @@ impl Envelope {
     }
 }
 
-pub fn natural<T: Copy + Display, U: TryFrom<T>>(value: T, what: &str) -> Result<U> {
+pub fn non_negative<T: Copy + Display, U: TryFrom<T>>(value: T, what: &str) -> Result<U> {
     value.try_into().map_err(|_| Error::Invalid(format!("the {what} is {value}; give 0 or more")))
 }
 
 /// `None` for `SLABWIRE_ANY`.
 pub fn wildcard<T: Copy + Display + Into<i64>, U: TryFrom<T>>(value: T, what: &str) -> Result<Option<U>> {
-    (value.into() != -1).then(|| natural(value, what)).transpose()
+    (value.into() != -1).then(|| non_negative(value, what)).transpose()
 }
 
 pub fn isend(
@@ -54,7 +53,7 @@ pub fn isend(
     to: c_int,
     tag: u64,
 ) -> Result<Pending> {
-    group.isend_lent(element, data.lend(count, element)?, natural(to, "rank")?, tag)
+    group.isend_lent(element, data.lend(count, element)?, non_negative(to, "rank")?, tag)
 }
 
 pub fn irecv(
@@ -98,7 +97,7 @@ extern "C" fn slabwire_group_open(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_group_place(group: Handle, rank: Out<c_int>, size: Out<c_int>) -> c_int {
+extern "C" fn slabwire_group_place(group: GroupHandle, rank: Out<c_int>, size: Out<c_int>) -> c_int {
     call(|| {
         let group = &open(group, "group")?.raw;
         rank.map(|rank| rank.write(group.rank() as c_int));
@@ -109,7 +108,7 @@ extern "C" fn slabwire_group_place(group: Handle, rank: Out<c_int>, size: Out<c_
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_group_ranks_of(
-    group: Handle,
+    group: GroupHandle,
     job: Text,
     ranks: Buffer,
     room: c_int,
@@ -119,7 +118,7 @@ extern "C" fn slabwire_group_ranks_of(
         let found = open(group, "group")?.raw.ranks_of(job.get("job")?)?;
         let bytes = found.iter().flat_map(|&rank| (rank as c_int).to_le_bytes());
         ranks
-            .lend(natural(room, "room")?, &ElementType::I32)?
+            .lend(non_negative(room, "room")?, &ElementType::I32)?
             .as_mut()
             .iter_mut()
             .zip(bytes)
@@ -132,15 +131,17 @@ extern "C" fn slabwire_group_ranks_of(
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_subgroup(
     subgroup: Out<Option<Box<CGroup>>>,
-    group: Handle,
+    group: GroupHandle,
     id: i64,
     ranks: List<c_int>,
     count: c_int,
 ) -> c_int {
     call(|| {
         let subgroup = given(subgroup, "place for the result")?.write(None);
-        let ranks =
-            ranks.get(natural(count, "count")?, "list of ranks")?.iter().map(|&rank| natural(rank, "rank"));
+        let ranks = ranks
+            .get(non_negative(count, "count")?, "list of ranks")?
+            .iter()
+            .map(|&rank| non_negative(rank, "rank"));
         *subgroup = open(group, "group")?
             .raw
             .subgroup(id as u64, &ranks.collect::<Result<Vec<_>>>()?)?
@@ -163,7 +164,7 @@ extern "C" fn slabwire_group_abort(group: Option<&mut Option<Box<CGroup>>>) -> c
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_isend(
-    group: Handle,
+    group: GroupHandle,
     data: Buffer,
     count: usize,
     element: c_int,
@@ -174,14 +175,21 @@ extern "C" fn slabwire_isend(
     call(|| {
         create(request, || {
             allocation::admit(size_of::<Pending>(), Purpose::Message)?;
-            isend(&open(group, "group")?.raw, data, count, &element_type(element)?, to, natural(tag, "tag")?)
+            isend(
+                &open(group, "group")?.raw,
+                data,
+                count,
+                &element_type(element)?,
+                to,
+                non_negative(tag, "tag")?,
+            )
         })
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_irecv(
-    group: Handle,
+    group: GroupHandle,
     data: Buffer,
     count: usize,
     element: c_int,
@@ -206,7 +214,7 @@ extern "C" fn slabwire_irecv(
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_send(
-    group: Handle,
+    group: GroupHandle,
     data: Buffer,
     count: usize,
     element: c_int,
@@ -215,14 +223,15 @@ extern "C" fn slabwire_send(
     seconds: f64,
 ) -> c_int {
     call(|| {
-        let (group, timeout) = (&open(group, "group")?.raw, timeout(seconds)?);
-        isend(group, data, count, &element_type(element)?, to, natural(tag, "tag")?)?.send(timeout)
+        let group = &open(group, "group")?.raw;
+        let timeout = timeout(seconds)?;
+        isend(group, data, count, &element_type(element)?, to, non_negative(tag, "tag")?)?.send(timeout)
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_recv(
-    group: Handle,
+    group: GroupHandle,
     data: Buffer,
     count: usize,
     element: c_int,
@@ -232,7 +241,8 @@ extern "C" fn slabwire_recv(
     status: Out<Envelope>,
 ) -> c_int {
     call(|| {
-        let (group, timeout) = (&open(group, "group")?.raw, timeout(seconds)?);
+        let group = &open(group, "group")?.raw;
+        let timeout = timeout(seconds)?;
         let arrival = irecv(group, data, count, &element_type(element)?, from, wildcard(tag, "tag")?)?
             .receive(timeout)?;
         Envelope::store(status, arrival.status);
@@ -242,7 +252,7 @@ extern "C" fn slabwire_recv(
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_probe(
-    group: Handle,
+    group: GroupHandle,
     from: c_int,
     tag: i64,
     seconds: f64,
@@ -280,7 +290,8 @@ extern "C" fn slabwire_test(
     status: Out<Envelope>,
 ) -> c_int {
     call(|| {
-        let (request, has_ended) = (given(request, "request")?, given(has_ended, "place for the answer")?);
+        let request = given(request, "request")?;
+        let has_ended = given(has_ended, "place for the answer")?;
         let outcome = wait(request, std::time::Duration::ZERO, status);
         has_ended.write(request.is_none().into());
         if request.is_none() { outcome } else { Ok(()) }
@@ -295,7 +306,8 @@ extern "C" fn slabwire_waitall(
     statuses: *mut MaybeUninit<Envelope>,
 ) -> c_int {
     call(|| {
-        let (start, timeout) = (Instant::now(), timeout(seconds)?);
+        let start = Instant::now();
+        let timeout = timeout(seconds)?;
         (0..requests.get(count, "list of requests")?.len()).try_for_each(|place| {
             // SAFETY: the header asks for `count` of each, which the call may change, or for no statuses.
             let (request, status) = unsafe {

@@ -12,6 +12,7 @@ mod distribution;
 mod fortran_numbers;
 mod group;
 mod linked;
+mod parameters;
 mod reader;
 mod record;
 mod selection;

@@ -4,11 +4,11 @@ use std::ffi::{CStr, c_int};
 use std::ptr::NonNull;
 
 use slabwire::allocation::{self, Purpose};
-use slabwire::raw::{Contents, Heap, Kind, Sent};
+use slabwire::raw::{Contents, Heap, Kind, Sent, for_each_node};
 use slabwire::{ElementType, Error, RecordType, Result};
 
 use crate::arguments::{Out, given, open, timeout};
-use crate::group::{Envelope, Handle, natural, wildcard};
+use crate::group::{Envelope, GroupHandle, non_negative, wildcard};
 use crate::record::{CRecord, Extent, Pointer, Target};
 use crate::status::call;
 
@@ -24,7 +24,9 @@ struct CHeap {
 
 impl CHeap {
     fn of(root: Option<&'static CRecord>) -> Result<Self> {
-        let (mut records, mut kinds, mut layouts) = (vec![given(root, "record")?], Vec::new(), Vec::new());
+        let mut records = vec![given(root, "record")?];
+        let mut kinds = Vec::new();
+        let mut layouts = Vec::new();
         while let Some(&record) = records.get(kinds.len()) {
             let members = record.members()?;
             let mut kind = Kind {
@@ -181,7 +183,8 @@ impl Heap for CHeap {
     }
 
     fn fill(&mut self, kind: usize, node: Address, sent: Sent<Address>) -> Result<()> {
-        let ((size, lists, links), mut lengths) = (&self.layouts[kind], Vec::new());
+        let (size, lists, links) = &self.layouts[kind];
+        let mut lengths = Vec::new();
         // SAFETY: `create` allocated it with this size, and nothing else refers to it yet.
         let node = unsafe { std::slice::from_raw_parts_mut(node.as_ptr(), *size) };
         node.copy_from_slice(sent.plain);
@@ -207,7 +210,7 @@ impl Drop for CHeap {
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_send_linked(
-    group: Handle,
+    group: GroupHandle,
     root: Option<Address>,
     record: Option<&'static CRecord>,
     to: c_int,
@@ -218,8 +221,8 @@ extern "C" fn slabwire_send_linked(
         open(group, "group")?.raw.send_linked(
             &CHeap::of(record)?,
             root,
-            natural(to, "rank")?,
-            natural(tag, "tag")?,
+            non_negative(to, "rank")?,
+            non_negative(tag, "tag")?,
             timeout(seconds)?,
         )
     })
@@ -227,7 +230,7 @@ extern "C" fn slabwire_send_linked(
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_recv_linked(
-    group: Handle,
+    group: GroupHandle,
     root: Out<Option<Address>>,
     record: Option<&'static CRecord>,
     from: c_int,
@@ -236,7 +239,8 @@ extern "C" fn slabwire_recv_linked(
     status: Out<Envelope>,
 ) -> c_int {
     call(|| {
-        let (root, mut heap) = (given(root, "place for the root")?.write(None), CHeap::of(record)?);
+        let root = given(root, "place for the root")?.write(None);
+        let mut heap = CHeap::of(record)?;
         let received = open(group, "group")?.raw.recv_linked(
             &mut heap,
             wildcard(from, "rank")?,
@@ -254,7 +258,7 @@ extern "C" fn slabwire_recv_linked(
 extern "C" fn slabwire_free_linked(root: Option<Address>, record: Option<&'static CRecord>) -> c_int {
     call(|| {
         let (mut heap, mut found, Some(root)) = (CHeap::of(record)?, Vec::new(), root) else { return Ok(()) };
-        heap.walk(root, |kind, node, plain| {
+        for_each_node(&heap, root, |kind, node, plain| {
             let (_, lists, links) = &heap.layouts[kind];
             allocation::reserve(&mut found, lists.len() + links.len() + 1, Purpose::Freeing)?;
             let arrays =

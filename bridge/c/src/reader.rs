@@ -6,15 +6,16 @@ use std::sync::atomic::AtomicBool;
 use slabwire::raw::Conversion;
 use slabwire::{Array, ElementType, Error, Policy, Reader, Result, Selection, Step};
 
-use crate::arguments::{Buffer, Out, Place, Text, create_stoppable, given, open, options, timeout};
+use crate::arguments::{Buffer, Out, Place, Text, given, open, options, timeout};
 use crate::array::CArray;
+use crate::parameters::Parameters;
 use crate::record::element_type;
 use crate::selection::or_all;
 use crate::status::{self, call};
-use crate::steering::Parameters;
+use crate::stopping::create_stoppable;
 use crate::variables::{CVariable, Variables};
 
-pub type Handle<'a> = Option<&'a mut CReader>;
+pub type ReaderHandle<'a> = Option<&'a mut CReader>;
 
 /// A reader, with its current step.
 pub struct CReader {
@@ -87,13 +88,15 @@ extern "C" fn slabwire_reader_open(
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_variables(
-    reader: Handle,
+    reader: ReaderHandle,
     seconds: f64,
     list: Out<*const CVariable>,
     count: Out<usize>,
 ) -> c_int {
     call(|| {
-        let (reader, list, count) = (open(reader, "reader")?, given(list, "list")?, given(count, "count")?);
+        let reader = open(reader, "reader")?;
+        let list = given(list, "list")?;
+        let count = given(count, "count")?;
         reader.variables = Variables::new(&match &reader.step {
             Some(step) => step.variables().cloned().collect(),
             None => reader.reader.variables(timeout(seconds)?)?,
@@ -105,30 +108,31 @@ extern "C" fn slabwire_variables(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_subscribe(reader: Handle, name: Text, selection: Option<&Selection>) -> c_int {
+extern "C" fn slabwire_subscribe(reader: ReaderHandle, name: Text, selection: Option<&Selection>) -> c_int {
     slabwire_subscribe_as(reader, name, name, selection)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_subscribe_as(
-    reader: Handle,
+    reader: ReaderHandle,
     label: Text,
     name: Text,
     selection: Option<&Selection>,
 ) -> c_int {
     call(|| {
-        let (reader, name) = (open(reader, "reader")?, name.get("name")?);
+        let reader = open(reader, "reader")?;
+        let name = name.get("name")?;
         reader.reader.subscribe_as(label.get("label")?, name, or_all(selection))
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_unsubscribe(reader: Handle, name: Text) -> c_int {
+extern "C" fn slabwire_unsubscribe(reader: ReaderHandle, name: Text) -> c_int {
     call(|| open(reader, "reader")?.reader.unsubscribe(name.get("name")?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_next(reader: Handle, seconds: f64, out: Out<CStep>) -> c_int {
+extern "C" fn slabwire_next(reader: ReaderHandle, seconds: f64, out: Out<CStep>) -> c_int {
     let mut has_ended = false;
     let status = call(|| {
         let reader = open(reader, "reader")?;
@@ -137,10 +141,12 @@ extern "C" fn slabwire_next(reader: Handle, seconds: f64, out: Out<CStep>) -> c_
             return Ok(());
         };
         if let Some(out) = out {
-            let (time, age) = (step.time().unwrap_or(f64::NAN), step.age().as_secs_f64());
+            let time = step.time().unwrap_or(f64::NAN);
+            let age = step.age().as_secs_f64();
             out.write(CStep { index: step.index(), skipped: step.skipped(), run: step.run(), time, age });
         }
-        (reader.step, reader.arrays) = (Some(step), HashMap::new());
+        reader.step = Some(step);
+        reader.arrays = HashMap::new();
         Ok(())
     });
     if has_ended { status::fail(status::END, "the writer has closed") } else { status }
@@ -148,7 +154,7 @@ extern "C" fn slabwire_next(reader: Handle, seconds: f64, out: Out<CStep>) -> c_
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_applied(
-    reader: Handle,
+    reader: ReaderHandle,
     name: Text,
     selection: Option<&Selection>,
     yes: Out<c_int>,
@@ -161,21 +167,23 @@ extern "C" fn slabwire_applied(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_read(reader: Handle, name: Text, array: Out<CArray>) -> c_int {
+extern "C" fn slabwire_read(reader: ReaderHandle, name: Text, array: Out<CArray>) -> c_int {
     call(|| CArray::store(array, || open(reader, "reader")?.array(name)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_read_into(
-    reader: Handle,
+    reader: ReaderHandle,
     name: Text,
     element: c_int,
     buffer: Buffer,
     elements: usize,
 ) -> c_int {
     call(|| {
-        let (array, element) = (open(reader, "reader")?.array(name)?, element_type(element)?);
-        let (held, needed) = (array.element_type(), array.shape().iter().product::<usize>());
+        let array = open(reader, "reader")?.array(name)?;
+        let element = element_type(element)?;
+        let held = array.element_type();
+        let needed = array.shape().iter().product::<usize>();
         let are_records = matches!((held, &element), (ElementType::Record(_), ElementType::Record(_)));
         if (*held != element && !are_records) || needed > elements {
             let name = name.get("name")?;
@@ -190,7 +198,7 @@ extern "C" fn slabwire_read_into(
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_get(
-    reader: Handle,
+    reader: ReaderHandle,
     name: Text,
     selection: Option<&Selection>,
     seconds: f64,
@@ -202,7 +210,7 @@ extern "C" fn slabwire_get(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_received_bytes(reader: Handle, bytes: Out<u64>) -> c_int {
+extern "C" fn slabwire_received_bytes(reader: ReaderHandle, bytes: Out<u64>) -> c_int {
     call(|| {
         let received = open(reader, "reader")?.reader.received_bytes()?;
         given(bytes, "place for the count")?.write(received);
@@ -221,6 +229,6 @@ extern "C" fn slabwire_reader_abort(reader: Option<&mut Option<Box<CReader>>>) -
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_ack(reader: Handle) -> c_int {
+extern "C" fn slabwire_ack(reader: ReaderHandle) -> c_int {
     call(|| open(reader, "reader")?.reader.ack())
 }

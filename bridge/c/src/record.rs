@@ -99,7 +99,8 @@ impl CRecord {
 
     fn add_to(&self, members: &mut Members, prefix: &str, base: usize, depth: usize) -> Result<()> {
         for field in self.fields.get(self.count, "list of fields")? {
-            let (name, count) = (format!("{prefix}{}", field.name.get("field's name")?), field.count.max(1));
+            let name = format!("{prefix}{}", field.name.get("field's name")?);
+            let count = field.count.max(1);
             let invalid = |problem: &str| Error::Invalid(format!("field {name:.200?} {problem}"));
             if depth > MAX_DEPTH || members.plain.len() + members.pointers.len() > MAX_FIELDS {
                 return Err(invalid(
@@ -136,8 +137,8 @@ impl CRecord {
                     continue;
                 }
                 (0, None) => {
-                    let (element, shape) =
-                        (element()?, Vec::from_iter(Some(field.count).filter(|count| *count > 0)));
+                    let element = element()?;
+                    let shape = Vec::from_iter(Some(field.count).filter(|count| *count > 0));
                     members.plain.push(Field {
                         offset: place(field.offset, element.size().saturating_mul(count))?,
                         name,

@@ -8,14 +8,26 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use slabwire::Error;
+use slabwire::{Error, Result};
 
+use crate::arguments::{Out, given};
 use crate::status::call;
 
 static FLAGS: Mutex<BTreeMap<usize, Weak<AtomicBool>>> = Mutex::new(BTreeMap::new());
 
+/// Stores a new handle, or NULL if it cannot be made. Other threads can stop it with the flag that `make` is given.
+pub fn create_stoppable<T>(
+    out: Out<Option<Box<T>>>,
+    make: impl FnOnce(&Arc<AtomicBool>) -> Result<T>,
+) -> Result<()> {
+    let out = given(out, "place for the result")?.write(None);
+    let stop = Arc::default();
+    register::<T>(out.insert(Box::new(make(&stop)?)), &stop);
+    Ok(())
+}
+
 /// Notes that this flag stops the handle. The entry lapses with the handle's last use of the flag.
-pub fn register<T>(handle: &T, stop: &Arc<AtomicBool>) {
+fn register<T>(handle: &T, stop: &Arc<AtomicBool>) {
     let mut flags = FLAGS.lock().unwrap_or_else(PoisonError::into_inner);
     flags.retain(|_, flag| flag.strong_count() > 0);
     flags.insert(std::ptr::from_ref(handle).addr(), Arc::downgrade(stop));

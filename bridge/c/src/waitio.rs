@@ -1,36 +1,22 @@
 //! The calls of `waitio.h`. Its callers keep no handle to a job, so one is kept here for the process.
 
+mod errors;
 mod fortran;
 mod mpi;
 mod session;
+mod spellings;
 
 use std::ffi::{c_int, c_ulong};
-use std::io::Write;
 use std::time::Duration;
 
-use slabwire::{ElementType, Error, FOREVER, Result};
+use slabwire::{ElementType, Error, FOREVER};
 
 use crate::arguments::{Buffer, List, Out, given};
 use crate::group::{irecv, isend};
-use crate::status;
+use errors::{call, store_number};
 use session::{Group, Request, Session};
 
 type Filter = Option<extern "C" fn(c_int, c_int) -> c_int>;
-
-/// WaitIO's callers have no way to ask what went wrong, so it is printed. Failures are negative, since
-/// `waitio_test` gives 1 a meaning.
-fn call(body: impl FnOnce() -> Result<()>) -> c_int {
-    -status::call(|| {
-        body().inspect_err(|error| drop(writeln!(slabwire::raw::StandardError, "WaitIO (Slabwire): {error}")))
-    })
-}
-
-fn tell(out: Out<c_int>, number: impl FnOnce() -> Result<usize>) -> c_int {
-    call(|| {
-        given(out, "place for the result")
-            .and_then(|out| number().map(|number| _ = out.write(number as c_int)))
-    })
-}
 
 #[unsafe(no_mangle)]
 extern "C" fn waitio_init(seconds: c_int) -> c_int {
@@ -53,12 +39,12 @@ extern "C" fn waitio_get_nprocs(counts: Buffer) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn waitio_pb_size(size: Out<c_int>) -> c_int {
-    tell(size, || Session::with(|session| Ok(session.sizes.len())))
+    store_number(size, || Session::with(|session| Ok(session.sizes.len())))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn waitio_pb_rank(rank: Out<c_int>) -> c_int {
-    tell(rank, || Session::with(|session| Ok(session.block)))
+    store_number(rank, || Session::with(|session| Ok(session.block)))
 }
 
 #[unsafe(no_mangle)]
@@ -66,7 +52,8 @@ extern "C" fn waitio_create_group(id: c_int, filters: List<Filter>, order: List<
     let mut group = Group::NULL;
     call(|| {
         let blocks = Session::with(|session| Ok(session.sizes.len()))?;
-        let (filters, order) = (filters.get(blocks, "list of filters")?, order.get(blocks, "order")?);
+        let filters = filters.get(blocks, "list of filters")?;
+        let order = order.get(blocks, "order")?;
         let is_member = |block: usize, rank| {
             filters[block].is_some_and(|filter| filter(block as c_int, rank as c_int) != 0)
         };
@@ -79,12 +66,12 @@ extern "C" fn waitio_create_group(id: c_int, filters: List<Filter>, order: List<
 #[unsafe(no_mangle)]
 extern "C" fn waitio_group_rank(group: Group, rank: Out<c_int>) -> c_int {
     // As in MPI, one that is not a member is told so, and it is no fault.
-    tell(rank, || group.entry().map(|(raw, _)| raw.map_or(usize::MAX, |raw| raw.rank())))
+    store_number(rank, || group.entry().map(|(raw, _)| raw.map_or(usize::MAX, |raw| raw.rank())))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn waitio_group_size(group: Group, size: Out<c_int>) -> c_int {
-    tell(size, || group.entry().map(|(_, size)| size))
+    store_number(size, || group.entry().map(|(_, size)| size))
 }
 
 #[unsafe(no_mangle)]

@@ -7,7 +7,7 @@ use crate::block::CBlock;
 use crate::distribution::shape_for;
 use crate::status::call;
 
-type Handle<'a> = Option<&'a mut Writer>;
+type WriterHandle<'a> = Option<&'a mut Writer>;
 
 #[repr(C)]
 struct Summary {
@@ -27,28 +27,33 @@ extern "C" fn slabwire_writer_open(
     call(|| create(writer, || Writer::open(file.path()?, options(job, place, settings)?)))
 }
 
-fn describe(writer: Handle, variable: Text, key: Text, value: Result<impl Into<Attribute>>) -> c_int {
+fn describe(writer: WriterHandle, variable: Text, key: Text, value: Result<impl Into<Attribute>>) -> c_int {
     call(|| open(writer, "writer")?.describe(variable.get("variable")?, key.get("key")?, value?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_describe_text(writer: Handle, variable: Text, key: Text, text: Text) -> c_int {
+extern "C" fn slabwire_describe_text(writer: WriterHandle, variable: Text, key: Text, text: Text) -> c_int {
     describe(writer, variable, key, text.get("text"))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_describe_integer(writer: Handle, variable: Text, key: Text, value: i64) -> c_int {
+extern "C" fn slabwire_describe_integer(
+    writer: WriterHandle,
+    variable: Text,
+    key: Text,
+    value: i64,
+) -> c_int {
     describe(writer, variable, key, Ok(value))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_describe_number(writer: Handle, variable: Text, key: Text, value: f64) -> c_int {
+extern "C" fn slabwire_describe_number(writer: WriterHandle, variable: Text, key: Text, value: f64) -> c_int {
     describe(writer, variable, key, Ok(value))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_describe_texts(
-    writer: Handle,
+    writer: WriterHandle,
     variable: Text,
     key: Text,
     texts: List<Text>,
@@ -62,7 +67,7 @@ extern "C" fn slabwire_describe_texts(
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_describe_integers(
-    writer: Handle,
+    writer: WriterHandle,
     variable: Text,
     key: Text,
     values: List<i64>,
@@ -73,7 +78,7 @@ extern "C" fn slabwire_describe_integers(
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_describe_numbers(
-    writer: Handle,
+    writer: WriterHandle,
     variable: Text,
     key: Text,
     values: List<f64>,
@@ -83,17 +88,17 @@ extern "C" fn slabwire_describe_numbers(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_begin_step(writer: Handle, time: f64) -> c_int {
+extern "C" fn slabwire_begin_step(writer: WriterHandle, time: f64) -> c_int {
     call(|| open(writer, "writer")?.begin_step((!time.is_nan()).then_some(time)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_begin_step_at(writer: Handle, index: u64, time: f64) -> c_int {
+extern "C" fn slabwire_begin_step_at(writer: WriterHandle, index: u64, time: f64) -> c_int {
     call(|| open(writer, "writer")?.begin_step_at(index, (!time.is_nan()).then_some(time)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_wants(writer: Handle, name: Text, yes: Out<c_int>) -> c_int {
+extern "C" fn slabwire_wants(writer: WriterHandle, name: Text, yes: Out<c_int>) -> c_int {
     call(|| {
         given(yes, "place for the answer")?.write(open(writer, "writer")?.wants(name.get("name")?)?.into());
         Ok(())
@@ -119,44 +124,46 @@ fn placed<'a>(
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_put(
-    writer: Handle,
+    writer: WriterHandle,
     name: Text,
     block: Option<&CBlock>,
     shape: List<usize>,
     start: List<usize>,
 ) -> c_int {
     call(|| {
-        let (writer, (block, shape, start)) = (open(writer, "writer")?, placed(block, &shape, &start)?);
+        let writer = open(writer, "writer")?;
+        let (block, shape, start) = placed(block, &shape, &start)?;
         writer.put(name.get("name")?, block, shape, start)
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_put_static(
-    writer: Handle,
+    writer: WriterHandle,
     name: Text,
     block: Option<&CBlock>,
     shape: List<usize>,
     start: List<usize>,
 ) -> c_int {
     call(|| {
-        let (writer, (block, shape, start)) = (open(writer, "writer")?, placed(block, &shape, &start)?);
+        let writer = open(writer, "writer")?;
+        let (block, shape, start) = placed(block, &shape, &start)?;
         writer.put_static(name.get("name")?, block, shape, start)
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_append(writer: Handle, name: Text, rows: Option<&CBlock>) -> c_int {
+extern "C" fn slabwire_append(writer: WriterHandle, name: Text, rows: Option<&CBlock>) -> c_int {
     call(|| open(writer, "writer")?.append(name.get("name")?, given(rows, "block")?.get()?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_end_step(writer: Handle) -> c_int {
+extern "C" fn slabwire_end_step(writer: WriterHandle) -> c_int {
     call(|| open(writer, "writer")?.end_step())
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_abort_step(writer: Handle) -> c_int {
+extern "C" fn slabwire_abort_step(writer: WriterHandle) -> c_int {
     call(|| open(writer, "writer")?.abort_step())
 }
 
@@ -180,7 +187,7 @@ extern "C" fn slabwire_writer_abort(writer: Option<&mut Option<Box<Writer>>>) ->
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_put_distributed(
-    writer: Handle,
+    writer: WriterHandle,
     name: Text,
     local: Option<&CBlock>,
     shape: List<usize>,
@@ -191,7 +198,7 @@ extern "C" fn slabwire_put_distributed(
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_put_static_distributed(
-    writer: Handle,
+    writer: WriterHandle,
     name: Text,
     local: Option<&CBlock>,
     shape: List<usize>,
@@ -201,15 +208,16 @@ extern "C" fn slabwire_put_static_distributed(
 }
 
 fn put_local(
-    writer: Handle,
+    writer: WriterHandle,
     put: fn(&mut Writer, &str, Block, &[usize], &Distribution) -> Result<()>,
     name: Text,
     local: Option<&CBlock>,
     shape: List<usize>,
     distribution: Option<&Distribution>,
 ) -> Result<()> {
-    let (writer, local, distribution) =
-        (open(writer, "writer")?, given(local, "block")?, given(distribution, "distribution")?);
+    let writer = open(writer, "writer")?;
+    let local = given(local, "block")?;
+    let distribution = given(distribution, "distribution")?;
     put(
         writer,
         name.get("name")?,

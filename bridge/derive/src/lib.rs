@@ -41,7 +41,8 @@ pub fn record(input: TokenStream) -> TokenStream {
 #[proc_macro_derive(Node)]
 pub fn node(input: TokenStream) -> TokenStream {
     derive(input, |Struct { name, fields, labels, types }| {
-        let (member, raw) = (quote!(::slabwire::raw::Member::<_>), quote!(::slabwire::raw));
+        let member = quote!(::slabwire::raw::Member::<_>);
+        let raw = quote!(::slabwire::raw);
         quote! {
             // SAFETY: `save` hands each field to `Member::save`, and does nothing else.
             unsafe impl ::slabwire::Node for #name {

@@ -2,35 +2,23 @@
 //! link at most once in each direction. Values are combined in an order that depends on the group alone.
 
 mod call;
+mod kind;
 
 use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
+use slabwire_data::allocation::{self, Purpose};
+use slabwire_data::{ElementType, Error, Result};
 
 use crate::Operation;
 use crate::raw::Raw;
 use call::Call;
-use slabwire_data::allocation::{self, Purpose};
-use slabwire_data::{ElementType, Error, Result};
+
+pub use kind::Collective;
 
 /// An alltoall that would put more than this through one head goes from rank to rank.
 const MAX_GATHERED: usize = 64 << 20;
-
-/// Which call, with its operation and its root.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Collective {
-    Barrier,
-    Broadcast(usize),
-    Reduce(Operation, usize),
-    Allreduce(Operation),
-    Scan(Operation),
-    Exscan(Operation),
-    Gather(usize),
-    Allgather,
-    Scatter(usize),
-    Alltoall,
-}
 
 /// Lists of elements, end to end.
 #[derive(Debug)]
@@ -65,7 +53,8 @@ impl Raw {
 
 impl Call<'_> {
     fn run(&mut self, input: Option<Parts>) -> Result<Option<Parts>> {
-        let (wanted, rank) = (input.as_ref().map(|input| input.element.clone()), self.rank);
+        let wanted = input.as_ref().map(|input| input.element.clone());
+        let rank = self.rank;
         self.element = wanted.as_ref().map(ElementType::on_wire);
         let (bytes, counts) = match input {
             Some(Parts { element, bytes, counts }) => match element.to_wire(&bytes)? {
@@ -119,29 +108,31 @@ impl Call<'_> {
         } else if self.rank == heads[self.team] {
             bytes = self.receive(root)?;
         }
-        Ok(self.down(heads[self.team], vec![bytes], None)?.remove(0))
+        Ok(self.broadcast_in_team(heads[self.team], vec![bytes], None)?.remove(0))
     }
 
     fn reduce(&mut self, bytes: Vec<u8>, operation: Operation, root: usize) -> Result<Option<Bytes>> {
         self.group.in_world(root)?;
-        let (len, own) = (bytes.len(), self.up(bytes, operation)?);
+        let len = bytes.len();
+        let own = self.reduce_in_team(bytes, operation)?;
         if self.rank == root {
-            return self.total(own, len, operation).map(Some);
+            return self.combine_teams(own, len, operation).map(Some);
         }
         own.into_iter().try_for_each(|own| self.send(root, own)).map(|()| None)
     }
 
     fn allreduce(&mut self, bytes: Vec<u8>, operation: Operation) -> Result<Bytes> {
-        let (heads, mut total) = (self.heads(None)?, Bytes::new());
-        if let Some(own) = self.up(bytes, operation)? {
-            self.others(&heads).try_for_each(|(_, head)| self.send(head, own.clone()))?;
-            total = self.total(Some(own.clone()), own.len(), operation)?;
+        let heads = self.heads(None)?;
+        let mut total = Bytes::new();
+        if let Some(own) = self.reduce_in_team(bytes, operation)? {
+            self.other_heads(&heads).try_for_each(|(_, head)| self.send(head, own.clone()))?;
+            total = self.combine_teams(Some(own.clone()), own.len(), operation)?;
         }
-        Ok(self.down(heads[self.team], vec![total], None)?.remove(0))
+        Ok(self.broadcast_in_team(heads[self.team], vec![total], None)?.remove(0))
     }
 
     /// Of all teams' sums, in their order. A head has its `own`.
-    fn total(&mut self, own: Option<Bytes>, len: usize, operation: Operation) -> Result<Bytes> {
+    fn combine_teams(&mut self, own: Option<Bytes>, len: usize, operation: Operation) -> Result<Bytes> {
         let mut total = None;
         for head in self.heads(None)? {
             let part = own.clone().filter(|_| head == self.rank).map_or_else(|| self.receive(head), Ok)?;
@@ -153,12 +144,15 @@ impl Call<'_> {
 
     /// A *run* is consecutive ranks of one team. Heads exchange only their runs' sums.
     fn scan(&mut self, bytes: Bytes, operation: Operation, is_inclusive: bool) -> Result<Bytes> {
-        let (heads, len, members) = (self.heads(None)?, bytes.len(), self.members);
+        let heads = self.heads(None)?;
+        let len = bytes.len();
+        let members = self.members;
         self.accumulate(&mut None, &[], operation)?;
-        let Some(values) = self.collect(heads[self.team], bytes)? else {
+        let Some(values) = self.gather_in_team(heads[self.team], bytes)? else {
             return self.receive(heads[self.team]);
         };
-        let (team, mut sums) = (&members.teams[self.team], Vec::<Option<Vec<u8>>>::new());
+        let team = &members.teams[self.team];
+        let mut sums = Vec::<Option<Vec<u8>>>::new();
         let starts_run = |rank: usize| rank == 0 || members.team_of[rank - 1] != members.team_of[rank];
         for (&rank, value) in team.iter().zip(&values) {
             self.check_len(rank, value.len(), len)?;
@@ -171,9 +165,11 @@ impl Call<'_> {
         let copy = |sum: &Option<Vec<u8>>| {
             sum.as_deref().map(|sum| allocation::copy(sum, Purpose::Collective)).transpose()
         };
-        let (mut sums, mut values) =
-            (Vec::from_iter(sums.into_iter().map(Vec::into_iter)), values.into_iter());
-        let (mut before, mut running, mut results) = (None, None, Vec::new());
+        let mut sums = Vec::from_iter(sums.into_iter().map(Vec::into_iter));
+        let mut values = values.into_iter();
+        let mut before = None;
+        let mut running = None;
+        let mut results = Vec::new();
         for (rank, &team) in members.team_of.iter().enumerate() {
             if starts_run(rank) {
                 let sum = sums[team].next().unwrap_or_default();
@@ -188,38 +184,44 @@ impl Call<'_> {
                 results.push(result.unwrap_or_default().into());
             }
         }
-        self.deal(results)
+        self.scatter_in_team(results)
     }
 
     fn gather(&mut self, bytes: Bytes, root: usize) -> Result<Option<Vec<Bytes>>> {
         let heads = self.heads(Some(root))?;
-        let Some(own) = self.collect(heads[self.team], bytes)? else { return Ok(None) };
+        let Some(own) = self.gather_in_team(heads[self.team], bytes)? else { return Ok(None) };
         if self.rank != root {
             return self.send_parts(root, &own).map(|()| None);
         }
         let mut teams = vec![own; heads.len()];
-        for (team, head) in self.others(&heads) {
+        for (team, head) in self.other_heads(&heads) {
             teams[team] = self.receive_parts(head, self.members.teams[team].len())?;
         }
         Ok(Some(self.in_rank_order(teams)))
     }
 
     fn allgather(&mut self, bytes: Bytes) -> Result<Vec<Bytes>> {
-        let (heads, members, mut all) = (self.heads(None)?, self.members, Vec::new());
-        if let Some(own) = self.collect(heads[self.team], bytes)? {
+        let heads = self.heads(None)?;
+        let members = self.members;
+        let mut all = Vec::new();
+        if let Some(own) = self.gather_in_team(heads[self.team], bytes)? {
             let teams = self.exchange(&heads, |_| Ok(own.clone()), |team| members.teams[team].len())?;
             all = self.in_rank_order(teams);
         }
-        self.down(heads[self.team], all, Some(self.group.size()))
+        self.broadcast_in_team(heads[self.team], all, Some(self.group.size()))
     }
 
     fn scatter(&mut self, mut bytes: Bytes, counts: &[usize], root: usize) -> Result<Bytes> {
-        let (heads, teams, size) = (self.heads(Some(root))?, &self.members.teams, self.group.size());
+        let heads = self.heads(Some(root))?;
+        let teams = &self.members.teams;
+        let size = self.group.size();
         if self.rank != heads[self.team] {
             return self.receive(heads[self.team]);
         }
         if self.rank != root {
-            return self.receive_parts(root, teams[self.team].len()).and_then(|parts| self.deal(parts));
+            return self
+                .receive_parts(root, teams[self.team].len())
+                .and_then(|parts| self.scatter_in_team(parts));
         }
         if counts.len() != size {
             return Err(Error::Invalid(format!(
@@ -229,19 +231,22 @@ impl Call<'_> {
         }
         let parts = Vec::from_iter(counts.iter().map(|count| bytes.split_to(count * self.element_size())));
         let of = |team: usize| Vec::from_iter(teams[team].iter().map(|&rank| parts[rank].clone()));
-        self.others(&heads).try_for_each(|(team, head)| self.send_parts(head, &of(team)))?;
-        self.deal(of(self.team))
+        self.other_heads(&heads).try_for_each(|(team, head)| self.send_parts(head, &of(team)))?;
+        self.scatter_in_team(of(self.team))
     }
 
     fn alltoall(&mut self, bytes: Bytes) -> Result<Vec<Bytes>> {
-        let (heads, teams, size, count) =
-            (self.heads(None)?, &self.members.teams, self.group.size(), bytes.len() / self.element_size());
+        let heads = self.heads(None)?;
+        let teams = &self.members.teams;
+        let size = self.group.size();
+        let count = bytes.len() / self.element_size();
         if count % size != 0 {
             return Err(Error::Invalid(format!(
                 "an alltoall has {count} elements for {size} ranks; give the same number for each"
             )));
         }
-        let (len, each) = (bytes.len(), bytes.len() / size);
+        let len = bytes.len();
+        let each = bytes.len() / size;
         let part = |row: &Bytes, rank: usize| row.slice(rank * each..(rank + 1) * each);
         if teams.iter().any(|team| team.len().saturating_mul(len) > MAX_GATHERED) {
             (0..size).try_for_each(|rank| self.send(rank, part(&bytes, rank)))?;
@@ -251,8 +256,9 @@ impl Call<'_> {
                 })
                 .collect();
         }
-        let (own, head) = (&teams[self.team], heads[self.team]);
-        let result = match self.collect(head, bytes)? {
+        let own = &teams[self.team];
+        let head = heads[self.team];
+        let result = match self.gather_in_team(head, bytes)? {
             None => self.receive(head)?,
             Some(rows) => {
                 own.iter().zip(&rows).try_for_each(|(&rank, row)| self.check_len(rank, row.len(), len))?;
@@ -266,7 +272,7 @@ impl Call<'_> {
                 let rows = self.in_rank_order(rows);
                 (0..size).try_for_each(|rank| self.check_len(rank, rows[rank].len() / own.len(), each))?;
                 let columns = (0..own.len()).map(|place| join(rows.iter().map(|row| part(row, place))));
-                self.deal(columns.collect::<Result<_>>()?)?
+                self.scatter_in_team(columns.collect::<Result<_>>()?)?
             }
         };
         self.check_len(head, result.len(), len)?;

@@ -6,12 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rangemap::RangeSet;
-use slabwire_peer::{Contact, LinkId, News};
-
 use slabwire_data::Error;
-use slabwire_job::Identity;
-use slabwire_job::some_ranks;
-use slabwire_job::{Handled, Input, Leader, OUT_OF_TURN, Outbox, Time};
+use slabwire_job::{Handled, Identity, Input, Leader, OUT_OF_TURN, Outbox, Time, some_ranks};
+use slabwire_peer::{Contact, LinkId, News};
 use slabwire_wire::message::Message;
 use slabwire_wire::post::{Notice, Party, World};
 use slabwire_wire::status::JobStatus;
@@ -26,7 +23,7 @@ pub struct GroupLeader {
     own: usize,
     room: usize,
     contacts: Vec<Option<Contact>>,
-    others: Vec<Other>,
+    others: Vec<OtherJob>,
     world: Option<Arc<World>>,
     is_listed: bool,
     obstacle: Option<String>,
@@ -44,7 +41,7 @@ pub struct GroupLeader {
 }
 
 #[derive(Default)]
-struct Other {
+struct OtherJob {
     link: Option<LinkId>,
     party: Option<Party>,
     has_tried: bool,
@@ -61,7 +58,7 @@ impl GroupLeader {
             own,
             room,
             contacts: vec![None; identity.size],
-            others: jobs.iter().map(|_| Other::default()).collect(),
+            others: jobs.iter().map(|_| OtherJob::default()).collect(),
             world: None,
             is_listed: false,
             obstacle: None,
@@ -88,7 +85,9 @@ impl GroupLeader {
         let place = self.jobs.iter().position(|job| *job == party.job && *job != self.identity.job);
         match place.filter(|_| jobs == self.jobs).map(|place| &mut self.others[place]) {
             None => {
-                let (theirs, ours, own) = (&party.job, &self.identity.job, &self.jobs);
+                let theirs = &party.job;
+                let ours = &self.identity.job;
+                let own = &self.jobs;
                 let problem = format!(
                     "job {theirs:?} names the jobs {jobs:?}, but job {ours:?} names {own:?}; give all the same list"
                 );
@@ -155,7 +154,8 @@ impl GroupLeader {
 
     fn pass_on(&mut self, out: &mut Outbox) {
         let [for_ranks, for_leaders] = [&mut self.for_ranks, &mut self.for_leaders].map(|notices| {
-            let (mut left, mut rest) = (RangeSet::new(), Vec::new());
+            let mut left = RangeSet::new();
+            let mut rest = Vec::new();
             for notice in notices.drain(..) {
                 match notice {
                     Notice::Left(ranks) if !ranks.is_empty() => left.insert(ranks),
@@ -250,7 +250,7 @@ impl Leader for GroupLeader {
                 self.ended.push((place, format!("its job's rank 0 is gone: {cause}")));
             }
             (Input::Closed(_, cause), Some(_)) if cause.is_refusal() => self.fail(cause.into(), out),
-            (_, Some(place)) => self.others[place] = Other { has_tried: true, ..Other::default() },
+            (_, Some(place)) => self.others[place] = OtherJob { has_tried: true, ..OtherJob::default() },
             _ => {}
         }
         Ok(())

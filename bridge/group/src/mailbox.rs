@@ -1,7 +1,8 @@
-//! One rank's sends and receives, and the matching between them. This side is the user's; `carrier` is the
+//! One rank's sends and receives, and the matching between them. This side is the user's; `background` is the
 //! background thread's.
 
-mod carrier;
+mod background;
+mod group_rank;
 mod receive;
 mod source;
 
@@ -10,18 +11,19 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use rangemap::{RangeMap, RangeSet};
+use slabwire_data::allocation::{self, Purpose};
+use slabwire_data::{Error, Result};
+use slabwire_job::{Identity, MemoryCap};
 use slabwire_peer::LinkId;
+use slabwire_wire::post::{Channel, Context, Envelope, Notice, Post, World};
 
 use crate::blame::{Blame, CLOSED};
 use crate::peer::Peer;
 use crate::{Arrival, Status};
-pub use carrier::GroupRank;
-pub(crate) use receive::{Filter, Receive};
-use slabwire_data::allocation::{self, Purpose};
-use slabwire_data::{Error, Result};
-use slabwire_job::Identity;
-use slabwire_job::MemoryCap;
-use slabwire_wire::post::{Channel, Context, Envelope, Notice, Post, World};
+use receive::Unexpected;
+
+pub use group_rank::GroupRank;
+pub(crate) use receive::{Filter, Receive, Sink};
 pub(crate) use source::Source;
 
 /// A longer message always waits for its receive.
@@ -35,9 +37,6 @@ const MAX_SHARE: usize = 32 << 20;
 
 /// The messages from one rank to another that may wait at the sender.
 const MAX_ANNOUNCED: usize = 1 << 16;
-
-/// Where a message is to go, lent until its receive is over.
-pub type Sink = Box<dyn AsMut<[u8]> + Send>;
 
 #[derive(Default)]
 pub struct Mailbox {
@@ -57,7 +56,7 @@ pub struct Mailbox {
     peers: foldhash::HashMap<usize, Peer>,
     /// Those that may have something to send.
     busy: BTreeSet<usize>,
-    lines: HashMap<LinkId, Line>,
+    links: HashMap<LinkId, LinkState>,
     /// The ranks that have gone: with `None` in good order, and else with the cause.
     fates: RangeMap<usize, Option<String>>,
     /// The ranks that end because of another's death.
@@ -73,7 +72,7 @@ pub struct Mailbox {
     sends: foldhash::HashMap<u64, Sending>,
     /// Receives that no message has matched, oldest first.
     posted: foldhash::HashMap<Context, VecDeque<(u64, Receive)>>,
-    filling: foldhash::HashMap<u64, Filling>,
+    receiving: foldhash::HashMap<u64, Receiving>,
     /// Messages that no receive has matched, by context and source.
     unexpected: BTreeMap<(Context, usize), VecDeque<Unexpected>>,
     done: foldhash::HashMap<u64, Result<Arrival>>,
@@ -92,7 +91,7 @@ pub struct Mailbox {
 }
 
 #[derive(Default)]
-struct Line {
+struct LinkState {
     rank: Option<usize>,
     window: usize,
     /// A batch has come on it, so the other end knows whose it is.
@@ -106,21 +105,13 @@ struct Sending {
     status: Option<Status>,
 }
 
-struct Filling {
+struct Receiving {
     from: usize,
     arrival: Arrival,
     sink: Option<Sink>,
     missing: RangeSet<usize>,
     /// It is a packet of a linked structure that there is no memory for. Its last byte tells whether others follow.
     keeps_last_byte_only: bool,
-}
-
-struct Unexpected {
-    order: u64,
-    envelope: Envelope,
-    len: usize,
-    /// Its bytes, or the ticket by which they are pulled. If there was no memory for them, only the last is left.
-    body: Result<Bytes, u64>,
 }
 
 impl Mailbox {
@@ -170,7 +161,8 @@ impl Mailbox {
     }
 
     pub fn receive(&mut self, receive: Receive) -> Result<u64> {
-        let (ticket, context) = (self.ticket(), receive.filter.context);
+        let ticket = self.ticket();
+        let context = receive.filter.context;
         allocation::reserve_entry(&mut self.done, Purpose::Message)?;
         self.set_blame(None);
         let found = self.find(&receive.filter).and_then(|(from, place)| {
@@ -239,7 +231,7 @@ impl Mailbox {
             sending.status = None;
             // Nobody waits for the send any more, so `close` reports its failure.
             let _ = self.copy_send(ticket);
-        } else if self.done.remove(&ticket).is_none() && self.filling.remove(&ticket).is_none() {
+        } else if self.done.remove(&ticket).is_none() && self.receiving.remove(&ticket).is_none() {
             self.withdraw(ticket, context);
         }
     }
@@ -431,7 +423,8 @@ impl Mailbox {
         let status = receive.filter.status(from, &message);
         let fitting = receive.check(status, &message.envelope.element);
         self.release(from, &message);
-        let (Unexpected { envelope, len, body, .. }, mut sink) = (message, receive.sink);
+        let Unexpected { envelope, len, body, .. } = message;
+        let mut sink = receive.sink;
         let is_packet = envelope.context.1 == Channel::Linked;
         let mut arrival = Arrival { status, element: envelope.element, bytes: Vec::new() };
         let outcome = match body {
@@ -457,8 +450,8 @@ impl Mailbox {
                 if fitting.is_ok() && len > 0 {
                     self.post(from, Post::Pull { ticket: theirs, into: ticket });
                     let missing = RangeSet::from_iter(Some(0..len));
-                    self.filling
-                        .insert(ticket, Filling { from, arrival, sink, missing, keeps_last_byte_only });
+                    self.receiving
+                        .insert(ticket, Receiving { from, arrival, sink, missing, keeps_last_byte_only });
                     return;
                 }
                 self.post(from, Post::Skip(theirs));
@@ -477,10 +470,11 @@ impl Mailbox {
     fn release(&mut self, from: usize, message: &Unexpected) {
         let Some(peer) = self.peers.get_mut(&from) else { return };
         if message.body.is_err() {
-            return peer.heard_of -= 1;
+            return peer.announced_by_peer -= 1;
         }
         let cost = message.envelope.cost(message.len);
-        (peer.held, peer.freed) = (peer.held - cost, peer.freed + cost);
+        peer.held -= cost;
+        peer.freed += cost;
         self.busy.extend((peer.freed > self.share / 4).then_some(from));
     }
 
@@ -521,7 +515,7 @@ impl Mailbox {
             self.sends.iter().filter(|(_, sending)| with(sending.to)).map(|(ticket, _)| *ticket),
         );
         sends.into_iter().for_each(|ticket| self.finish_send(ticket, Err(error.clone())));
-        for (ticket, _) in Vec::from_iter(self.filling.extract_if(|_, filling| with(filling.from))) {
+        for (ticket, _) in Vec::from_iter(self.receiving.extract_if(|_, receiving| with(receiving.from))) {
             self.finish(ticket, Err(error.clone()));
         }
     }

@@ -25,7 +25,8 @@ impl Members {
             .into_iter()
             .chain(in_world.iter().map(|&rank| rank as u64))
             .for_each(|word| hasher.write_u64(word));
-        let (mut teams, mut team_of) = (vec![Vec::new(); world.parties.len()], vec![0; in_world.len()]);
+        let mut teams = vec![Vec::new(); world.parties.len()];
+        let mut team_of = vec![0; in_world.len()];
         for (rank, (job, _)) in in_world.iter().filter_map(|&rank| world.locate(rank)).enumerate() {
             teams[job].push(rank);
         }

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use slabwire_peer::LinkId;
+use slabwire_wire::post::{Batch, Post};
 
 use crate::blame::Blame;
-use slabwire_wire::post::{Batch, Post};
 
 /// A batch takes no more posts beyond this many bytes.
 const BATCH: usize = 256 << 10;
@@ -25,12 +25,12 @@ pub(crate) struct Peer {
     pub freed: usize,
     /// The messages that wait for their receives, here and there.
     pub announced: usize,
-    pub heard_of: usize,
+    pub announced_by_peer: usize,
     /// The sends that it has asked for, in order, each with the ticket for its chunks and the bytes sent so far.
     pub pulled: VecDeque<(u64, u64, usize)>,
     pub chunks: usize,
     pub chunk_bytes: usize,
-    pub has_bye: bool,
+    pub is_bye_queued: bool,
     /// It has been told whose death this rank ends for.
     pub has_blame: bool,
     sent: u64,
@@ -49,7 +49,8 @@ impl Peer {
     pub fn on_batch(&mut self, batch: &Batch) -> bool {
         let is_sound = batch.confirmed <= self.sent && batch.freed <= self.spent;
         if is_sound {
-            (self.confirmed, self.spent) = (self.confirmed.max(batch.confirmed), self.spent - batch.freed);
+            self.confirmed = self.confirmed.max(batch.confirmed);
+            self.spent -= batch.freed;
             self.received += u64::from(!batch.posts.is_empty());
             self.is_leaving |= batch.posts.contains(&Post::Bye);
             self.must_answer |= self.is_leaving && !batch.posts.is_empty();
@@ -59,7 +60,8 @@ impl Peer {
 
     /// `share` is the room that each has at the other.
     pub fn next_batch(&mut self, from: usize, share: usize) -> Option<Batch> {
-        let (mut posts, mut bytes) = (Vec::new(), 0);
+        let mut posts = Vec::new();
+        let mut bytes = 0;
         while self.sent - self.confirmed < MAX_UNCONFIRMED
             && bytes < BATCH
             && let Some(post) = self.posts.pop_front()
@@ -81,7 +83,8 @@ impl Peer {
         if posts.iter().any(is_whole_message) {
             self.last_whole = self.sent;
         }
-        (self.answered, self.must_answer) = (self.received, false);
+        self.answered = self.received;
+        self.must_answer = false;
         Some(Batch { from, confirmed: self.received, freed: std::mem::take(&mut self.freed), posts })
     }
 

@@ -4,13 +4,14 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use slabwire_data::{ElementType, Error, Result};
+use slabwire_job::Shared;
+use slabwire_wire::post::{Channel, Envelope, World};
+
 use crate::mailbox::{Filter, Mailbox, Receive, Sink, Source};
 use crate::members::Members;
 use crate::request::{Awaited, reported};
 use crate::{Pending, Status};
-use slabwire_data::{ElementType, Error, Result};
-use slabwire_job::Shared;
-use slabwire_wire::post::{Channel, Envelope, World};
 
 /// One rank's end of a group.
 pub struct Raw {
@@ -65,7 +66,9 @@ impl Raw {
                 ranks[twice]
             )));
         }
-        let (shared, world, members) = (self.shared.clone(), self.world.clone(), Arc::new(members));
+        let shared = self.shared.clone();
+        let world = self.world.clone();
+        let members = Arc::new(members);
         Ok(ranks.iter().position(|&rank| rank == self.rank).map(|rank| Self {
             shared,
             members,
@@ -77,7 +80,9 @@ impl Raw {
 
     /// The same group, for a second owner. Closing it does nothing.
     pub fn alias(&self) -> Self {
-        let (shared, members, world) = (self.shared.clone(), self.members.clone(), self.world.clone());
+        let shared = self.shared.clone();
+        let members = self.members.clone();
+        let world = self.world.clone();
         Self { shared, members, world, rank: self.rank, thread: None }
     }
 
@@ -122,7 +127,7 @@ impl Raw {
             at_most,
             sink,
         };
-        let mut pending = self.expect(receive, from)?;
+        let mut pending = self.start_receive(receive, from)?;
         pending.unpacking = unpacking;
         Ok(pending)
     }
@@ -167,7 +172,8 @@ impl Raw {
         let count = source.as_ref().len().checked_div(element.size());
         let count = count
             .ok_or_else(|| Error::Invalid("a record with no fields cannot be sent; give it some".into()))?;
-        let (status, context) = (Status { rank: to, tag, count }, (self.members.id, channel));
+        let status = Status { rank: to, tag, count };
+        let context = (self.members.id, channel);
         self.shared.check_process()?;
         let sent =
             self.shared.lock().send(self.in_world(to)?, Envelope { context, tag, element }, source, status);
@@ -176,9 +182,11 @@ impl Raw {
         Ok(Pending::of_send(&self.shared, context, ticket, status))
     }
 
-    pub(crate) fn expect(&self, receive: Receive, from: Option<usize>) -> Result<Pending> {
+    pub(crate) fn start_receive(&self, receive: Receive, from: Option<usize>) -> Result<Pending> {
         self.shared.check_process()?;
-        let (context, tag, mut mailbox) = (receive.filter.context, receive.filter.tag, self.shared.lock());
+        let context = receive.filter.context;
+        let tag = receive.filter.tag;
+        let mut mailbox = self.shared.lock();
         let ticket = mailbox.receive(receive);
         if mailbox.is_busy() {
             self.shared.wake_background();

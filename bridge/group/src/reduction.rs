@@ -1,7 +1,6 @@
 //! The arithmetic of reductions.
 
 use bytemuck::Pod;
-
 use slabwire_data::{Complex32, Complex64, ElementType, Error, Result};
 
 /// How a reduction combines values. Integers wrap around, and a NaN stays. For booleans, `Sum` and `Max` are "or",

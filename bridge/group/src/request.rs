@@ -4,12 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::blame::Blame;
-use crate::mailbox::{Mailbox, Sink};
-use crate::{Arrival, Status};
 use slabwire_data::{ElementType, Error, FOREVER, Result};
 use slabwire_job::Shared;
 use slabwire_wire::post::Context;
+
+use crate::blame::Blame;
+use crate::mailbox::{Mailbox, Sink};
+use crate::{Arrival, Status};
 
 /// A request whose element type is known only at run time.
 pub struct Pending {

@@ -117,7 +117,8 @@ impl Values {
 /// A contiguous array's records in another layout.
 #[pyfunction]
 pub fn convert(array: &Bound<PyAny>, dtype: &Bound<PyAny>) -> PyResult<Values> {
-    let (view, wanted) = (View::of(array)?, dtypes::element(dtype)?);
+    let view = View::of(array)?;
+    let wanted = dtypes::element(dtype)?;
     let bytes = call(array.py(), || {
         let converted = Conversion::new(&view.element, &wanted)?.convert(view.dense()?)?;
         allocation::into_owned(converted, Purpose::Records)
@@ -131,7 +132,8 @@ fn interface<'py>(
     shape: &[usize],
     address: usize,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let (dtype, interface) = (dtypes::dtype(py, element)?, PyDict::new(py));
+    let dtype = dtypes::dtype(py, element)?;
+    let interface = PyDict::new(py);
     interface.set_item("version", 3)?;
     interface.set_item("shape", PyTuple::new(py, shape)?)?;
     interface.set_item("typestr", dtype.getattr("str")?)?;

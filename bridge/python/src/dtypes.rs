@@ -24,7 +24,8 @@ pub fn element(dtype: &Bound<PyAny>) -> PyResult<ElementType> {
     };
     let fields = names.into_iter().map(|name| {
         let entry = dtype.getattr("fields")?.get_item(&name)?;
-        let (whole, offset) = (entry.get_item(0)?, entry.get_item(1)?.extract()?);
+        let whole = entry.get_item(0)?;
+        let offset = entry.get_item(1)?.extract()?;
         let (base, mut shape): (_, Vec<usize>) = (whole.getattr("base")?, whole.getattr("shape")?.extract()?);
         // C has its texts as arrays of bytes.
         if base.getattr("kind")?.extract::<char>()? == 'S' {
@@ -42,7 +43,8 @@ pub fn dtype<'py>(py: Python<'py>, element: &ElementType) -> PyResult<Bound<'py,
     let (make, ElementType::Record(record)) = (py.import("numpy")?.getattr("dtype")?, element) else {
         return py.import("numpy")?.call_method1("dtype", (element.name(),));
     };
-    let (form, fields) = (PyDict::new(py), record.fields().iter());
+    let form = PyDict::new(py);
+    let fields = record.fields().iter();
     let formats = fields.clone().map(|field| Ok((field.element.name(), PyTuple::new(py, &field.shape)?)));
     form.set_item("names", Vec::from_iter(fields.clone().map(|field| &field.name)))?;
     form.set_item("formats", formats.collect::<PyResult<Vec<_>>>()?)?;

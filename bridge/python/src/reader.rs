@@ -140,6 +140,7 @@ fn describe<'py>(py: Python<'py>, variable: &Variable) -> PyResult<Described<'py
         };
         attributes.set_item(key, value?)?;
     }
-    let (name, dtype) = (variable.name().to_owned(), crate::dtypes::dtype(py, variable.element_type())?);
+    let name = variable.name().to_owned();
+    let dtype = crate::dtypes::dtype(py, variable.element_type())?;
     Ok((name, variable.shape().to_vec(), dtype, variable.is_static(), attributes))
 }

@@ -59,9 +59,8 @@ pub use writer::Writer;
 #[doc(hidden)]
 pub mod raw {
     pub use slabwire_data::{Conversion, Packing, Plain};
-    pub use slabwire_group::linked::rust::heap::{Loading, Saving};
-    pub use slabwire_group::linked::rust::{Describing, Member};
-    pub use slabwire_group::linked::{Contents, Heap, Kind, Sent};
+    pub use slabwire_group::linked::rust::{Describing, Loading, Member, Saving};
+    pub use slabwire_group::linked::{Contents, Heap, Kind, Sent, for_each_node};
     pub use slabwire_group::{Arrival, Collective, Parts, Pending, Raw};
 
     pub use crate::coupling::{Coupling, parse as parse_coupling_file};

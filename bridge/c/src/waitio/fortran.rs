@@ -2,71 +2,12 @@
 
 use std::ffi::c_int;
 
-use slabwire::{Result, Status};
+use slabwire::Status;
 
+use super::errors::store_number;
 use super::mpi::{universe, wait_all};
 use super::session::{Group, Request};
-use super::tell;
 use crate::arguments::{Buffer, List, Out};
-
-/// An argument of a C call, and what Fortran passes for it.
-pub trait Argument: Sized {
-    type Fortran;
-    fn from_fortran(argument: Self::Fortran) -> Result<Self>;
-}
-
-impl Argument for c_int {
-    type Fortran = List<Self>;
-    fn from_fortran(argument: List<Self>) -> Result<Self> {
-        argument.get(1, "argument").map(|one| one[0])
-    }
-}
-
-impl Argument for Group {
-    type Fortran = List<c_int>;
-    fn from_fortran(argument: List<c_int>) -> Result<Self> {
-        c_int::from_fortran(argument).map(|number| Self(number as usize))
-    }
-}
-
-macro_rules! addresses {
-    ($($address:ty),*) => {$(
-        impl Argument for $address {
-            type Fortran = Self;
-            fn from_fortran(argument: Self) -> Result<Self> {
-                Ok(argument)
-            }
-        }
-    )*};
-}
-
-addresses!(Buffer, List<c_int>, Out<'_, c_int>, Out<'_, Request>);
-
-/// Exports each body under two names for C, and one for Fortran.
-macro_rules! spellings {
-    ($($name:ident $alias:ident $fortran:ident ($($argument:ident: $type:ty),*) $body:block)*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name($($argument: $type),*) -> c_int {
-            call(|| $body)
-        }
-
-        #[unsafe(no_mangle)]
-        extern "C" fn $alias($($argument: $type),*) -> c_int {
-            $name($($argument),*)
-        }
-
-        #[unsafe(no_mangle)]
-        extern "C" fn $fortran($($argument: <$type as super::fortran::Argument>::Fortran,)* ierr: Out<c_int>) {
-            let mut status = 0;
-            let misuse = call(|| {
-                status = $name($(super::fortran::Argument::from_fortran($argument)?),*);
-                Ok(())
-            });
-            ierr.map(|ierr| ierr.write(misuse + status));
-        }
-    )*};
-}
-pub(super) use spellings;
 
 /// Exports subroutines whose bodies give `ierr`.
 macro_rules! subroutines {
@@ -89,8 +30,8 @@ subroutines! {
     waitio_group_size_(group: &c_int, size: Out<c_int>) { super::waitio_group_size(Group(*group as usize), size) }
     waitio_wait_(request: Option<&mut Request>) { super::waitio_wait(request) }
     waitio_test_(request: Option<&mut Request>) { super::waitio_test(request) }
-    waitio_create_universe_(group: Out<c_int>) { tell(group, || universe(false).map(|group| group.0)) }
-    waitio_create_universe_pbhead_(group: Out<c_int>) { tell(group, || universe(true).map(|group| group.0)) }
+    waitio_create_universe_(group: Out<c_int>) { store_number(group, || universe(false).map(|group| group.0)) }
+    waitio_create_universe_pbhead_(group: Out<c_int>) { store_number(group, || universe(true).map(|group| group.0)) }
     waitio_mpi_waitall_(count: &c_int, requests: List<Request>, statuses: Buffer) { wait_all(*count, requests, statuses, status) }
 }
 

@@ -5,12 +5,12 @@ use std::ffi::c_int;
 use slabwire::raw::Collective;
 use slabwire::{ElementType, Error, FOREVER, Operation, Result, Status};
 
-use super::call;
-use super::fortran::spellings;
+use super::errors::call;
 use super::session::{Group, Request, Session};
+use super::spellings::export_spellings;
 use crate::arguments::{Buffer, List, Out, given};
 use crate::collective::{Span, even, root_at, run, uneven};
-use crate::group::{irecv, isend, natural, wildcard};
+use crate::group::{irecv, isend, non_negative, wildcard};
 
 /// Above every id that a caller can give.
 const HEADS: u64 = 1 << 32;
@@ -24,15 +24,15 @@ type Typed = (Buffer, c_int, c_int);
 /// A buffer, with each rank's count and start, and their type.
 type Spread = (Buffer, List<c_int>, List<c_int>, c_int);
 
-spellings! {
+export_spellings! {
     waitio_mpi_isend WAITIO_MPI_Isend waitio_mpi_isend_ (data: Buffer, count: c_int, kind: c_int, to: c_int, tag: c_int, group: Group, request: Out<Request>) {
-        Request::start(request, || isend(&*group.get()?, data, bytes(count, kind)?, &ElementType::U8, to, natural(tag, "tag")?))
+        Request::start(request, || isend(&*group.get()?, data, bytes(count, kind)?, &ElementType::U8, to, non_negative(tag, "tag")?))
     }
     waitio_mpi_irecv WAITIO_MPI_Irecv waitio_mpi_irecv_ (data: Buffer, count: c_int, kind: c_int, from: c_int, tag: c_int, group: Group, request: Out<Request>) {
         Request::start(request, || irecv(&*group.get()?, data, bytes(count, kind)?, &ElementType::U8, from, wildcard(tag, "tag")?))
     }
     waitio_mpi_send WAITIO_MPI_Send waitio_mpi_send_ (data: Buffer, count: c_int, kind: c_int, to: c_int, tag: c_int, group: Group) {
-        isend(&*group.get()?, data, bytes(count, kind)?, &ElementType::U8, to, natural(tag, "tag")?)?.wait(FOREVER).map(drop)
+        isend(&*group.get()?, data, bytes(count, kind)?, &ElementType::U8, to, non_negative(tag, "tag")?)?.wait(FOREVER).map(drop)
     }
     waitio_mpi_recv WAITIO_MPI_Recv waitio_mpi_recv_ (data: Buffer, count: c_int, kind: c_int, from: c_int, tag: c_int, group: Group) {
         irecv(&*group.get()?, data, bytes(count, kind)?, &ElementType::U8, from, wildcard(tag, "tag")?)?.wait(FOREVER).map(drop)
@@ -119,11 +119,12 @@ pub(super) fn wait_all<const N: usize>(
 ) -> c_int {
     let mut first_failure = 0;
     let misuse = call(|| {
-        let count = requests.get(natural(count, "count")?, "list of requests")?.len();
+        let count = requests.get(non_negative(count, "count")?, "list of requests")?.len();
         let mut statuses = statuses.lend(N * count, &ElementType::I32).ok();
         for place in 0..count {
             // SAFETY: the header asks for `count` requests, which the call may change.
-            let (request, mut ended) = (unsafe { &mut *requests.0.cast_mut().add(place) }, None);
+            let request = unsafe { &mut *requests.0.cast_mut().add(place) };
+            let mut ended = None;
             let code = call(|| request.wait(FOREVER).map(|status| ended = status));
             first_failure = if first_failure == 0 { code } else { first_failure };
             if let Some(statuses) = &mut statuses {
@@ -145,9 +146,12 @@ fn run_even(
     receive: Buffer,
 ) -> Result<()> {
     use Collective::{Allreduce, Barrier, Exscan, Reduce, Scan};
-    let (group, named) = (group.get()?, collective.clone().unwrap_or(Barrier));
+    let group = group.get()?;
+    let named = collective.clone().unwrap_or(Barrier);
     let buffers = collective.and_then(|_| match named {
-        Reduce(..) | Allreduce(_) | Scan(_) | Exscan(_) => Ok((natural(count, "count")?, element(kind)?)),
+        Reduce(..) | Allreduce(_) | Scan(_) | Exscan(_) => {
+            Ok((non_negative(count, "count")?, element(kind)?))
+        }
         _ => Ok((bytes(count, kind)?, ElementType::U8)),
     });
     run(
@@ -206,11 +210,12 @@ fn operation(code: c_int) -> Result<Operation> {
 }
 
 fn bytes(count: c_int, kind: c_int) -> Result<usize> {
-    Ok(natural::<_, usize>(count, "count")? * element(kind)?.size())
+    Ok(non_negative::<_, usize>(count, "count")? * element(kind)?.size())
 }
 
 fn check_same(sent: (c_int, c_int), received: (c_int, c_int)) -> Result<()> {
-    let (sent, received) = (bytes(sent.0, sent.1)?, bytes(received.0, received.1)?);
+    let sent = bytes(sent.0, sent.1)?;
+    let received = bytes(received.0, received.1)?;
     (sent == received).then_some(()).ok_or_else(|| {
         Error::Invalid(format!(
             "{sent} bytes go to each rank, but {received} are received; make the counts agree"

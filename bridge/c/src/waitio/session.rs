@@ -11,6 +11,7 @@ use slabwire::raw::{Pending, Raw};
 use slabwire::{Error, FOREVER, Options, Result, Status};
 use slabwire_tools as tools;
 
+use super::errors::call;
 use crate::arguments::{Out, given};
 
 /// How long a program that has failed waits for its messages to arrive. It should not keep its launcher from noticing.
@@ -48,7 +49,8 @@ impl Session {
         if session.is_some() {
             return Ok(());
         }
-        let (blocks, block) = (number("WAITIO_NPB", 1..65, "the number of parallel blocks")?, "WAITIO_PBID");
+        let blocks = number("WAITIO_NPB", 1..65, "the number of parallel blocks")?;
+        let block = "WAITIO_PBID";
         let block = number(block, 0..blocks, "this program's parallel block")?;
         let file = PathBuf::from(std::env::var_os("SLABWIRE_COUPLING").ok_or_else(|| {
             Error::Config("SLABWIRE_COUPLING is not set; make a file with `slabwire init run.toml`, and give its path to every job".into())
@@ -110,7 +112,8 @@ impl Group {
         key: impl Fn(usize) -> c_int,
     ) -> Result<Self> {
         let sizes = Session::with(|session| Ok(session.sizes.clone()))?;
-        let (mut blocks, mut ranks) = (Vec::from_iter(0..sizes.len()), Vec::new());
+        let mut blocks = Vec::from_iter(0..sizes.len());
+        let mut ranks = Vec::new();
         blocks.sort_by_key(|&block| key(block));
         for block in blocks {
             let first: usize = sizes[..block].iter().sum();
@@ -205,7 +208,7 @@ fn host_hub(file: PathBuf, address: String) -> Result<()> {
 extern "C" fn close_at_exit(status: c_int, _: *mut c_void) {
     let Some(mut session) = SESSION.try_lock().ok().and_then(|mut session| session.take()) else { return };
     session.cancel_requests();
-    super::call(|| match session.world.close(if status == 0 { FOREVER } else { AT_FAILURE }) {
+    call(|| match session.world.close(if status == 0 { FOREVER } else { AT_FAILURE }) {
         // A forked child has nothing to close.
         Err(Error::Usage(_)) => Ok(()),
         outcome => outcome,

@@ -3,6 +3,9 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use slabwire_data::allocation::{self, Purpose};
+use slabwire_data::{ElementType, Error, Result};
+use slabwire_wire::post::Channel;
 
 use super::Collective;
 use crate::mailbox::{Receive, Source};
@@ -10,9 +13,6 @@ use crate::members::Members;
 use crate::raw::Raw;
 use crate::request::reported;
 use crate::{Arrival, Operation, Pending};
-use slabwire_data::allocation::{self, Purpose};
-use slabwire_data::{ElementType, Error, Result};
-use slabwire_wire::post::Channel;
 
 pub(super) struct Call<'a> {
     pub group: &'a Raw,
@@ -31,7 +31,9 @@ pub(super) struct Call<'a> {
 impl<'a> Call<'a> {
     pub fn begin(group: &'a Raw, collective: Collective, timeout: Duration) -> Result<Self> {
         group.shared.check_process()?;
-        let (members, rank, start) = (&*group.members, group.rank(), Instant::now());
+        let members = &*group.members;
+        let rank = group.rank();
+        let start = Instant::now();
         let number = group.shared.lock().begin_collective(members.id);
         let number = reported(&group.shared, number)?;
         let team = members.team_of[rank];
@@ -86,15 +88,16 @@ impl<'a> Call<'a> {
     }
 
     /// The other teams, with their heads.
-    pub fn others<'h>(&self, heads: &'h [usize]) -> impl Iterator<Item = (usize, usize)> + use<'h> {
+    pub fn other_heads<'h>(&self, heads: &'h [usize]) -> impl Iterator<Item = (usize, usize)> + use<'h> {
         let own = self.team;
         heads.iter().copied().enumerate().filter(move |(team, _)| *team != own)
     }
 
     /// Combines the team's values along a binomial tree. Its first member gets the result.
-    pub fn up(&mut self, bytes: Vec<u8>, operation: Operation) -> Result<Option<Bytes>> {
+    pub fn reduce_in_team(&mut self, bytes: Vec<u8>, operation: Operation) -> Result<Option<Bytes>> {
         let (parent, children) = self.tree(self.members.teams[self.team][0]);
-        let (len, mut sum) = (bytes.len(), Some(bytes));
+        let len = bytes.len();
+        let mut sum = Some(bytes);
         // Refuses a type that has no such operation before anything is sent.
         self.accumulate(&mut None, &[], operation)?;
         for child in children {
@@ -107,7 +110,12 @@ impl<'a> Call<'a> {
     }
 
     /// Spreads the head's parts through the team: `count` of them, or with `None` a single one.
-    pub fn down(&mut self, head: usize, mut parts: Vec<Bytes>, count: Option<usize>) -> Result<Vec<Bytes>> {
+    pub fn broadcast_in_team(
+        &mut self,
+        head: usize,
+        mut parts: Vec<Bytes>,
+        count: Option<usize>,
+    ) -> Result<Vec<Bytes>> {
         let (parent, children) = self.tree(head);
         if let Some(parent) = parent {
             parts = match count {
@@ -126,7 +134,7 @@ impl<'a> Call<'a> {
     }
 
     /// The head gets each member's bytes.
-    pub fn collect(&mut self, head: usize, bytes: Bytes) -> Result<Option<Vec<Bytes>>> {
+    pub fn gather_in_team(&mut self, head: usize, bytes: Bytes) -> Result<Option<Vec<Bytes>>> {
         if self.rank != head {
             return self.send(head, bytes).map(|()| None);
         }
@@ -137,7 +145,7 @@ impl<'a> Call<'a> {
     }
 
     /// The head gives each member its part, and returns its own.
-    pub fn deal(&mut self, parts: Vec<Bytes>) -> Result<Bytes> {
+    pub fn scatter_in_team(&mut self, parts: Vec<Bytes>) -> Result<Bytes> {
         let mut own = Bytes::new();
         for (&rank, part) in self.members.teams[self.team].iter().zip(parts) {
             if rank == self.rank { own = part } else { self.send(rank, part)? }
@@ -152,7 +160,7 @@ impl<'a> Call<'a> {
         parts: impl Fn(usize) -> Result<Vec<Bytes>>,
         count: impl Fn(usize) -> usize,
     ) -> Result<Vec<Vec<Bytes>>> {
-        self.others(heads).try_for_each(|(team, head)| self.send_parts(head, &parts(team)?))?;
+        self.other_heads(heads).try_for_each(|(team, head)| self.send_parts(head, &parts(team)?))?;
         (0..heads.len())
             .map(
                 |team| {
@@ -176,7 +184,8 @@ impl<'a> Call<'a> {
         if theirs == ours {
             return Ok(());
         }
-        let (collective, rank) = (self.collective, self.rank);
+        let collective = self.collective;
+        let rank = self.rank;
         Err(Error::Mismatch(format!(
             "in {collective:?}, rank {from} has {theirs} elements, but rank {rank} has {ours}; make them agree"
         )))
@@ -188,8 +197,9 @@ impl<'a> Call<'a> {
 
     pub fn receive(&mut self, from: usize) -> Result<Bytes> {
         let Arrival { element, bytes, .. } = self.arrival(from)?;
-        let (ours, collective, rank) =
-            (self.element.get_or_insert_with(|| element.clone()), self.collective, self.rank);
+        let ours = self.element.get_or_insert_with(|| element.clone());
+        let collective = self.collective;
+        let rank = self.rank;
         element.check_same(ours).map_err(|error| {
             Error::Mismatch(format!("in {collective:?}, from rank {from} to rank {rank}, {error}"))
         })?;
@@ -206,7 +216,8 @@ impl<'a> Call<'a> {
     }
 
     pub fn receive_parts(&mut self, from: usize, count: usize) -> Result<Vec<Bytes>> {
-        let (counts, mut bytes) = (self.arrival(from)?.bytes, self.receive(from)?);
+        let counts = self.arrival(from)?.bytes;
+        let mut bytes = self.receive(from)?;
         let lens = counts
             .as_chunks()
             .0
@@ -227,9 +238,10 @@ impl<'a> Call<'a> {
         let filter = self.group.filter(Channel::Collective, Some(from), None)?;
         let arrival = self.wait(
             from,
-            &mut self
-                .group
-                .expect(Receive { filter, element: None, at_most: usize::MAX, sink: None }, Some(from))?,
+            &mut self.group.start_receive(
+                Receive { filter, element: None, at_most: usize::MAX, sink: None },
+                Some(from),
+            )?,
         )?;
         if arrival.status.tag == self.tag() { Ok(arrival) } else { Err(self.other_call(from)) }
     }
@@ -246,7 +258,8 @@ impl<'a> Call<'a> {
     }
 
     fn other_call(&self, from: usize) -> Error {
-        let (collective, rank) = (self.collective, self.rank);
+        let collective = self.collective;
+        let rank = self.rank;
         Error::Mismatch(format!(
             "rank {rank} is in {collective:?}, but rank {from} is not; make the same calls, in the same order, with the same root"
         ))
@@ -273,8 +286,8 @@ impl<'a> Call<'a> {
     fn tree(&self, head: usize) -> (Option<usize>, Vec<usize>) {
         let team = &self.members.teams[self.team];
         let [first, own] = [head, self.rank].map(|rank| team.partition_point(|&member| member < rank));
-        let (place, at) =
-            ((own + team.len() - first) % team.len(), |place| team[(first + place) % team.len()]);
+        let place = (own + team.len() - first) % team.len();
+        let at = |place| team[(first + place) % team.len()];
         let children =
             (0..place.trailing_zeros()).map(|bit| place + (1 << bit)).take_while(|&child| child < team.len());
         ((place > 0).then(|| at(place & (place - 1))), children.map(at).collect())

@@ -21,7 +21,7 @@ frozen_struct!(KindV1 for Kind {
 });
 
 /// How a kind's members travel.
-pub(super) struct Form {
+pub(super) struct WireLayout {
     /// The size of the plain fields.
     pub size: usize,
     pub size_in_memory: usize,
@@ -33,7 +33,7 @@ pub(super) struct Form {
     pub links: Vec<(usize, usize)>,
 }
 
-impl Form {
+impl WireLayout {
     pub fn of(kind: &Kind) -> Self {
         let plain = kind.plain.on_wire();
         Self {
@@ -72,10 +72,11 @@ pub(super) fn on_wire(kinds: &[Kind]) -> Vec<Kind> {
 pub(super) fn check(sent: &[Kind], wanted: &[Kind]) -> Result<()> {
     let mismatch =
         |name: &str, how: &str| Error::Mismatch(format!("field {name:?} {how}; make the nodes agree"));
-    let (mut pairs, mut next) = (vec![(0, 0)], 0);
+    let mut pairs = vec![(0, 0)];
+    let mut next = 0;
     while let Some(&(theirs, ours)) = pairs.get(next) {
-        let (theirs, ours) =
-            (sent.get(theirs).ok_or_else(|| mismatch("root", "has no type"))?, &wanted[ours]);
+        let theirs = sent.get(theirs).ok_or_else(|| mismatch("root", "has no type"))?;
+        let ours = &wanted[ours];
         theirs.plain.check_same(&ours.plain)?;
         let [sent_names, wanted_names] = [theirs, ours].map(|kind| {
             Vec::from_iter(

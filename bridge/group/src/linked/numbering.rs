@@ -1,9 +1,10 @@
 //! Which nodes a walk has met. Nodes lie close together, so a table for each page of memory is both smaller and
 //! faster than a hash of every address.
 
-use super::cache::prefetch_item;
 use slabwire_data::allocation::{self, Purpose};
 use slabwire_data::{Error, Result};
+
+use super::prefetch::prefetch_item;
 
 /// A page has this many places, about a node apart.
 const PLACES: usize = 2048;
@@ -38,7 +39,8 @@ impl Numbering {
     #[inline(always)]
     pub fn slot(&mut self, kind: usize, address: usize) -> Result<usize> {
         let address = address >> self.shifts[kind];
-        let (page, place) = ((kind, address / PLACES), address % PLACES);
+        let page = (kind, address / PLACES);
+        let place = address % PLACES;
         let table = match self.last {
             Some((last, table)) if last == page => table,
             _ => match self.pages.get(&page) {

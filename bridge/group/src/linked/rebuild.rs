@@ -2,19 +2,19 @@
 
 use std::ops::Range;
 
-use super::cache::{AHEAD, BATCH, prefetch_item};
-use super::kinds::KindV1;
-use super::kinds::{self, Form};
-use super::packets::{EARLIER, NEW, NONE, Packets, counted, malformed, number, take_lists, values};
-use super::{Heap, Kind, Sent};
 use slabwire_data::Result;
 use slabwire_data::allocation::{self, Purpose};
 use slabwire_wire::frozen::Frozen;
 
+use super::format::{EARLIER, NEW, NONE, Packets, counted, malformed, number, take_lists, values};
+use super::kinds::{self, KindV1, WireLayout};
+use super::prefetch::{AHEAD, BATCH, prefetch_item};
+use super::{Heap, Kind, Sent};
+
 struct Rebuild<'a, H: Heap> {
     heap: &'a mut H,
     kinds: &'a [Kind],
-    forms: &'a [Form],
+    forms: &'a [WireLayout],
     /// By their numbers.
     nodes: Vec<H::Node>,
     /// The same, but empty if there is only one kind.
@@ -42,7 +42,7 @@ pub(super) fn rebuild<H: Heap>(
     let kinds = heap.kinds().to_vec();
     let mut own = Rebuild {
         kinds: &kinds,
-        forms: &Vec::from_iter(kinds.iter().map(Form::of)),
+        forms: &Vec::from_iter(kinds.iter().map(WireLayout::of)),
         heap,
         nodes: Vec::new(),
         kind_of: Vec::new(),
@@ -85,7 +85,8 @@ impl<H: Heap> Rebuild<'_, H> {
 
     /// Finds or creates the targets of the nodes from `first` on, and returns the values of those nodes.
     fn read_batch<'a>(&mut self, first: usize, packet: &mut &'a [u8]) -> Result<Vec<&'a [u8]>> {
-        let (mut batch, mut bytes) = (Vec::with_capacity(BATCH), *packet);
+        let mut batch = Vec::with_capacity(BATCH);
+        let mut bytes = *packet;
         for own in first..first + BATCH {
             let Some(form) = (own < self.nodes.len()).then(|| &self.forms[self.kind(own)]) else { break };
             if bytes.is_empty() && !form.is_empty() {
@@ -163,10 +164,14 @@ impl<H: Heap> Rebuild<'_, H> {
     }
 
     fn fill(&mut self, first: usize, batch: &[&[u8]]) -> Result<()> {
-        let (mut converted, mut lists, mut spans) = (Vec::new(), Vec::new(), &self.spans[..]);
+        let mut converted = Vec::new();
+        let mut lists = Vec::new();
+        let mut spans = &self.spans[..];
         for (own, values) in (first..).zip(batch) {
             let place = self.kind(own);
-            let (kind, form, own_spans) = (&self.kinds[place], &self.forms[place], spans);
+            let kind = &self.kinds[place];
+            let form = &self.forms[place];
+            let own_spans = spans;
             let (mut plain, rest) = values.split_at(form.size);
             if !form.is_as_sent {
                 converted.clear();

@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 
-use super::cache::{AHEAD, BATCH, prefetch};
-use super::kinds::Form;
-use super::numbering::Numbering;
-use super::packets::{EARLIER, MAX_NUMBER, NEW, NONE, put_number};
-use super::{Contents, Heap};
 use slabwire_data::Result;
 use slabwire_data::allocation::{self, Purpose};
+
+use super::format::{EARLIER, MAX_NUMBER, NEW, NONE, put_number};
+use super::kinds::WireLayout;
+use super::numbering::Numbering;
+use super::prefetch::{AHEAD, BATCH, prefetch};
+use super::{Contents, Heap};
 
 /// A batch is a copy, so one of large nodes ends early.
 const BATCH_BYTES: usize = 1 << 20;
@@ -16,10 +17,22 @@ const BATCH_BYTES: usize = 1 << 20;
 /// A node, without its links.
 pub(super) struct Visit<'a, N> {
     pub kind: usize,
-    pub form: &'a Form,
+    pub form: &'a WireLayout,
     pub node: N,
     pub plain: &'a [u8],
     pub lists: &'a [Vec<u8>],
+}
+
+/// Calls `visit` once for each node that can be reached, with its kind and its plain fields, so that they can be freed.
+pub fn for_each_node<H: Heap>(
+    heap: &H,
+    root: H::Node,
+    mut visit: impl FnMut(usize, H::Node, &[u8]) -> Result<()>,
+) -> Result<()> {
+    walk(heap, root, &mut Vec::new(), Purpose::Freeing, |visited, unwanted| {
+        unwanted.clear();
+        visit(visited.kind, visited.node, visited.plain)
+    })
 }
 
 /// Calls `visit` for each node, and then adds its links to `wire`.
@@ -31,20 +44,23 @@ pub(super) fn walk<H: Heap>(
     purpose: Purpose,
     mut visit: impl FnMut(Visit<H::Node>, &mut Vec<u8>) -> Result<()>,
 ) -> Result<()> {
-    let forms = Vec::from_iter(heap.kinds().iter().map(Form::of));
+    let forms = Vec::from_iter(heap.kinds().iter().map(WireLayout::of));
     let sizes = (0..forms.len()).map(|kind| heap.size(kind));
     let mut numbering = Numbering::new(sizes, H::address(root), purpose)?;
     let mut waiting = VecDeque::from([(0, root)]);
     let mut contents = Contents::new(purpose);
     let mut slots = Vec::new();
     while !waiting.is_empty() {
-        let (mut batch, mut listed) = (0, 0);
+        let mut batch = 0;
+        let mut listed = 0;
         while batch < waiting.len().min(BATCH) && listed + contents.plain.len() < BATCH_BYTES {
             if let Some(&(kind, later)) = waiting.get(batch + AHEAD) {
                 prefetch(H::address(later));
                 prefetch(H::address(later) + heap.size(kind) / 2);
             }
-            let ((kind, node), first, lists) = (waiting[batch], contents.spans.len(), contents.lists.len());
+            let (kind, node) = waiting[batch];
+            let first = contents.spans.len();
+            let lists = contents.lists.len();
             allocation::reserve(&mut contents.plain, forms[kind].size_in_memory, purpose)?;
             heap.read(kind, node, &mut contents)?;
             let new_targets = contents.targets.len() - slots.len();
@@ -62,8 +78,9 @@ pub(super) fn walk<H: Heap>(
         }
 
         allocation::reserve_in_queue(&mut waiting, slots.len(), purpose)?;
-        let (mut plain, mut lists, mut spans) =
-            (&contents.plain[..], &contents.lists[..], &contents.spans[..]);
+        let mut plain = &contents.plain[..];
+        let mut lists = &contents.lists[..];
+        let mut spans = &contents.spans[..];
         for _ in 0..batch {
             let Some((kind, node)) = waiting.pop_front() else { break };
             let form = &forms[kind];

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Sink, Unexpected};
-use crate::Status;
-use crate::members::Members;
+use bytes::Bytes;
 use slabwire_data::{ElementType, Error, Result};
 use slabwire_wire::post::{Context, Envelope};
+
+use crate::Status;
+use crate::members::Members;
+
+/// Where a message is to go, lent until its receive is over.
+pub type Sink = Box<dyn AsMut<[u8]> + Send>;
 
 /// Which messages a receive or a probe takes.
 #[derive(Clone)]
@@ -28,13 +32,23 @@ pub struct Receive {
     pub sink: Option<Sink>,
 }
 
+/// A message that has arrived, or has been announced, and that no receive has matched yet.
+pub(super) struct Unexpected {
+    pub order: u64,
+    pub envelope: Envelope,
+    pub len: usize,
+    /// Its bytes, or the ticket by which they are pulled. If there was no memory for them, only the last is left.
+    pub body: Result<Bytes, u64>,
+}
+
 impl Filter {
     pub(super) fn takes(&self, from: usize, envelope: &Envelope) -> bool {
         self.source.is_none_or(|source| source == from) && self.tag.is_none_or(|tag| tag == envelope.tag)
     }
 
     pub(super) fn status(&self, from: usize, message: &Unexpected) -> Status {
-        let (rank, Envelope { tag, element, .. }) = (self.members.in_group.get(&from), &message.envelope);
+        let rank = self.members.in_group.get(&from);
+        let Envelope { tag, element, .. } = &message.envelope;
         Status {
             rank: rank.copied().unwrap_or_default(),
             tag: *tag,

@@ -1,7 +1,6 @@
 //! The bytes of a message that is being sent.
 
 use bytes::Bytes;
-
 use slabwire_data::Result;
 use slabwire_data::allocation::{self, Purpose};
 

@@ -7,7 +7,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use fastrand::Rng;
+use slabwire_data::{ElementType, Error, Result};
+use slabwire_job::simulated_network::{Machine, Node, Outage, Turn};
+use slabwire_job::{Action, Identity, Process, Shared, Time};
 use slabwire_peer::Contact;
+use slabwire_wire::post::{Channel, Context, Envelope};
 
 use super::script::{Call, Fate, LONG, MEMORY, Message, RankScript, Script};
 use crate::blame::Blame;
@@ -15,12 +19,6 @@ use crate::leader::GroupLeader;
 use crate::mailbox::{Filter, GroupRank, Mailbox, Receive, Source};
 use crate::members::Members;
 use crate::{Arrival, Status};
-use slabwire_data::{ElementType, Error, Result};
-use slabwire_job::Identity;
-use slabwire_job::Shared;
-use slabwire_job::simulated_network::{Machine, Node, Outage, Turn};
-use slabwire_job::{Action, Process, Time};
-use slabwire_wire::post::{Channel, Context, Envelope};
 
 /// A job that has not met the others waits for a new launch of one that has died, so `open` needs a timeout.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(600);
@@ -217,10 +215,10 @@ impl Node for Member {
     fn start(&mut self, contact: Contact) -> Box<dyn Machine> {
         let jobs = &self.script.jobs;
         let room = self.mailbox.lock().room;
-        let carrier =
+        let group_rank =
             GroupRank { mailbox: self.mailbox.clone(), identity: self.identity.clone(), jobs: jobs.clone() };
         let leader = || GroupLeader::new(&self.identity, jobs, self.own().job, room);
-        Box::new(Process::new(self.identity.clone(), contact, carrier, leader))
+        Box::new(Process::new(self.identity.clone(), contact, group_rank, leader))
     }
 
     fn turn(&mut self, now: Time, rng: &mut Rng) -> Turn {

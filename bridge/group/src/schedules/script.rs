@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use fastrand::Rng;
-
 use slabwire_job::simulated_network::{Outage, PEER_TIMEOUT};
 
 /// With this `memory`, a rank has room for a few short messages from each other rank, and for no long one.

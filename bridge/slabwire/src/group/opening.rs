@@ -31,14 +31,13 @@ pub fn open_group(coupling_file: &Path, jobs: &[&str], options: &Options, timeou
     let own =
         jobs.iter().position(|job| *job == identity.job).ok_or_else(|| invalid("add it to the list"))?;
     identity.source = Some(MESSAGES.into());
-    let (jobs, mailbox) = (
-        Vec::from_iter(jobs.iter().map(|job| job.to_string())),
-        Mailbox::new(&identity, coupling.settings.memory, coupling.settings.packet_size),
-    );
-    let (room, shared) = (mailbox.room, Arc::new(Shared::new(mailbox, options.interruptions.clone())));
-    let carrier = GroupRank { mailbox: shared.clone(), identity: identity.clone(), jobs: jobs.clone() };
+    let jobs = Vec::from_iter(jobs.iter().map(|job| job.to_string()));
+    let mailbox = Mailbox::new(&identity, coupling.settings.memory, coupling.settings.packet_size);
+    let room = mailbox.room;
+    let shared = Arc::new(Shared::new(mailbox, options.interruptions.clone()));
+    let group_rank = GroupRank { mailbox: shared.clone(), identity: identity.clone(), jobs: jobs.clone() };
     let background = Background::start(coupling, shared.clone(), |contact| {
-        Process::new(identity.clone(), contact, carrier, || GroupLeader::new(&identity, &jobs, own, room))
+        Process::new(identity.clone(), contact, group_rank, || GroupLeader::new(&identity, &jobs, own, room))
     })?;
     let at_exit = Arc::new(BlameAtExit(shared.clone()));
     exit::register(&at_exit);

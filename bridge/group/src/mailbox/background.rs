@@ -4,16 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use slabwire_peer::{Chunk, LinkError, LinkId, MAX_CHUNKS_IN_FLIGHT};
-
-use super::{Line, MAX_ANNOUNCED, MAX_SHARE, Mailbox};
-use crate::blame::{Blame, CLOSED, NOT_RECEIVED};
 use slabwire_data::Error;
-use slabwire_job::Identity;
-use slabwire_job::Shared;
-use slabwire_job::{Action, Data, Handled, Input, OUT_OF_TURN, Outbox, Rank, Standing, Time, Violation};
+use slabwire_job::{Action, Data, Handled, Identity, Input, OUT_OF_TURN, Outbox, Violation};
+use slabwire_peer::{Chunk, LinkError, LinkId, MAX_CHUNKS_IN_FLIGHT};
 use slabwire_wire::message::Message;
 use slabwire_wire::post::{Batch, Notice, Post, World};
+
+use super::{LinkState, MAX_ANNOUNCED, MAX_SHARE, Mailbox};
+use crate::blame::{Blame, CLOSED, NOT_RECEIVED};
+use crate::peer::Peer;
 
 /// A peer with nothing in flight may always be sent this much.
 const MIN_CHUNK: usize = 1 << 10;
@@ -21,14 +20,8 @@ const MIN_CHUNK: usize = 1 << 10;
 /// Copied for one peer in one poll, during which the user's calls wait.
 const BURST: usize = 1 << 20;
 
-pub struct GroupRank {
-    pub mailbox: Arc<Shared<Mailbox>>,
-    pub identity: Identity,
-    pub jobs: Vec<String>,
-}
-
 impl Mailbox {
-    fn on_world(&mut self, world: Arc<World>, identity: &Identity, jobs: &[String]) {
+    pub(super) fn on_world(&mut self, world: Arc<World>, identity: &Identity, jobs: &[String]) {
         let theirs = Vec::from_iter(world.parties.iter().map(|party| &party.job));
         let own =
             jobs.iter().position(|job| *job == identity.job).filter(|_| theirs.iter().copied().eq(jobs));
@@ -42,11 +35,12 @@ impl Mailbox {
         self.own = self.team.start + identity.rank;
         let room = world.parties.iter().map(|party| party.room).fold(self.room, usize::min);
         self.share = (room / world.size().max(1)).min(MAX_SHARE);
-        (self.world, self.has_news) = (Some(world), true);
+        self.world = Some(world);
+        self.has_news = true;
     }
 
     /// Blames come first, since a leader may put a rank's end ahead of its reason.
-    fn on_notices(&mut self, notices: Vec<Notice>) {
+    pub(super) fn on_notices(&mut self, notices: Vec<Notice>) {
         for (rank, blame) in notices.iter().filter_map(Blame::from_notice) {
             self.on_blame(rank..rank.saturating_add(1), blame);
         }
@@ -116,9 +110,9 @@ impl Mailbox {
     fn on_batch(&mut self, link: Option<LinkId>, batch: Batch) -> Handled {
         let from = batch.from;
         if let Some(link) = link {
-            let line = self.lines.entry(link).or_default();
-            line.is_answered = true;
-            let known = *line.rank.get_or_insert(from);
+            let state = self.links.entry(link).or_default();
+            state.is_answered = true;
+            let known = *state.rank.get_or_insert(from);
             let size = self.world.as_ref().map_or(usize::MAX, |world| world.size());
             if known != from || from >= size {
                 return Err(Violation("posts from a rank that it is not"));
@@ -154,10 +148,10 @@ impl Mailbox {
             Post::Announce { envelope, len, ticket }
                 if len.checked_rem(envelope.element.size()) == Some(0) =>
             {
-                if peer.heard_of == MAX_ANNOUNCED {
+                if peer.announced_by_peer == MAX_ANNOUNCED {
                     return Err(Violation("too many messages at once"));
                 }
-                peer.heard_of += 1;
+                peer.announced_by_peer += 1;
                 self.on_message(from, envelope, len, Err(ticket));
             }
             Post::Whole(..) | Post::Announce { .. } => {
@@ -179,17 +173,15 @@ impl Mailbox {
 
     /// A chunk may come again after a cut, even once its message is whole.
     fn on_data(&mut self, from: Option<usize>, Data { ticket, offset, fragments }: Data) -> Handled {
-        let Some(filling) = self.filling.get_mut(&ticket) else { return Ok(()) };
-        let (end, len) = (
-            fragments.iter().fold(offset, |end, fragment| end.saturating_add(fragment.len())),
-            filling.arrival.status.count * filling.arrival.element.size(),
-        );
-        if from != Some(filling.from) || end > len || end == offset {
+        let Some(receiving) = self.receiving.get_mut(&ticket) else { return Ok(()) };
+        let end = fragments.iter().fold(offset, |end, fragment| end.saturating_add(fragment.len()));
+        let len = receiving.arrival.status.count * receiving.arrival.element.size();
+        if from != Some(receiving.from) || end > len || end == offset {
             return Err(Violation("a chunk outside its message"));
         }
-        let own = &mut filling.arrival.bytes;
-        if !filling.keeps_last_byte_only {
-            let bytes = match &mut filling.sink {
+        let own = &mut receiving.arrival.bytes;
+        if !receiving.keeps_last_byte_only {
+            let bytes = match &mut receiving.sink {
                 Some(sink) => (**sink).as_mut(),
                 None => {
                     // The memory was reserved when the message met its receive.
@@ -204,41 +196,45 @@ impl Mailbox {
         } else if end == len {
             *own = Vec::from_iter(fragments.iter().rev().find_map(|fragment| fragment.last().copied()));
         }
-        filling.missing.remove(offset..end);
-        if filling.missing.is_empty()
-            && let Some(filling) = self.filling.remove(&ticket)
+        receiving.missing.remove(offset..end);
+        if receiving.missing.is_empty()
+            && let Some(receiving) = self.receiving.remove(&ticket)
         {
-            self.finish(ticket, Ok(filling.arrival));
+            self.finish(ticket, Ok(receiving.arrival));
         }
         Ok(())
     }
 
-    fn on_input(&mut self, input: Input) -> Handled {
-        let rank_on = |link| self.lines.get(&link).and_then(|line| line.rank);
+    pub(super) fn on_input(&mut self, input: Input) -> Handled {
+        let rank_on = |link| self.links.get(&link).and_then(|state| state.rank);
         match input {
-            Input::Opened(link, route) => self.lines.entry(link).or_default().window = route.window / 2,
+            Input::Opened(link, route) => self.links.entry(link).or_default().window = route.window / 2,
             Input::Message(link, Message::Posts(batch)) => return self.on_batch(Some(link), batch),
             Input::Data(link, data) => return self.on_data(rank_on(link), data),
             Input::Sent(link, bytes) => {
                 if let Some(peer) =
                     rank_on(link).and_then(|rank| self.peers.get_mut(&rank)).filter(|peer| peer.chunks > 0)
                 {
-                    (peer.chunks, peer.chunk_bytes) = (peer.chunks - 1, peer.chunk_bytes - bytes);
+                    peer.chunks -= 1;
+                    peer.chunk_bytes -= bytes;
                     self.chunk_bytes -= bytes;
                 }
             }
             Input::Closed(link, cause) => {
-                let Some(Line { rank: Some(rank), is_answered, .. }) = self.lines.remove(&link) else {
+                let Some(LinkState { rank: Some(rank), is_answered, .. }) = self.links.remove(&link) else {
                     return Ok(());
                 };
                 // A rank that leaves ends both links, and its answer to a goodbye may still be on the other.
                 let may_answer = matches!(cause, LinkError::Finished)
-                    && self.peers.get(&rank).is_some_and(|peer| peer.has_bye && peer.link != Some(link));
+                    && self
+                        .peers
+                        .get(&rank)
+                        .is_some_and(|peer| peer.is_bye_queued && peer.link != Some(link));
                 // A rank that is ending turns a new link away, or ends it before it has heard who dialled. It cannot say why on
                 // that link, but its leader will, and so will its own link to this rank.
                 let is_turned_away = matches!(cause, LinkError::Finished)
                     && !is_answered
-                    && self.peers.get(&rank).is_some_and(|peer| !peer.has_posted() || !peer.has_bye);
+                    && self.peers.get(&rank).is_some_and(|peer| !peer.has_posted() || !peer.is_bye_queued);
                 if !may_answer && !is_turned_away {
                     self.on_gone(rank..rank + 1, Some(cause.to_string()));
                 }
@@ -249,7 +245,7 @@ impl Mailbox {
     }
 
     /// Returns whether there is more to do at once.
-    fn poll(&mut self, out: &mut Outbox) -> bool {
+    pub(super) fn poll(&mut self, out: &mut Outbox) -> bool {
         if std::mem::take(&mut self.owes_blame) {
             self.announce_blame(out);
         }
@@ -259,7 +255,8 @@ impl Mailbox {
         }
         let mut has_more = false;
         for rank in std::mem::take(&mut self.busy) {
-            let (is_gone, is_near) = (self.fates.contains_key(&rank), self.team.contains(&rank));
+            let is_gone = self.fates.contains_key(&rank);
+            let is_near = self.team.contains(&rank);
             let Some(peer) = self.peers.get_mut(&rank) else { continue };
             if is_gone {
                 peer.give_up();
@@ -267,7 +264,7 @@ impl Mailbox {
                 (peer.link, world.locate(rank).filter(|_| rank != self.own))
             {
                 let link = *peer.link.insert(out.dial(world.parties[job].contacts[place].clone(), is_near));
-                self.lines.entry(link).or_default().rank = Some(rank);
+                self.links.entry(link).or_default().rank = Some(rank);
             }
             let link = peer.link;
             // A peer that counts as gone because of a death gets no goodbye, so it is told of that death.
@@ -294,11 +291,12 @@ impl Mailbox {
             }
             has_more |= self.send_chunks(rank, link, out);
         }
-        let is_delivered = |(rank, peer): (&usize, &super::Peer)| {
-            *rank == self.own || self.fates.contains_key(rank) || (peer.is_settled() && peer.has_bye)
+        let is_delivered = |(rank, peer): (&usize, &Peer)| {
+            *rank == self.own || self.fates.contains_key(rank) || (peer.is_settled() && peer.is_bye_queued)
         };
         if self.is_closing && !self.has_left && self.peers.iter().all(is_delivered) {
-            (self.has_left, self.has_news) = (true, true);
+            self.has_left = true;
+            self.has_news = true;
             self.notices.push(Notice::Left(self.own..self.own + 1));
         }
         if !self.notices.is_empty() {
@@ -319,9 +317,9 @@ impl Mailbox {
         let (envelope, bytes) = blame.to_message();
         let batch =
             Batch { from: self.own, posts: vec![Post::Whole(envelope, bytes.into())], ..Batch::default() };
-        for (link, line) in &self.lines {
+        for (link, state) in &self.links {
             // A rank that counts as gone here may still be there, and waiting for this one.
-            if line.rank.is_some() {
+            if state.rank.is_some() {
                 out.send(*link, Message::Posts(batch.clone()));
             }
         }
@@ -329,12 +327,11 @@ impl Mailbox {
 
     /// To each peer that has all its messages' bytes. Returns whether there was a new one.
     fn say_goodbye(&mut self) -> bool {
-        let ready = self
-            .peers
-            .iter_mut()
-            .filter(|(rank, peer)| !peer.has_bye && peer.announced + peer.chunks == 0 && **rank != self.own);
+        let ready = self.peers.iter_mut().filter(|(rank, peer)| {
+            !peer.is_bye_queued && peer.announced + peer.chunks == 0 && **rank != self.own
+        });
         let ready = Vec::from_iter(ready.map(|(rank, peer)| {
-            peer.has_bye = true;
+            peer.is_bye_queued = true;
             *rank
         }));
         ready.iter().for_each(|&rank| self.post(rank, Post::Bye));
@@ -343,8 +340,8 @@ impl Mailbox {
 
     /// Returns whether it stopped with more that could be sent.
     fn send_chunks(&mut self, rank: usize, link: Option<LinkId>, out: &mut Outbox) -> bool {
-        let (window, mut copied) =
-            (link.and_then(|link| self.lines.get(&link)).map_or(4 * BURST, |line| line.window), 0);
+        let window = link.and_then(|link| self.links.get(&link)).map_or(4 * BURST, |state| state.window);
+        let mut copied = 0;
         while let Some(peer) = self.peers.get_mut(&rank)
             && let Some((ticket, into, sent)) = peer.pulled.front_mut()
         {
@@ -364,12 +361,15 @@ impl Mailbox {
                 bytes: Bytes::copy_from_slice(&rest[..len]),
                 urgent: false,
             };
-            let (ticket, is_last) = (*ticket, len == rest.len());
-            (*sent, copied) = (*sent + len, copied + len);
+            let ticket = *ticket;
+            let is_last = len == rest.len();
+            *sent += len;
+            copied += len;
             match link {
                 _ if len == 0 => {}
                 Some(link) => {
-                    (peer.chunks, peer.chunk_bytes) = (peer.chunks + 1, peer.chunk_bytes + len);
+                    peer.chunks += 1;
+                    peer.chunk_bytes += len;
                     self.chunk_bytes += len;
                     out.actions.push(Action::SendChunk(link, chunk));
                 }
@@ -389,67 +389,6 @@ impl Mailbox {
     }
 }
 
-impl Rank for GroupRank {
-    fn on_leader(&mut self, message: Message, _: Time) -> Handled {
-        let mut mailbox = self.mailbox.lock();
-        match message {
-            Message::Waiting(what) => mailbox.waiting_for = what,
-            Message::World(world) if mailbox.world.is_none() => {
-                mailbox.on_world(world, &self.identity, &self.jobs)
-            }
-            Message::Notices(notices) => mailbox.on_notices(notices),
-            Message::End(Err(error)) => mailbox.fail(error),
-            _ => return OUT_OF_TURN,
-        }
-        Ok(())
-    }
-
-    fn on_input(&mut self, input: Input) -> Handled {
-        self.mailbox.lock().on_input(input)
-    }
-
-    fn on_standing(&mut self, standing: Standing) {
-        let (mut mailbox, job) = (self.mailbox.lock(), self.identity.job.clone());
-        match standing {
-            Standing::Waiting(why) if self.identity.rank > 0 => {
-                mailbox.waiting_for = format!("rank 0 of job {job:?}: {why}")
-            }
-            Standing::Waiting(_) | Standing::Joined => {}
-            Standing::Shut(error) | Standing::Refused(error) => mailbox.fail(error),
-            Standing::Orphaned(_) if mailbox.has_left => {}
-            Standing::Orphaned(cause) => {
-                let error = match mailbox.world {
-                    Some(_) => mailbox.lost(mailbox.team.start, cause),
-                    None => Error::RankLost { job, rank: 0, cause },
-                };
-                // It will end because of this, even if its user is closing and has had no error.
-                mailbox.blame = mailbox.blame.take().or(Blame::of(&error));
-                mailbox.owes_blame |= mailbox.is_closing;
-                mailbox.fail(error)
-            }
-        }
-    }
-
-    fn poll(&mut self, now: Time, out: &mut Outbox) {
-        let mut mailbox = self.mailbox.lock();
-        if mailbox.poll(out) {
-            out.poll_at(now);
-        }
-        if std::mem::take(&mut mailbox.has_news) {
-            self.mailbox.wake_user();
-        }
-    }
-
-    /// Rank 0 passes on what becomes of the other ranks, so it stays until they have gone.
-    fn is_finished(&self) -> bool {
-        let mailbox = self.mailbox.lock();
-        let has_ended = mailbox.is_aborted
-            || (mailbox.is_closing && mailbox.failure.is_some())
-            || (mailbox.has_left && (self.identity.rank > 0 || mailbox.remaining().is_none()));
-        has_ended && !mailbox.owes_blame
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use slabwire_peer::Contact;
@@ -465,7 +404,8 @@ mod tests {
 
     /// Of two ranks, with a message for the other.
     fn mailbox(rank: usize) -> Mailbox {
-        let (jobs, contacts) = (["job".to_owned()], vec![Contact { node: 0, addresses: Vec::new() }; 2]);
+        let jobs = ["job".to_owned()];
+        let contacts = vec![Contact { node: 0, addresses: Vec::new() }; 2];
         let identity = Identity { job: "job".into(), source: None, launch: String::new(), rank, size: 2 };
         let mut mailbox = Mailbox { room: 1 << 20, ..Mailbox::default() };
         let party = Party { job: "job".into(), room: mailbox.room, contacts };
@@ -491,7 +431,8 @@ mod tests {
     fn ranks_that_dialled_each_other_close_well_whichever_link_ends_first() {
         for first in [DIALLED, ACCEPTED] {
             let [mut early, mut late] = [0, 1].map(mailbox);
-            let (there, back) = (sent_by(&mut early), sent_by(&mut late));
+            let there = sent_by(&mut early);
+            let back = sent_by(&mut late);
             back.into_iter().for_each(|input| early.on_input(input).unwrap());
             early.close();
             there.into_iter().chain(sent_by(&mut early)).for_each(|input| late.on_input(input).unwrap());
