@@ -83,7 +83,7 @@ contains
     if (ierr == SLABWIRE_TIMEOUT .and. has_come(1)) call slabwire_next(reader, step, ierr)
   end subroutine
 
-  !> From the arguments of MPI_Type_create_darray, with MPI_ORDER_FORTRAN. This one is not collective.
+  !> Makes a distribution from the arguments of MPI_Type_create_darray, with MPI_ORDER_FORTRAN. It is not collective.
   subroutine slabwire_distribute_darray(distribution, rank, gsizes, distribs, dargs, psizes, ierr)
     use mpi
     type(slabwire_distribution), intent(out) :: distribution
@@ -107,7 +107,7 @@ contains
     call slabwire_steer(writer, ierr, timeout, c_funloc(slabwire_broadcast_words), c_loc(held))
   end subroutine
 
-  !> In whole words of 8 bytes, since some MPIs' modules take only one type in a file. It is not for users,
+  !> Broadcasts in whole words of 8 bytes, since some MPIs' modules take only one type in a file. It is not for users,
   !> but gfortran would drop it if it were private.
   subroutine slabwire_broadcast_words(bytes, count, context) bind(c)
     use, intrinsic :: iso_c_binding, only: c_f_pointer, c_int8_t, c_ptr, c_size_t

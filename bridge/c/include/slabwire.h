@@ -1,7 +1,7 @@
 /* Slabwire streams arrays and passes messages between running jobs. This header serves C99 and C++.
  *
  * Calls return SLABWIRE_OK or another slabwire_status; slabwire_message() then says what went wrong.
- * Of a stream's calls, only slabwire_steer is collective. One thread at a time may use a handle, but any may stop a
+ * Among a stream's calls, only slabwire_steer is collective. One thread at a time may use a handle, but any may stop a
  * reader or a group. Shapes are row-major, and indices count from 0.
  * Timeouts are in seconds. Texts are UTF-8.
  */
@@ -58,7 +58,7 @@ typedef struct slabwire_reader slabwire_reader;
 typedef struct slabwire_selection slabwire_selection;
 typedef struct slabwire_distribution slabwire_distribution;
 
-/* This thread's last fault, valid until its next one. Never NULL. */
+/* The message of this thread's last failure. It is valid until the next one, and is never NULL. */
 const char *slabwire_message(void);
 
 /* ---- Jobs ---- */
@@ -130,7 +130,7 @@ typedef struct slabwire_summary {
 int slabwire_writer_open(slabwire_writer **writer, const char *coupling_file, const char *job,
                          const slabwire_place *place, const char *settings);
 
-/* Attributes, for the steps that end from now on. */
+/* These set an attribute, for the steps that end from now on. */
 int slabwire_describe_text(slabwire_writer *writer, const char *variable, const char *key, const char *text);
 int slabwire_describe_integer(slabwire_writer *writer, const char *variable, const char *key, int64_t value);
 int slabwire_describe_number(slabwire_writer *writer, const char *variable, const char *key, double value);
@@ -153,10 +153,10 @@ int slabwire_wants(slabwire_writer *writer, const char *name, int *yes);
  * the whole variable. */
 int slabwire_put(slabwire_writer *writer, const char *name, const slabwire_block *block, const size_t *shape,
                  const size_t *start);
-/* The same for a variable that never changes. It needs no open step, and is part of every later one. */
+/* Puts a block of a variable that never changes. It needs no open step, and is part of every later one. */
 int slabwire_put_static(slabwire_writer *writer, const char *name, const slabwire_block *block,
                         const size_t *shape, const size_t *start);
-/* The same two for this process's local array of a distributed variable. `shape` may be NULL if the
+/* These put this process's local array of a distributed variable. `shape` may be NULL if the
  * distribution was given one. For ScaLAPACK, the block's buffer is {local columns, LLD}. */
 int slabwire_put_distributed(slabwire_writer *writer, const char *name, const slabwire_block *local,
                              const size_t *shape, const slabwire_distribution *distribution);
@@ -172,7 +172,7 @@ int slabwire_abort_step(slabwire_writer *writer);
 /* Waits for readers, for at most `linger`. Frees the writer and sets it to NULL, whatever the result.
  * `summary` may be NULL. */
 int slabwire_writer_close(slabwire_writer **writer, slabwire_summary *summary);
-/* The same at once, for a run that has failed. Readers are told. */
+/* Frees the writer at once, for a run that has failed, and sets it to NULL. Readers are told. */
 int slabwire_writer_abort(slabwire_writer **writer);
 
 /* ---- Selections ---- */
@@ -197,9 +197,9 @@ typedef struct slabwire_axis {
 /* All of every axis that is not otherwise named. */
 #define SLABWIRE_ELLIPSIS {5, {0, 0, 0, 0}}
 
-/* From one entry for each leading axis. The axes after those are taken whole. */
+/* Makes a selection from one entry for each leading axis. The axes after those are taken whole. */
 int slabwire_select(slabwire_selection **selection, const slabwire_axis *axes, size_t count);
-/* Sets it to NULL. Calls that take a selection keep a copy, so it can be freed at any time. */
+/* Frees it, and sets it to NULL. Calls that take a selection keep a copy, so it can be freed at any time. */
 void slabwire_selection_free(slabwire_selection **selection);
 
 enum slabwire_operation {
@@ -209,7 +209,7 @@ enum slabwire_operation {
 /* Replaces a selection with its combination with another, as in HDF5. Both are made of SLABWIRE_SLAB entries.
  * The result arrives flat, in row-major order. If `*selection` is NULL, it becomes the set of `other`'s indices. */
 int slabwire_combine(slabwire_selection **selection, int operation, const slabwire_selection *other);
-/* The number of indices in such a selection. */
+/* The number of indices in a selection that is made of hyperslabs. */
 int slabwire_selection_elements(const slabwire_selection *selection, size_t *elements);
 
 /* ---- Distributions ---- */
@@ -222,7 +222,7 @@ int slabwire_selection_elements(const slabwire_selection *selection, size_t *ele
  * and `shape` is needed. slabwire_mpi.h takes the arguments of MPI_Type_create_darray. */
 int slabwire_distribute(slabwire_distribution **distribution, int axes, const size_t *blocks, const size_t *grid,
                         int rank, const size_t *shape, int column_major);
-/* From a descriptor and BLACS_GRIDINFO's results. The matrix is column-major, so its shape is {N, M}. */
+/* Takes a ScaLAPACK descriptor and BLACS_GRIDINFO's results. The matrix is column-major, so its shape is {N, M}. */
 int slabwire_distribute_scalapack(slabwire_distribution **distribution, const int descriptor[9], int nprow,
                                   int npcol, int myrow, int mycol);
 /* The shape of this process's local array. `shape` may be NULL if the distribution was given one. */
@@ -256,7 +256,7 @@ typedef struct slabwire_array {
     size_t missing;      /* elements that no rank wrote */
     size_t variable_axes;
     const size_t *start; /* the lowest selected index on each axis of the variable */
-    const void *owner;   /* Slabwire's */
+    const void *owner;   /* private to Slabwire */
 } slabwire_array;
 
 /* `count` values: texts, or else numbers. Integers and booleans are in both `integers` and `numbers`.
@@ -305,12 +305,13 @@ int slabwire_applied(slabwire_reader *reader, const char *name, const slabwire_s
 
 /* What a subscription brought in the current step, with no copy. */
 int slabwire_read(slabwire_reader *reader, const char *name, slabwire_array *array);
-/* The same, copied to a buffer that has room for `elements` of `type`. Records are matched field by field. */
+/* Copies what a subscription brought to a buffer that has room for `elements` of `type`.
+ * Records are matched field by field. */
 int slabwire_read_into(slabwire_reader *reader, const char *name, int type, void *buffer, size_t elements);
 /* Fetches any part of any variable of the current step. It takes a round trip. */
 int slabwire_get(slabwire_reader *reader, const char *name, const slabwire_selection *selection, double timeout,
                  slabwire_array *array);
-/* Zeroes it. An array that is zero, as after a call that failed, may be freed too. */
+/* Frees it, and zeroes the struct. An array that is zero, as after a call that failed, may be freed too. */
 void slabwire_array_free(slabwire_array *array);
 
 /* The array bytes that this rank has received so far. */
@@ -342,7 +343,8 @@ int slabwire_value_of(const slabwire_writer *writer, const char *name, double *v
 
 /* The values that were in force for the current step. The list is valid until the next such call. */
 int slabwire_parameters(slabwire_reader *reader, const slabwire_parameter **list, size_t *count);
-/* One rank's call is enough for these. A value outside the range is SLABWIRE_INVALID. */
+/* Asks the writer to change a parameter. A value outside the range is SLABWIRE_INVALID.
+ * One rank's call is enough, as it is to pause, resume or make a single step. */
 int slabwire_set_parameter(slabwire_reader *reader, const char *name, double value);
 /* A pause lasts until any reader resumes, or this job is gone. */
 int slabwire_pause(slabwire_reader *reader);
@@ -358,7 +360,7 @@ typedef struct slabwire_request slabwire_request;
 /* Any rank, or any tag. */
 #define SLABWIRE_ANY (-1)
 
-/* What a message was. Calls that fill one in take NULL too. */
+/* The rank, tag and length of a message. Calls that fill one in take NULL too. */
 typedef struct slabwire_envelope {
     int rank;
     int64_t tag;
@@ -368,7 +370,7 @@ typedef struct slabwire_envelope {
 /* Waits until every rank of all `jobs`, such as "ocean, air", has opened it. Ranks are numbered job after job. */
 int slabwire_group_open(slabwire_group **group, const char *coupling_file, const char *job, const char *jobs,
                         const slabwire_place *place, const char *settings, double timeout);
-/* Either may be NULL. */
+/* Gives this process's rank, and the number of ranks. Either pointer may be NULL. */
 int slabwire_group_place(const slabwire_group *group, int *rank, int *size);
 /* How many ranks belong to a job, and the first `room` of them. */
 int slabwire_group_ranks_of(const slabwire_group *group, const char *job, int *ranks, int room, int *count);
@@ -392,7 +394,7 @@ int slabwire_irecv(const slabwire_group *group, void *data, size_t count, int ty
 /* A request that has ended, well or not, is freed and set to NULL. NULL counts as ended. */
 int slabwire_test(slabwire_request **request, int *has_ended, slabwire_envelope *envelope);
 int slabwire_wait(slabwire_request **request, double timeout, slabwire_envelope *envelope);
-/* Stops at the first that fails or times out. */
+/* Waits for each request in turn, and stops at the first that fails or times out. */
 int slabwire_waitall(slabwire_request **requests, size_t count, double timeout, slabwire_envelope *envelopes);
 /* Gives the buffer back. A send goes on from a copy, and a receive is cancelled. */
 void slabwire_request_free(slabwire_request **request);
@@ -400,7 +402,7 @@ void slabwire_request_free(slabwire_request **request);
 /* After a timeout, the message is still on its way. */
 int slabwire_send(const slabwire_group *group, const void *data, size_t count, int type, int to, int64_t tag,
                   double timeout);
-/* The timeout is for the message's start. */
+/* The timeout limits only the wait for the message to begin. */
 int slabwire_recv(const slabwire_group *group, void *data, size_t count, int type, int from, int64_t tag,
                   double timeout, slabwire_envelope *envelope);
 int slabwire_probe(const slabwire_group *group, int from, int64_t tag, double timeout, slabwire_envelope *envelope);
@@ -411,7 +413,7 @@ int slabwire_send_linked(const slabwire_group *group, const void *root, const sl
 /* `root` is the address of your pointer. Each node, list and text is from malloc. The count is that of the nodes. */
 int slabwire_recv_linked(const slabwire_group *group, void *root, const slabwire_record *record, int from,
                          int64_t tag, double timeout, slabwire_envelope *envelope);
-/* Frees all of those that can be reached. */
+/* Frees every node, list and text that can be reached from `root`. */
 int slabwire_free_linked(void *root, const slabwire_record *record);
 
 /* ---- Collectives ---- */

@@ -45,7 +45,7 @@ static inline int slabwire_group_open_mpi(slabwire_group **group, const char *co
     return slabwire_group_open(group, coupling_file, job, jobs, &place, settings, timeout);
 }
 
-/* From the arguments of MPI_Type_create_darray. This one is not collective. */
+/* Makes a distribution from the arguments of MPI_Type_create_darray. It is not collective. */
 static inline int slabwire_distribute_darray(slabwire_distribution **distribution, int rank, int ndims,
                                              const int *gsizes, const int *distribs, const int *dargs,
                                              const int *psizes, int order) {
@@ -73,7 +73,7 @@ static inline void slabwire_broadcast_over(void *bytes, size_t count, void *comm
     MPI_Bcast(bytes, (int)count, MPI_BYTE, 0, *(MPI_Comm *)comm);
 }
 
-/* Over the communicator whose ranks make up the job. */
+/* Calls slabwire_steer over the communicator whose ranks make up the job. */
 static inline int slabwire_steer_mpi(slabwire_writer *writer, MPI_Comm comm, double timeout) {
     return slabwire_steer(writer, slabwire_broadcast_over, &comm, timeout);
 }

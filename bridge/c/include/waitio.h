@@ -3,7 +3,7 @@
 #ifndef WAITIO_H
 #define WAITIO_H
 
-/* Callers count on these two. */
+/* Programs written for WaitIO expect this header to include these two. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -28,7 +28,7 @@ int waitio_pb_rank(int *pbid);
 
 /* Each block has a filter, or NULL for no members, and a key by which the blocks are sorted. NULL on failure. */
 waitio_group_t waitio_create_group(int gid, waitio_filter_func_t filters[], int order[]);
-/* -1 for a process that is not a member. */
+/* The rank is -1 for a process that is not a member. */
 int waitio_group_rank(waitio_group_t group, int *rank);
 int waitio_group_size(waitio_group_t group, int *size);
 int waitio_group_ismember(waitio_group_t group);
@@ -36,7 +36,7 @@ int waitio_group_ismember(waitio_group_t group);
 int waitio_isend(waitio_group_t group, int dst, const void *buf, size_t bytes, unsigned long tag, waitio_req_t *request);
 int waitio_irecv(waitio_group_t group, int src, void *buf, size_t bytes, unsigned long tag, waitio_req_t *request);
 int waitio_wait(waitio_req_t *request);
-/* 1 while it is under way. */
+/* Returns 1 while the request is under way. */
 int waitio_test(waitio_req_t *request);
 
 #ifdef __cplusplus

@@ -25,7 +25,8 @@ typedef int WAITIO_MPI_Op;
 #define WAITIO_MPI_MAX 524290
 #define WAITIO_MPI_MIN 524291
 
-/* Every rank of every block; and rank 0 of each. They call waitio_init(0) if need be. */
+/* The first makes a group of every rank of every block, and the second one of each block's rank 0.
+ * They call waitio_init(0) if need be. */
 int waitio_create_universe(WAITIO_MPI_Comm *comm);
 int waitio_create_universe_pbhead(WAITIO_MPI_Comm *comm);
 

@@ -1,14 +1,13 @@
-//! What C hands over. Only C makes these types, so each holds what the header asks of it.
+//! The types in which C's pointers arrive. Only C makes their values, so each holds what the header asks of it.
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_int};
-use std::hash::{BuildHasher, RandomState};
+use std::ffi::{CStr, CString, OsStr, c_char};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::NonNull;
 use std::time::Duration;
 
-use slabwire::{ElementType, Error, FOREVER, Options, Result};
+use slabwire::{ElementType, Error, FOREVER, Result};
 
 /// Where a result goes. What it holds before is not read.
 pub type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
@@ -16,7 +15,7 @@ pub type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
 /// NULL, or a string that ends in NUL.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Text(*const c_char);
+pub struct Text(pub *const c_char);
 
 /// NULL, or as many elements as another argument says.
 #[repr(transparent)]
@@ -29,13 +28,6 @@ pub struct Buffer(*mut u8);
 
 /// A buffer that the caller leaves alone until its call or request has ended.
 pub struct Lent(NonNull<[u8]>);
-
-#[repr(C)]
-pub struct Place {
-    rank: c_int,
-    size: c_int,
-    launch: u64,
-}
 
 impl Text {
     pub fn get(&self, what: &str) -> Result<&str> {
@@ -54,7 +46,7 @@ impl Text {
 }
 
 impl<T> List<T> {
-    /// An empty list may be NULL.
+    /// Returns the elements. An empty list may be NULL.
     pub fn get(&self, len: usize, what: &str) -> Result<&[T]> {
         if len == 0 {
             return Ok(&[]);
@@ -99,15 +91,17 @@ impl AsRef<[u8]> for Lent {
 
 impl AsMut<[u8]> for Lent {
     fn as_mut(&mut self) -> &mut [u8] {
-        // SAFETY: likewise; and only buffers that the header does not call const get here.
+        // SAFETY: the header asks for that many elements, and only buffers that it does not call const get here.
         unsafe { self.0.as_mut() }
     }
 }
 
+/// Refuses a NULL argument. `what` names it in the error.
 pub fn given<T>(pointer: Option<T>, what: &str) -> Result<T> {
     pointer.ok_or_else(|| Error::Invalid(format!("the {what} is NULL; give one")))
 }
 
+/// Refuses a NULL handle, which is what closing leaves behind.
 pub fn open<T>(handle: Option<T>, what: &str) -> Result<T> {
     handle.ok_or_else(|| {
         Error::Usage(format!("the {what} is NULL, so it is closed or was never opened; open it"))
@@ -125,39 +119,10 @@ pub fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
 }
 
-/// Negative or endless is for ever.
+/// A negative or infinite timeout never runs out.
 pub fn timeout(seconds: f64) -> Result<Duration> {
     if seconds.is_nan() {
         return Err(Error::Invalid("the timeout is NaN; give seconds, or SLABWIRE_FOREVER".into()));
     }
     Ok(Duration::try_from_secs_f64(seconds).unwrap_or(FOREVER))
-}
-
-pub fn options(job: Text, place: Option<&Place>, settings: Text) -> Result<Options> {
-    let mut options = Options::new(job.get("job")?);
-    if let Some(&Place { rank, size, launch }) = place {
-        let (Ok(own), Ok(ranks)) = (rank.try_into(), size.try_into()) else {
-            return Err(Error::Invalid(format!("rank {rank} of {size} is impossible; ranks count from 0")));
-        };
-        options = options.rank(own, ranks);
-        if launch != 0 {
-            options = options.launch(&format!("{launch:x}"));
-        }
-    }
-    let settings = if settings.0.is_null() { "" } else { settings.get("list of settings")? };
-    settings.split([';', '\n']).filter(|setting| !setting.trim().is_empty()).try_fold(
-        options,
-        |options, setting| {
-            let (name, value) = setting.split_once('=').ok_or_else(|| {
-                Error::Config(format!("the setting {setting:?} has no value; write it like \"linger = 10s\""))
-            })?;
-            Ok(options.set(name.trim(), value.trim().trim_matches('"')))
-        },
-    )
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn slabwire_launch_id() -> u64 {
-    // The standard library seeds each hasher from the operating system.
-    RandomState::new().hash_one(std::process::id()).max(1)
 }

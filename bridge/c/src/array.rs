@@ -59,7 +59,7 @@ extern "C" fn slabwire_array_free(array: Option<&mut CArray>) {
     array.into_iter().for_each(|array| *array = CArray::ZERO);
 }
 
-/// For the Fortran module, which has no `memcpy` that takes NULL with no bytes.
+/// Copies bytes for the Fortran module. Unlike `memcpy`, it allows NULL when there are no bytes.
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_fortran_copy(to: *mut u8, from: *const u8, bytes: usize) {
     if bytes > 0 {
@@ -77,15 +77,16 @@ struct GfortranArray {
     span: usize,
 }
 
-/// For the Fortran module, since `lbound` hides it. The array has a dimension.
+/// Returns the lower bound of an array's last dimension, which `lbound` hides from the Fortran module. The array must
+/// have at least one dimension.
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_gfortran_last_lbound_(array: *const GfortranArray) -> i64 {
     // SAFETY: gfortran passes a whole descriptor.
     unsafe { (*array.add(1).cast::<[i64; 3]>().add(usize::from((*array).rank) - 1))[1] }
 }
 
-/// For the Fortran module, which cannot ask an array of any type for the size of its elements. The standard puts that
-/// second in every compiler's descriptor.
+/// Returns the size of an array's elements, which the Fortran module cannot ask of a `type(*)` array. The standard puts
+/// that size second in every compiler's descriptor.
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_fortran_element_size(descriptor: &[usize; 2]) -> usize {
     descriptor[1]

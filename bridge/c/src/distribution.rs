@@ -1,12 +1,15 @@
+//! The calls that make and use a `slabwire_distribution`.
+
 use std::ffi::c_int;
 
 use slabwire::{Distribution, Error, Result, Selection, Spread};
 
 use crate::arguments::{List, Out, create, given};
+use crate::constants::SLABWIRE_BLOCK;
 use crate::selection::or_all;
 use crate::status::call;
 
-/// The caller's shape, or else the one that the distribution was given.
+/// Returns the caller's shape, or else the one that the distribution was given.
 pub fn shape_for<'a>(
     distribution: &'a Distribution,
     shape: &'a List<usize>,
@@ -44,7 +47,7 @@ extern "C" fn slabwire_distribute(
         }
         let spreads: Vec<_> = blocks
             .iter()
-            .map(|&block| if block == 0 { Spread::Block } else { Spread::Cyclic(block) })
+            .map(|&block| if block == SLABWIRE_BLOCK { Spread::Block } else { Spread::Cyclic(block) })
             .collect();
         Ok(match shape {
             None if column_major == 0 => Distribution::new(&spreads, grid, rank as usize)?,

@@ -11,13 +11,15 @@ use slabwire::allocation::{self, Purpose};
 use slabwire::raw::{Pending, Raw};
 use slabwire::{ElementType, Error, Result, Status};
 
-use crate::arguments::{Buffer, List, Out, Place, Text, create, given, open, options, timeout};
+use crate::arguments::{Buffer, List, Out, Text, create, given, open, timeout};
+use crate::constants::SLABWIRE_ANY;
+use crate::options::{Place, options};
 use crate::record::element_type;
 use crate::status::call;
 use crate::stopping::create_stoppable;
 
 pub type GroupHandle<'a> = Option<&'a CGroup>;
-type Request = Option<Box<Pending>>;
+type RequestHandle = Option<Box<Pending>>;
 
 pub struct CGroup {
     pub raw: Raw,
@@ -40,9 +42,9 @@ pub fn non_negative<T: Copy + Display, U: TryFrom<T>>(value: T, what: &str) -> R
     value.try_into().map_err(|_| Error::Invalid(format!("the {what} is {value}; give 0 or more")))
 }
 
-/// `None` for `SLABWIRE_ANY`.
+/// Returns `None` for `SLABWIRE_ANY`.
 pub fn wildcard<T: Copy + Display + Into<i64>, U: TryFrom<T>>(value: T, what: &str) -> Result<Option<U>> {
-    (value.into() != -1).then(|| non_negative(value, what)).transpose()
+    (value.into() != SLABWIRE_ANY).then(|| non_negative(value, what)).transpose()
 }
 
 pub fn isend(
@@ -170,7 +172,7 @@ extern "C" fn slabwire_isend(
     element: c_int,
     to: c_int,
     tag: i64,
-    request: Out<Request>,
+    request: Out<RequestHandle>,
 ) -> c_int {
     call(|| {
         create(request, || {
@@ -195,7 +197,7 @@ extern "C" fn slabwire_irecv(
     element: c_int,
     from: c_int,
     tag: i64,
-    request: Out<Request>,
+    request: Out<RequestHandle>,
 ) -> c_int {
     call(|| {
         create(request, || {
@@ -272,20 +274,24 @@ extern "C" fn slabwire_probe(
 }
 
 /// A request that has ended, well or not, is freed.
-fn wait(request: &mut Request, timeout: std::time::Duration, status: Out<Envelope>) -> Result<()> {
+fn wait(request: &mut RequestHandle, timeout: std::time::Duration, status: Out<Envelope>) -> Result<()> {
     let Some(outcome) = request.as_mut().map(|pending| pending.wait(timeout)) else { return Ok(()) };
     request.take_if(|_| !matches!(outcome, Err(Error::Timeout { .. })));
     outcome.map(|ended| Envelope::store(status, ended))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_wait(request: Option<&mut Request>, seconds: f64, status: Out<Envelope>) -> c_int {
+extern "C" fn slabwire_wait(
+    request: Option<&mut RequestHandle>,
+    seconds: f64,
+    status: Out<Envelope>,
+) -> c_int {
     call(|| wait(given(request, "request")?, timeout(seconds)?, status))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_test(
-    request: Option<&mut Request>,
+    request: Option<&mut RequestHandle>,
     has_ended: Out<c_int>,
     status: Out<Envelope>,
 ) -> c_int {
@@ -300,7 +306,7 @@ extern "C" fn slabwire_test(
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_waitall(
-    requests: List<Request>,
+    requests: List<RequestHandle>,
     count: usize,
     seconds: f64,
     statuses: *mut MaybeUninit<Envelope>,
@@ -309,19 +315,16 @@ extern "C" fn slabwire_waitall(
         let start = Instant::now();
         let timeout = timeout(seconds)?;
         (0..requests.get(count, "list of requests")?.len()).try_for_each(|place| {
-            // SAFETY: the header asks for `count` of each, which the call may change, or for no statuses.
-            let (request, status) = unsafe {
-                (
-                    &mut *requests.0.cast_mut().add(place),
-                    (!statuses.is_null()).then(|| &mut *statuses.add(place)),
-                )
-            };
+            // SAFETY: the header asks for `count` requests, which the call may change.
+            let request = unsafe { &mut *requests.0.cast_mut().add(place) };
+            // SAFETY: the header asks for room for `count` envelopes, or for NULL.
+            let status = (!statuses.is_null()).then(|| unsafe { &mut *statuses.add(place) });
             wait(request, timeout.saturating_sub(start.elapsed()), status)
         })
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn slabwire_request_free(request: Option<&mut Request>) {
+extern "C" fn slabwire_request_free(request: Option<&mut RequestHandle>) {
     request.and_then(Option::take);
 }

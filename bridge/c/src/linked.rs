@@ -16,7 +16,7 @@ type Address = NonNull<u8>;
 
 struct CHeap {
     kinds: Vec<Kind>,
-    /// For each kind, its size, its lists and its links.
+    /// Each kind has a size, its lists and its links.
     layouts: Vec<(usize, Vec<Pointer>, Vec<Pointer>)>,
     /// What a receive has allocated. It is freed unless the receive succeeds.
     allocated: Vec<Address>,
@@ -53,7 +53,7 @@ impl CHeap {
     }
 }
 
-/// Zeroed, and from the allocator that the caller's `free` belongs to.
+/// Allocates zeroed memory that the caller can give to `free`, and notes it in `allocated`.
 fn allocate<'a>(len: usize, allocated: &mut Vec<Address>) -> Result<&'a mut [u8]> {
     allocation::reserve(allocated, 1, Purpose::Structure)?;
     allocation::admit(len, Purpose::Structure)?;
@@ -78,7 +78,7 @@ impl Pointer {
         if let Target::Values(element) = &self.target { element.size() } else { size_of::<usize>() }
     }
 
-    /// The values or the pointers that it stands for in this node.
+    /// Returns the bytes of the values or the pointers that this field leads to in `node`.
     fn read<'a>(&self, node: &'a [u8]) -> Result<&'a [u8]> {
         let first = address_in(&node[self.offset..]);
         let count = match self.extent {
@@ -107,7 +107,8 @@ impl Pointer {
         }
     }
 
-    /// The reverse. `lengths` are those that the node has been given so far, since two lists may share one.
+    /// Stores `bytes` as this field of `node`. Two lists may share one length field, so `lengths` holds the offset and
+    /// value of each length that the node has been given so far.
     fn write(
         &self,
         bytes: &[u8],
@@ -241,15 +242,15 @@ extern "C" fn slabwire_recv_linked(
     call(|| {
         let root = given(root, "place for the root")?.write(None);
         let mut heap = CHeap::of(record)?;
-        let received = open(group, "group")?.raw.recv_linked(
+        let (first, received) = open(group, "group")?.raw.recv_linked(
             &mut heap,
             wildcard(from, "rank")?,
             wildcard(tag, "tag")?,
             timeout(seconds)?,
         )?;
-        *root = received.0;
+        *root = first;
         heap.allocated.clear();
-        Envelope::store(status, received.1);
+        Envelope::store(status, received);
         Ok(())
     })
 }
@@ -257,7 +258,9 @@ extern "C" fn slabwire_recv_linked(
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_free_linked(root: Option<Address>, record: Option<&'static CRecord>) -> c_int {
     call(|| {
-        let (mut heap, mut found, Some(root)) = (CHeap::of(record)?, Vec::new(), root) else { return Ok(()) };
+        let mut heap = CHeap::of(record)?;
+        let Some(root) = root else { return Ok(()) };
+        let mut found = Vec::new();
         for_each_node(&heap, root, |kind, node, plain| {
             let (_, lists, links) = &heap.layouts[kind];
             allocation::reserve(&mut found, lists.len() + links.len() + 1, Purpose::Freeing)?;

@@ -1,3 +1,5 @@
+//! The reader's calls.
+
 use std::collections::HashMap;
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -6,8 +8,10 @@ use std::sync::atomic::AtomicBool;
 use slabwire::raw::Conversion;
 use slabwire::{Array, ElementType, Error, Policy, Reader, Result, Selection, Step};
 
-use crate::arguments::{Buffer, Out, Place, Text, given, open, options, timeout};
+use crate::arguments::{Buffer, Out, Text, given, open, timeout};
 use crate::array::CArray;
+use crate::constants::{SLABWIRE_END, SLABWIRE_POLICY_ALL, SLABWIRE_POLICY_LATEST};
+use crate::options::{Place, options};
 use crate::parameters::Parameters;
 use crate::record::element_type;
 use crate::selection::or_all;
@@ -21,7 +25,7 @@ pub type ReaderHandle<'a> = Option<&'a mut CReader>;
 pub struct CReader {
     pub reader: Reader,
     step: Option<Step>,
-    /// Moved out of the step, to be shared with the caller.
+    /// These arrays have been moved out of the step, so that the caller can share them.
     arrays: HashMap<String, Arc<Array>>,
     variables: Variables,
     pub parameters: Parameters,
@@ -65,8 +69,8 @@ extern "C" fn slabwire_reader_open(
 ) -> c_int {
     let make = |stop: &Arc<AtomicBool>| {
         let policy = match policy {
-            0 => Policy::Latest,
-            1 => Policy::All,
+            SLABWIRE_POLICY_LATEST => Policy::Latest,
+            SLABWIRE_POLICY_ALL => Policy::All,
             _ => {
                 return Err(Error::Invalid(format!(
                     "there is no policy {policy}; use SLABWIRE_POLICY_LATEST or _ALL"
@@ -149,7 +153,7 @@ extern "C" fn slabwire_next(reader: ReaderHandle, seconds: f64, out: Out<CStep>)
         reader.arrays = HashMap::new();
         Ok(())
     });
-    if has_ended { status::fail(status::END, "the writer has closed") } else { status }
+    if has_ended { status::fail(SLABWIRE_END, "the writer has closed") } else { status }
 }
 
 #[unsafe(no_mangle)]

@@ -7,15 +7,32 @@ use std::sync::{LazyLock, RwLock};
 use slabwire::{ElementType, Error, Field, RecordType, Result};
 
 use crate::arguments::{List, Out, Text, given};
+use crate::constants::*;
 use crate::status::call;
 
-/// Leaves room below for more plain types.
+const PLAIN_TYPES: [(c_int, ElementType); ElementType::ALL.len()] = [
+    (SLABWIRE_BOOL, ElementType::Bool),
+    (SLABWIRE_INT8, ElementType::I8),
+    (SLABWIRE_INT16, ElementType::I16),
+    (SLABWIRE_INT32, ElementType::I32),
+    (SLABWIRE_INT64, ElementType::I64),
+    (SLABWIRE_UINT8, ElementType::U8),
+    (SLABWIRE_UINT16, ElementType::U16),
+    (SLABWIRE_UINT32, ElementType::U32),
+    (SLABWIRE_UINT64, ElementType::U64),
+    (SLABWIRE_FLOAT, ElementType::F32),
+    (SLABWIRE_DOUBLE, ElementType::F64),
+    (SLABWIRE_FLOAT_COMPLEX, ElementType::Complex32),
+    (SLABWIRE_DOUBLE_COMPLEX, ElementType::Complex64),
+];
+
+/// Record types are numbered from here, which leaves room for more plain types.
 const FIRST_RECORD: c_int = 1000;
 
-/// Types are never freed, and equal ones share a number.
+/// Record types are never freed, so their number is limited. Equal ones share a number.
 const MAX_RECORDS: usize = 1 << 16;
 
-/// Bounds a description that contains itself.
+/// This stops the recursion if a record is described as containing itself.
 const MAX_DEPTH: usize = 32;
 const MAX_FIELDS: usize = 4096;
 
@@ -30,7 +47,7 @@ struct Records {
 #[repr(C)]
 pub struct CRecord {
     pub size: usize,
-    count: usize,
+    field_count: usize,
     fields: List<CField>,
 }
 
@@ -98,7 +115,7 @@ impl CRecord {
     }
 
     fn add_to(&self, members: &mut Members, prefix: &str, base: usize, depth: usize) -> Result<()> {
-        for field in self.fields.get(self.count, "list of fields")? {
+        for field in self.fields.get(self.field_count, "list of fields")? {
             let name = format!("{prefix}{}", field.name.get("field's name")?);
             let count = field.count.max(1);
             let invalid = |problem: &str| Error::Invalid(format!("field {name:.200?} {problem}"));
@@ -116,18 +133,18 @@ impl CRecord {
                 || field.record.map_or_else(|| element_type(field.element), |record| record.plain(depth + 1));
             let nodes = || given(field.record, &format!("record that {name:?} points to")).map(Target::Nodes);
             let counted = || match field.length_type {
-                code @ 2..=9 => {
+                code @ SLABWIRE_INT8..=SLABWIRE_UINT64 => {
                     let size = element_type(code)?.size();
                     Ok(Extent::Counted {
                         offset: place(field.length_offset, size)?,
                         size,
-                        is_signed: code < 6,
+                        is_signed: code <= SLABWIRE_INT64,
                     })
                 }
                 _ => Err(invalid("has no integer for its length; set length_offset and length_type")),
             };
             let (target, extent) = match (field.form, field.record) {
-                (0, Some(inner)) => {
+                (SLABWIRE_VALUE, Some(inner)) => {
                     let first = place(field.offset, inner.size.max(1).saturating_mul(count))?;
                     for index in 0..count.min(MAX_FIELDS + 2) {
                         let prefix =
@@ -136,7 +153,7 @@ impl CRecord {
                     }
                     continue;
                 }
-                (0, None) => {
+                (SLABWIRE_VALUE, None) => {
                     let element = element()?;
                     let shape = Vec::from_iter(Some(field.count).filter(|count| *count > 0));
                     members.plain.push(Field {
@@ -147,9 +164,9 @@ impl CRecord {
                     });
                     continue;
                 }
-                (1, _) => (nodes()?, Extent::Inline(count)),
-                (2, _) => (Target::Values(ElementType::U8), Extent::UpToNul),
-                (3, _) => (
+                (SLABWIRE_LINK, _) => (nodes()?, Extent::Inline(count)),
+                (SLABWIRE_TEXT, _) => (Target::Values(ElementType::U8), Extent::UpToNul),
+                (SLABWIRE_LIST, _) => (
                     Target::Values(
                         Some(element()?)
                             .filter(|element| element.size() > 0)
@@ -157,7 +174,7 @@ impl CRecord {
                     ),
                     counted()?,
                 ),
-                (4, _) => (nodes()?, counted()?),
+                (SLABWIRE_LINKS, _) => (nodes()?, counted()?),
                 (form, _) => {
                     return Err(invalid(&format!("has the form {form}; use one such as SLABWIRE_LINK")));
                 }
@@ -181,22 +198,17 @@ pub fn element_type(code: c_int) -> Result<ElementType> {
             .ok()
             .and_then(|records| records.types.get((code - FIRST_RECORD) as usize).cloned())
             .map(ElementType::Record),
-        1.. => ElementType::ALL.get(code as usize - 1).cloned(),
-        _ => None,
+        _ => PLAIN_TYPES.into_iter().find_map(|(known, element)| (known == code).then_some(element)),
     };
     known.ok_or_else(|| {
         Error::Invalid(format!("there is no element type {code}; use one such as SLABWIRE_DOUBLE"))
     })
 }
 
-/// 0 for a record beyond the limit.
+/// Returns C's number for a type. It is 0 for a new record type once there are `MAX_RECORDS`.
 pub fn type_code(element: &ElementType) -> c_int {
     let ElementType::Record(record) = element else {
-        return ElementType::ALL
-            .iter()
-            .zip(1..)
-            .find(|(known, _)| *known == element)
-            .map_or(0, |(_, code)| code);
+        return PLAIN_TYPES.iter().find(|(_, known)| known == element).map_or(0, |(code, _)| *code);
     };
     let Ok(mut records) = RECORDS.write() else { return 0 };
     let Records { types, codes } = &mut *records;

@@ -1,8 +1,11 @@
+//! The calls that make and combine selections.
+
 use std::ffi::c_int;
 
 use slabwire::{Axis, Error, Result, Selection};
 
 use crate::arguments::{List, Out, create, given};
+use crate::constants::*;
 use crate::status::call;
 
 #[repr(C)]
@@ -15,16 +18,16 @@ impl CAxis {
     fn get(&self) -> Result<Axis> {
         let [first, second, step, _] = self.values;
         match (self.kind, self.values.map(usize::try_from)) {
-            (1, _) => Ok(Axis::Index(first)),
-            (2, _) => Ok(Axis::Slice { start: Some(first), stop: Some(second), step }),
-            (3, [Ok(start), Ok(stride), Ok(count), Ok(block)]) => {
+            (SLABWIRE_INDEX, _) => Ok(Axis::Index(first)),
+            (SLABWIRE_SLICE, _) => Ok(Axis::Slice { start: Some(first), stop: Some(second), step }),
+            (SLABWIRE_SLAB, [Ok(start), Ok(stride), Ok(count), Ok(block)]) => {
                 Ok(Axis::Slab { start, stride, count, block })
             }
-            (3, _) => {
+            (SLABWIRE_SLAB, _) => {
                 Err(Error::Invalid(format!("the slab {:?} has a negative number; check it", self.values)))
             }
-            (4, _) => Ok(Axis::Share),
-            (5, _) => Ok(Axis::Ellipsis),
+            (SLABWIRE_SHARE, _) => Ok(Axis::Share),
+            (SLABWIRE_ELLIPSIS, _) => Ok(Axis::Ellipsis),
             (kind, _) => Err(Error::Invalid(format!(
                 "there is no axis of kind {kind}; use a macro such as SLABWIRE_ALL"
             ))),
@@ -71,10 +74,10 @@ extern "C" fn slabwire_combine(
         // SAFETY: it is NULL or a selection. It is copied first, since it may be the one that is replaced.
         let other = given(unsafe { other.as_ref() }, "other selection")?.clone();
         let operation = match operation {
-            1 => Selection::union,
-            2 => Selection::intersection,
-            3 => Selection::difference,
-            4 => Selection::symmetric_difference,
+            SLABWIRE_UNION => Selection::union,
+            SLABWIRE_INTERSECTION => Selection::intersection,
+            SLABWIRE_DIFFERENCE => Selection::difference,
+            SLABWIRE_SYMMETRIC_DIFFERENCE => Selection::symmetric_difference,
             _ => {
                 return Err(Error::Invalid(format!(
                     "there is no operation {operation}; use one such as SLABWIRE_UNION"

@@ -8,8 +8,7 @@ use slabwire::raw::with_default_floating_point;
 use slabwire::{Error, Result};
 
 use crate::arguments::{Text, c_string};
-
-pub const END: c_int = 1;
+use crate::constants::*;
 
 thread_local! {
     static MESSAGE: RefCell<CString> = RefCell::default();
@@ -20,7 +19,7 @@ pub fn call(body: impl FnOnce() -> Result<()>) -> c_int {
     with_default_floating_point(|| {
         let outcome = catch_unwind(AssertUnwindSafe(body));
         match outcome.unwrap_or_else(|_| Err(Error::Internal("a call panicked".into()))) {
-            Ok(()) => 0,
+            Ok(()) => SLABWIRE_OK,
             Err(error) => fail(code(&error), &error.to_string()),
         }
     })
@@ -34,25 +33,25 @@ pub fn fail(code: c_int, message: &str) -> c_int {
 
 fn code(error: &Error) -> c_int {
     match error {
-        Error::Timeout { .. } => 2,
-        Error::Config(_) => 3,
-        Error::Invalid(_) => 4,
-        Error::Usage(_) => 5,
-        Error::UnknownVariable { .. } => 6,
-        Error::TooLarge { .. } => 7,
-        Error::Full { .. } => 8,
-        Error::StepGone { .. } => 9,
-        Error::StepVoid { .. } => 10,
-        Error::Overrun { .. } => 11,
-        Error::PeerLost { .. } | Error::RankLost { .. } => 12,
-        Error::Undelivered { .. } => 13,
-        Error::Duplicate(_) => 14,
-        Error::Refused(_) => 15,
-        Error::Network(_) => 16,
-        Error::Spool(_) => 18,
-        Error::Mismatch(_) => 19,
-        Error::Interrupted => 20,
-        _ => 17,
+        Error::Timeout { .. } => SLABWIRE_TIMEOUT,
+        Error::Config(_) => SLABWIRE_CONFIG,
+        Error::Invalid(_) => SLABWIRE_INVALID,
+        Error::Usage(_) => SLABWIRE_USAGE,
+        Error::UnknownVariable { .. } => SLABWIRE_UNKNOWN_VARIABLE,
+        Error::TooLarge { .. } => SLABWIRE_TOO_LARGE,
+        Error::Full { .. } => SLABWIRE_FULL,
+        Error::StepGone { .. } => SLABWIRE_STEP_GONE,
+        Error::StepVoid { .. } => SLABWIRE_STEP_VOID,
+        Error::Overrun { .. } => SLABWIRE_OVERRUN,
+        Error::PeerLost { .. } | Error::RankLost { .. } => SLABWIRE_PEER_LOST,
+        Error::Undelivered { .. } => SLABWIRE_UNDELIVERED,
+        Error::Duplicate(_) => SLABWIRE_DUPLICATE,
+        Error::Refused(_) => SLABWIRE_REFUSED,
+        Error::Network(_) => SLABWIRE_NETWORK,
+        Error::Spool(_) => SLABWIRE_SPOOL,
+        Error::Mismatch(_) => SLABWIRE_MISMATCH,
+        Error::Interrupted => SLABWIRE_STOPPED,
+        _ => SLABWIRE_INTERNAL,
     }
 }
 
@@ -61,7 +60,7 @@ extern "C" fn slabwire_message() -> *const c_char {
     MESSAGE.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
 }
 
-/// For the Fortran module, whose own checks report as the library's do.
+/// Lets the Fortran module report the failures of its own checks as the library does.
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_fortran_fail(code: c_int, message: Text) -> c_int {
     fail(code, message.get("message").unwrap_or_default())

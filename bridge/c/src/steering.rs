@@ -1,3 +1,5 @@
+//! The calls with which a writer declares parameters, and a reader changes them or pauses the run.
+
 use std::ffi::{c_int, c_void};
 
 use slabwire::{Attribute, ElementType, Error, Writer};

@@ -65,7 +65,7 @@ extern "C" fn waitio_create_group(id: c_int, filters: List<Filter>, order: List<
 
 #[unsafe(no_mangle)]
 extern "C" fn waitio_group_rank(group: Group, rank: Out<c_int>) -> c_int {
-    // As in MPI, one that is not a member is told so, and it is no fault.
+    // As in MPI, a process that is not a member gets -1, and the call succeeds.
     store_number(rank, || group.entry().map(|(raw, _)| raw.map_or(usize::MAX, |raw| raw.rank())))
 }
 

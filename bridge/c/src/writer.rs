@@ -1,10 +1,13 @@
+//! The writer's calls.
+
 use std::ffi::c_int;
 
 use slabwire::{Attribute, Block, Distribution, Error, Result, Writer};
 
-use crate::arguments::{List, Out, Place, Text, create, given, open, options};
+use crate::arguments::{List, Out, Text, create, given, open};
 use crate::block::CBlock;
 use crate::distribution::shape_for;
+use crate::options::{Place, options};
 use crate::status::call;
 
 type WriterHandle<'a> = Option<&'a mut Writer>;
@@ -105,8 +108,8 @@ extern "C" fn slabwire_wants(writer: WriterHandle, name: Text, yes: Out<c_int>) 
     })
 }
 
-/// The block, its variable's shape, and its start.
-fn placed<'a>(
+/// Returns the block, the shape of its variable, and its start.
+fn block_with_place<'a>(
     block: Option<&'a CBlock>,
     shape: &'a List<usize>,
     start: &'a List<usize>,
@@ -132,7 +135,7 @@ extern "C" fn slabwire_put(
 ) -> c_int {
     call(|| {
         let writer = open(writer, "writer")?;
-        let (block, shape, start) = placed(block, &shape, &start)?;
+        let (block, shape, start) = block_with_place(block, &shape, &start)?;
         writer.put(name.get("name")?, block, shape, start)
     })
 }
@@ -147,7 +150,7 @@ extern "C" fn slabwire_put_static(
 ) -> c_int {
     call(|| {
         let writer = open(writer, "writer")?;
-        let (block, shape, start) = placed(block, &shape, &start)?;
+        let (block, shape, start) = block_with_place(block, &shape, &start)?;
         writer.put_static(name.get("name")?, block, shape, start)
     })
 }

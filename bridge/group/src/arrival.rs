@@ -2,11 +2,11 @@
 
 use slabwire_data::ElementType;
 
-/// What a message was.
+/// The rank, tag and length of a message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Status {
-    /// Its sender; or for a send, its receiver.
+    /// The sender of a message that was received, or the receiver of one that was sent.
     pub rank: usize,
     /// Its tag.
     pub tag: u64,
@@ -14,12 +14,12 @@ pub struct Status {
     pub count: usize,
 }
 
-/// How a request has ended.
+/// The result of a request that has succeeded.
 #[derive(Debug)]
 pub struct Arrival {
     pub status: Status,
     pub element: ElementType,
-    /// Empty for a send, and for a receive with a sink.
+    /// They are empty for a send, and for a receive with a sink.
     pub bytes: Vec<u8>,
 }
 

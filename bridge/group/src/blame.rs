@@ -1,13 +1,13 @@
-//! How a rank that ends because of another's death says so, so that errors name the rank that died.
+//! A rank that ends because another has died passes on a *blame*, so that all errors name the rank that died first.
 //!
-//! It is said with reserved values in messages that every release knows, and that an older one stores and ignores.
+//! A blame travels as reserved values in messages that every release knows. An older release stores and ignores it.
 
 use slabwire_data::{ElementType, Error};
 use slabwire_wire::frozen::Frozen;
 use slabwire_wire::post::{Channel, Context, Envelope, Notice, Post};
 use slabwire_wire::v1;
 
-/// The causes for a rank that has gone in good order. Errors that have them are about no death.
+/// These two causes describe a rank that has closed normally, so an error with one of them reports no death.
 pub(crate) const CLOSED: &str = "it has closed its group";
 pub(crate) const NOT_RECEIVED: &str = "it closed its group, and did not receive this message";
 
@@ -17,23 +17,24 @@ const CONTEXT: Context = (u64::MAX, Channel::Collective);
 /// In a notice that holds a blame, the number of the first broken collective. No group gets that far.
 const NO_COLLECTIVE: u64 = u64::MAX;
 
-/// Parts the cause of a death from what came of it.
+/// This text separates the cause of a death from its consequence.
 const CONSEQUENCE: &str = "; because of that, ";
 
-/// The characters that are kept of a cause, so that a post of it fits into the room that is never shared out.
+/// A cause is cut to this many characters, so that its post fits the part of a receiver's room that no sender is
+/// allotted.
 const MAX_CAUSE: usize = 400;
 
 /// A rank's death, as the reason for which another has ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Blame {
     pub job: String,
-    /// Within its job.
+    /// The rank within its job.
     pub rank: usize,
     cause: String,
 }
 
 impl Blame {
-    /// The death that an error is about, if any. What has come of it so far is left out, or a long chain of ranks would
+    /// Returns the death that an error reports, if any. Its consequences are left out, or a long chain of ranks would
     /// make a long text.
     pub fn of(error: &Error) -> Option<Self> {
         let Error::RankLost { job, rank, cause } = error else { return None };
@@ -42,7 +43,7 @@ impl Blame {
         is_death.then(|| Self { job: job.clone(), rank: *rank, cause: format!("{cause:.MAX_CAUSE$}") })
     }
 
-    /// The error for those who need this `rank` of `job`, which has reacted to the death as `reaction` says.
+    /// Returns the error for those who need this `rank` of `job`, which has reacted to the death as `reaction` says.
     pub fn error(&self, job: &str, rank: usize, reaction: &str) -> Error {
         let cause = format!("{}{CONSEQUENCE}rank {rank} of job {job:?} {reaction}", self.cause);
         Error::RankLost { job: self.job.clone(), rank: self.rank, cause }
@@ -53,7 +54,7 @@ impl Blame {
         matches!(error, Error::RankLost { cause, .. } if cause.contains(CONSEQUENCE))
     }
 
-    /// For a rank that is linked to the one that ends.
+    /// Encodes the blame for a rank that has a link to the one that ends.
     pub fn to_message(&self) -> (Envelope, Vec<u8>) {
         let bytes = v1::Error::encode(&self.bare_error()).expect("version 1 has `RankLost`");
         (Envelope { context: CONTEXT, tag: 0, element: ElementType::U8 }, bytes)
@@ -67,12 +68,12 @@ impl Blame {
         Self::of(&v1::Error::decode(bytes).ok()?)
     }
 
-    /// For all ranks, through the leaders. `ended` is the rank that ends, in the world.
+    /// Encodes the blame for the leaders to pass to all ranks. `ended` is the world rank of the one that ends.
     pub fn to_notice(&self, ended: usize) -> Notice {
         Notice::Broken { group: ended as u64, from: NO_COLLECTIVE, error: self.bare_error() }
     }
 
-    /// With the rank that has ended.
+    /// Returns the world rank that has ended, and its blame, if the notice holds one.
     pub fn from_notice(notice: &Notice) -> Option<(usize, Self)> {
         let Notice::Broken { group, from: NO_COLLECTIVE, error } = notice else { return None };
         Some((*group as usize, Self::of(error)?))

@@ -36,9 +36,11 @@ impl Parts {
 }
 
 impl Raw {
-    /// The input is one part, or for the root of a scatter one for each rank. A rank that only receives may give
-    /// `None`, and takes any type. An error in it fails the call on all ranks. The result is `None` where there is
-    /// none; else it has a part from each rank for a gather or an alltoall, and one part for the others.
+    /// Makes a collective call. The input is one part, or for the root of a scatter one part for each rank. A rank that
+    /// only receives may give `None`, and then takes any type. An input that is an error fails the call on all ranks.
+    ///
+    /// A gather or an alltoall returns a part from each rank, and the other calls one part. A rank that gets no
+    /// result has `None`.
     pub fn collective(
         &self,
         collective: Collective,
@@ -131,7 +133,7 @@ impl Call<'_> {
         Ok(self.broadcast_in_team(heads[self.team], vec![total], None)?.remove(0))
     }
 
-    /// Of all teams' sums, in their order. A head has its `own`.
+    /// Combines the sums of all teams, in the teams' order. If this rank is a head, `own` is its team's sum.
     fn combine_teams(&mut self, own: Option<Bytes>, len: usize, operation: Operation) -> Result<Bytes> {
         let mut total = None;
         for head in self.heads(None)? {
@@ -279,6 +281,7 @@ impl Call<'_> {
         Ok((0..size).map(|rank| part(&result, rank)).collect())
     }
 
+    /// Turns a list of parts for each team into one list in the order of the ranks.
     fn in_rank_order(&self, teams: Vec<Vec<Bytes>>) -> Vec<Bytes> {
         let mut teams = Vec::from_iter(teams.into_iter().map(Vec::into_iter));
         self.members.team_of.iter().filter_map(|&team| teams[team].next()).collect()

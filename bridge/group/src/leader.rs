@@ -13,25 +13,30 @@ use slabwire_wire::message::Message;
 use slabwire_wire::post::{Notice, Party, World};
 use slabwire_wire::status::JobStatus;
 
-/// Notices go to every rank, so they are gathered for this long for each.
-const ROUND_PER_RANK: Duration = Duration::from_micros(50);
+/// Notices go to every rank, so the leader collects them between rounds, for this long per rank of its job.
+const NOTICE_INTERVAL_PER_RANK: Duration = Duration::from_micros(50);
 
 pub struct GroupLeader {
     identity: Identity,
     jobs: Vec<String>,
-    /// This job's place among them. It dials those before it.
+    /// This job's index in `jobs`. It dials the jobs that come before it.
     own: usize,
+    /// The bytes that each of this job's ranks keeps for messages that no receive has matched.
     room: usize,
     contacts: Vec<Option<Contact>>,
+    /// The state of each job in `jobs`. This job's own entry holds only its party.
     others: Vec<OtherJob>,
     world: Option<Arc<World>>,
     is_listed: bool,
+    /// Why the other jobs cannot be found at present, if that is known.
     obstacle: Option<String>,
+    /// What the ranks were last told that the group is waiting for.
     announced: String,
     /// This job's ranks that have left or are lost.
     gone: HashSet<usize>,
-    /// Each group's first broken collective.
+    /// The number of the first collective that has failed, for each group.
     broken: HashMap<u64, u64>,
+    /// The notices that wait for the next round, for this job's ranks and for the other leaders.
     for_ranks: Vec<Notice>,
     for_leaders: Vec<Notice>,
     /// Other jobs that ended after they had met everyone, and why.
@@ -94,7 +99,7 @@ impl GroupLeader {
                 out.send(link, Message::Refuse(Error::Invalid(problem)));
                 out.close(link);
             }
-            // It belongs to the next run, and goes on looking.
+            // That job belongs to the next run of the group, and will go on looking for it.
             Some(other) if other.has_begun || self.world.is_some() => out.close(link),
             Some(other) => {
                 if let Some(old) = other.link.replace(link).filter(|old| *old != link) {
@@ -106,7 +111,9 @@ impl GroupLeader {
         }
     }
 
-    fn gather(&mut self, out: &mut Outbox) {
+    /// Greets the other leaders once all of this job's ranks have joined, and announces the world once all jobs are
+    /// known.
+    fn meet_other_jobs(&mut self, out: &mut Outbox) {
         if self.is_listed
             && self.others[self.own].party.is_none()
             && self.contacts.iter().all(Option::is_some)
@@ -141,7 +148,7 @@ impl GroupLeader {
         self.others.iter().filter_map(|other| other.link)
     }
 
-    fn note(&mut self, notice: Notice, is_own: bool) {
+    fn queue_notice(&mut self, notice: Notice, is_own: bool) {
         if let Notice::Broken { group, from, .. } = notice {
             if self.broken.get(&group).is_some_and(|known| *known <= from) {
                 return;
@@ -152,18 +159,9 @@ impl GroupLeader {
         self.for_ranks.push(notice);
     }
 
-    fn pass_on(&mut self, out: &mut Outbox) {
-        let [for_ranks, for_leaders] = [&mut self.for_ranks, &mut self.for_leaders].map(|notices| {
-            let mut left = RangeSet::new();
-            let mut rest = Vec::new();
-            for notice in notices.drain(..) {
-                match notice {
-                    Notice::Left(ranks) if !ranks.is_empty() => left.insert(ranks),
-                    other => rest.push(other),
-                }
-            }
-            Vec::from_iter(left.into_iter().map(Notice::Left).chain(rest))
-        });
+    fn send_notices(&mut self, out: &mut Outbox) {
+        let for_ranks = take_merged(&mut self.for_ranks);
+        let for_leaders = take_merged(&mut self.for_leaders);
         self.tell_ranks(&Message::Notices(for_ranks), out);
         if !for_leaders.is_empty() {
             self.links().for_each(|link| out.send(link, Message::Notices(for_leaders.clone())));
@@ -198,7 +196,10 @@ impl GroupLeader {
 impl Leader for GroupLeader {
     fn on_news(&mut self, news: News, _: Time) {
         match news {
-            News::Listed(_) => (self.is_listed, self.obstacle) = (true, None),
+            News::Listed(_) => {
+                self.is_listed = true;
+                self.obstacle = None;
+            }
             News::Waiting(why) => self.obstacle = Some(why),
             News::Trouble(trouble) => self.obstacle = Some(trouble.to_string()),
             News::Unanswered(_) | News::Replaced | News::Note(_) => {}
@@ -214,7 +215,7 @@ impl Leader for GroupLeader {
         let Message::Notices(notices) = message else { return OUT_OF_TURN };
         for notice in notices {
             self.gone.extend(matches!(notice, Notice::Left(_)).then_some(rank));
-            self.note(notice, true);
+            self.queue_notice(notice, true);
         }
         Ok(())
     }
@@ -224,10 +225,10 @@ impl Leader for GroupLeader {
             return self.fail(Error::RankLost { job: self.identity.job.clone(), rank, cause }, out);
         };
         if self.gone.insert(rank) {
-            self.note(Notice::Lost(first + rank..first + rank + 1, cause), true);
+            self.queue_notice(Notice::Lost(first + rank..first + rank + 1, cause), true);
         }
         if rank == 0 {
-            self.pass_on(out);
+            self.send_notices(out);
             self.finish(out);
         }
     }
@@ -240,7 +241,7 @@ impl Leader for GroupLeader {
             (Input::Message(_, Message::Refuse(error)), Some(_)) => self.fail(error, out),
             (Input::Message(_, Message::Notices(notices)), Some(place)) => {
                 self.others[place].has_begun = true;
-                notices.into_iter().for_each(|notice| self.note(notice, false));
+                notices.into_iter().for_each(|notice| self.queue_notice(notice, false));
             }
             (Input::Message(..), _) => return OUT_OF_TURN,
             (Input::Closed(_, cause), Some(place))
@@ -266,7 +267,7 @@ impl Leader for GroupLeader {
             return;
         }
         if self.world.is_none() {
-            self.gather(out);
+            self.meet_other_jobs(out);
         }
         let Some(world) = &self.world else {
             let waiting_for = self.waiting_for();
@@ -275,11 +276,11 @@ impl Leader for GroupLeader {
             }
             return;
         };
-        // A rank's first fate is the one that counts, so this spares those that have left.
+        // Only the first notice of a rank's end counts, so ranks that have already left are not taken for lost.
         self.for_ranks.extend(self.ended.drain(..).map(|(job, cause)| Notice::Lost(world.ranks(job), cause)));
         if !self.for_ranks.is_empty() && out.is_due(self.next_round, now) {
-            self.next_round = now + ROUND_PER_RANK * self.identity.size as u32;
-            self.pass_on(out);
+            self.next_round = now + NOTICE_INTERVAL_PER_RANK * self.identity.size as u32;
+            self.send_notices(out);
         }
     }
 
@@ -298,4 +299,17 @@ impl Leader for GroupLeader {
         };
         self.identity.status(state)
     }
+}
+
+/// Takes the notices out of a queue, and merges those of neighbouring ranks that have left.
+fn take_merged(notices: &mut Vec<Notice>) -> Vec<Notice> {
+    let mut left = RangeSet::new();
+    let mut rest = Vec::new();
+    for notice in notices.drain(..) {
+        match notice {
+            Notice::Left(ranks) if !ranks.is_empty() => left.insert(ranks),
+            other => rest.push(other),
+        }
+    }
+    Vec::from_iter(left.into_iter().map(Notice::Left).chain(rest))
 }

@@ -20,51 +20,57 @@ use slabwire_wire::post::{Channel, Context, Envelope, Notice, Post, World};
 use crate::blame::{Blame, CLOSED};
 use crate::peer::Peer;
 use crate::{Arrival, Status};
-use receive::Unexpected;
+use receive::{Body, Unexpected};
 
 pub use group_rank::GroupRank;
 pub(crate) use receive::{Filter, Receive, Sink};
 pub(crate) use source::Source;
 
-/// A longer message always waits for its receive.
+/// A message of up to this many bytes may be sent whole. A longer one is announced, and waits for its receive.
 const MAX_WHOLE: usize = (1 << 20) + 1024;
 
 /// A message of up to this many bytes is kept even when memory is short, since a note of its loss would be no smaller.
 const MAX_ALWAYS_KEPT: usize = 64;
 
-/// The most room that one rank has at another.
+/// The most bytes that one rank may have waiting, unreceived, at another.
 const MAX_SHARE: usize = 32 << 20;
 
-/// The messages from one rank to another that may wait at the sender.
+/// The most messages from one rank to another that may wait at the sender.
 const MAX_ANNOUNCED: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct Mailbox {
     pub world: Option<Arc<World>>,
     pub waiting_for: String,
-    /// What has ended this rank's part.
+    /// The error that has ended this rank's part in the group.
     pub failure: Option<Error>,
-    /// This rank in the world, and its job's ranks.
+    /// This rank's number in the world.
     pub own: usize,
-    team: std::ops::Range<usize>,
+    /// The world ranks of this rank's job.
+    job_ranks: std::ops::Range<usize>,
+    /// The bytes that this rank keeps for whole messages that no receive has matched.
     pub room: usize,
+    /// The part of its room that each rank allots to each sender.
     share: usize,
     pub packet_size: usize,
+    /// The limit on `chunk_bytes`, which counts the chunks that are on their way to all peers.
     chunk_budget: usize,
     chunk_bytes: usize,
 
     peers: foldhash::HashMap<usize, Peer>,
-    /// Those that may have something to send.
-    busy: BTreeSet<usize>,
+    /// The peers for which there may be something to send.
+    peers_to_poll: BTreeSet<usize>,
     links: HashMap<LinkId, LinkState>,
-    /// The ranks that have gone: with `None` in good order, and else with the cause.
-    fates: RangeMap<usize, Option<String>>,
+    /// The ranks that have gone, each with the cause, or with `None` if it has closed normally.
+    gone: RangeMap<usize, Option<String>>,
     /// The ranks that end because of another's death.
     blames: RangeMap<usize, Blame>,
-    /// Those that need their leader no more. One that has said goodbye here may still be delivering elsewhere.
+    /// The ranks that need their leader no more. One that has said goodbye to this rank may still be delivering to
+    /// others.
     departed: RangeSet<usize>,
-    /// For each group, the number of collectives begun, and the first that fails.
+    /// The number of collectives that each group has begun.
     collectives: HashMap<u64, u64>,
+    /// The number and the error of the first collective that has failed in each group.
     broken: HashMap<u64, (u64, Error)>,
     notices: Vec<Notice>,
 
@@ -76,17 +82,18 @@ pub struct Mailbox {
     /// Messages that no receive has matched, by context and source.
     unexpected: BTreeMap<(Context, usize), VecDeque<Unexpected>>,
     done: foldhash::HashMap<u64, Result<Arrival>>,
+    /// Something has happened that a waiting user must be woken for.
     has_news: bool,
 
     /// The death that the user was told of last, unless the user has gone on to another send or receive since.
     blame: Option<Blame>,
-    /// The background thread has yet to pass that on, for a close or an abort.
+    /// This rank has closed or aborted, and the background thread has yet to pass on its `blame`.
     owes_blame: bool,
 
     pub is_closing: bool,
     pub is_aborted: bool,
     pub has_left: bool,
-    /// A peer was lost before it had confirmed all messages.
+    /// The error of a message that may not have arrived, and that no request will report.
     undelivered: Option<Error>,
 }
 
@@ -101,7 +108,7 @@ struct LinkState {
 struct Sending {
     to: usize,
     source: Source,
-    /// What it comes to, unless nobody waits for it any more.
+    /// The status that the send will end with, or `None` if nobody waits for it any more.
     status: Option<Status>,
 }
 
@@ -135,17 +142,17 @@ impl Mailbox {
         status: Status,
     ) -> Result<Option<u64>> {
         self.check_open()?;
-        self.fate(to).map_or(Ok(()), Err)?;
+        self.gone_error(to).map_or(Ok(()), Err)?;
         self.set_blame(None);
         let len = source.as_ref().len();
         let ticket = self.ticket();
         let peer = self.peers.entry(to).or_default();
         let cost = envelope.cost(len);
         allocation::reserve_in_queue(&mut peer.posts, 1, Purpose::Message)?;
-        self.busy.insert(to);
-        if len <= MAX_WHOLE && peer.spent + cost <= self.share {
+        self.peers_to_poll.insert(to);
+        if len <= MAX_WHOLE && peer.used_there + cost <= self.share {
             peer.posts.push_back(Post::Whole(envelope, source.to_bytes()?));
-            peer.spent += cost;
+            peer.used_there += cost;
             return Ok(None);
         }
         if peer.announced == MAX_ANNOUNCED {
@@ -174,10 +181,10 @@ impl Mailbox {
             Some((from, message))
         });
         match found {
-            Some((from, message)) => self.join(ticket, receive, from, message),
+            Some((from, message)) => self.deliver(ticket, receive, from, message),
             None => {
                 self.check_open()?;
-                match self.obstacle(&receive.filter) {
+                match self.unmatchable_error(&receive.filter) {
                     Some(error) => self.finish(ticket, Err(error)),
                     None => {
                         let posted = self.posted.entry(context).or_default();
@@ -195,11 +202,11 @@ impl Mailbox {
             Some((from, place)) => {
                 Some(Ok(filter.status(from, &self.unexpected[&(filter.context, from)][place])))
             }
-            None => self.check_open().err().or_else(|| self.obstacle(filter)).map(Err),
+            None => self.check_open().err().or_else(|| self.unmatchable_error(filter)).map(Err),
         }
     }
 
-    /// How a request ended, once.
+    /// Returns how a request has ended, and forgets it.
     pub fn take(&mut self, ticket: u64) -> Option<Result<Arrival>> {
         self.done.remove(&ticket)
     }
@@ -236,30 +243,31 @@ impl Mailbox {
         }
     }
 
-    /// Its receiver learns of it when this rank closes.
+    /// Ends a send that is under way. Its receiver learns of that when this rank closes.
     pub fn cancel_send(&mut self, ticket: u64) {
         self.finish_send(ticket, Err(closed()));
     }
 
     /// Whether the background thread has something to do.
     pub fn is_busy(&self) -> bool {
-        !self.busy.is_empty() || !self.notices.is_empty()
+        !self.peers_to_poll.is_empty() || !self.notices.is_empty()
     }
 
-    /// The number of the collective.
+    /// Counts a new collective of the group, and returns its number.
     pub fn begin_collective(&mut self, group: u64) -> Result<u64> {
         let begun = self.collectives.entry(group).or_default();
         let number = std::mem::replace(begun, *begun + 1);
-        self.breakage(group, number).map_or(Ok(number), Err)
+        self.collective_error(group, number).map_or(Ok(number), Err)
     }
 
-    pub fn breakage(&self, group: u64, number: u64) -> Option<Error> {
+    pub fn collective_error(&self, group: u64, number: u64) -> Option<Error> {
         self.broken.get(&group).filter(|(from, _)| *from <= number).map(|(_, error)| error.clone())
     }
 
-    /// Tells all members, some of whom would otherwise wait for this rank for ever.
+    /// Fails the group's collectives from the number `from` on. All members are told, since some would wait for this
+    /// rank for ever.
     pub fn break_collectives(&mut self, group: u64, from: u64, error: Error) {
-        if self.breakage(group, from).is_none() {
+        if self.collective_error(group, from).is_none() {
             self.broken.insert(group, (from, error.clone()));
             self.notices.push(Notice::Broken { group, from, error });
         }
@@ -279,15 +287,15 @@ impl Mailbox {
         self.blame.is_some()
     }
 
-    /// The error for the other ranks of a collective that this rank leaves with `error`.
+    /// Returns the error for the other ranks of a collective that this rank leaves with `error`.
     pub fn passed_on(&self, error: &Error) -> Error {
-        match Blame::of(error).zip(self.name(self.own)).filter(|_| !Blame::is_passed_on(error)) {
+        match Blame::of(error).zip(self.job_and_rank(self.own)).filter(|_| !Blame::is_passed_on(error)) {
             Some((blame, (job, rank))) => blame.error(&job, rank, "has given up a collective"),
             None => error.clone(),
         }
     }
 
-    /// It receives no more, and leaves once its own messages have arrived.
+    /// Begins to close. This rank receives no more, and leaves once its own messages have arrived.
     pub fn close(&mut self) {
         self.owes_blame |= !self.is_closing && self.has_blame();
         self.is_closing = true;
@@ -311,19 +319,21 @@ impl Mailbox {
         self.fail(closed());
     }
 
-    /// Of a close.
-    pub fn outcome(&self) -> Result<()> {
+    /// Returns the error that `close` must report, if any.
+    pub fn close_result(&self) -> Result<()> {
         self.failure.clone().or(self.undelivered.clone()).map_or(Ok(()), Err)
     }
 
-    /// For a close that takes too long.
-    pub fn held_up_by(&self) -> String {
+    /// Says what a `close` is waiting for.
+    pub fn close_waits_for(&self) -> String {
         let name = |rank| {
-            self.name(rank).map(|(job, rank)| format!("rank {rank} of job {job:?}")).unwrap_or_default()
+            self.job_and_rank(rank)
+                .map(|(job, rank)| format!("rank {rank} of job {job:?}"))
+                .unwrap_or_default()
         };
         match self.peers.iter().filter(|(_, peer)| !peer.is_settled()).map(|(rank, _)| *rank).min() {
             Some(rank) => format!("{} to receive what was sent to it", name(rank)),
-            None => format!("{} to close", name(self.remaining().unwrap_or(self.own))),
+            None => format!("{} to close", name(self.remaining_rank().unwrap_or(self.own))),
         }
     }
 
@@ -336,25 +346,26 @@ impl Mailbox {
         self.failure.clone().or(self.is_closing.then(closed)).map_or(Ok(()), Err)
     }
 
-    /// The source and the place in its queue of the oldest message that passes.
+    /// Finds the oldest unexpected message that passes the filter. Returns its source, and its place in that source's
+    /// queue.
     fn find(&self, filter: &Filter) -> Option<(usize, usize)> {
         let (first, last) = filter.source.map_or((0, usize::MAX), |source| (source, source));
         let queues = self.unexpected.range((filter.context, first)..=(filter.context, last));
         let firsts = queues.filter_map(|(&(_, from), queue)| {
-            let place = queue.iter().position(|message| filter.takes(from, &message.envelope))?;
+            let place = queue.iter().position(|message| filter.matches(from, &message.envelope))?;
             Some((queue[place].order, from, place))
         });
         firsts.min().map(|(_, from, place)| (from, place))
     }
 
-    /// Why no message can pass any more.
-    fn obstacle(&self, filter: &Filter) -> Option<Error> {
+    /// Returns an error if the ranks that could send a matching message have gone.
+    fn unmatchable_error(&self, filter: &Filter) -> Option<Error> {
         if let Some(source) = filter.source {
-            return self.fate(source);
+            return self.gone_error(source);
         }
         let is_member = |rank: &usize| filter.members.in_group.contains_key(rank);
         let lost = self
-            .fates
+            .gone
             .iter()
             .filter(|(_, cause)| cause.is_some())
             .flat_map(|(ranks, _)| ranks.clone())
@@ -362,47 +373,51 @@ impl Mailbox {
         let mut others = filter.members.in_world.iter().copied().filter(|&rank| rank != self.own);
         // What this rank has sent to itself may not have been delivered yet.
         let has_own_posts = self.peers.get(&self.own).is_some_and(|own| !own.posts.is_empty());
-        if lost.is_none() && !has_own_posts && others.clone().all(|rank| self.fates.contains_key(&rank)) {
-            return self.fate(others.clone().find(|rank| self.blames.contains_key(rank)).or(others.next())?);
+        if lost.is_none() && !has_own_posts && others.clone().all(|rank| self.gone.contains_key(&rank)) {
+            return self
+                .gone_error(others.clone().find(|rank| self.blames.contains_key(rank)).or(others.next())?);
         }
-        self.fate(lost?)
+        self.gone_error(lost?)
     }
 
-    fn fate(&self, rank: usize) -> Option<Error> {
-        let cause = self.fates.get(&rank)?.clone();
-        Some(self.lost(rank, cause.unwrap_or_else(|| CLOSED.into())))
+    /// Returns the error for a call that needs `rank`, if that rank has gone.
+    fn gone_error(&self, rank: usize) -> Option<Error> {
+        let cause = self.gone.get(&rank)?.clone();
+        Some(self.lost_error(rank, cause.unwrap_or_else(|| CLOSED.into())))
     }
 
-    /// The error for a rank that has gone. If that is because another has died, it names that one.
-    fn lost(&self, rank: usize, cause: String) -> Error {
+    /// Returns the error for a rank that has gone. If it went because another died, the error names that other rank.
+    fn lost_error(&self, rank: usize, cause: String) -> Error {
         let blame = self.blames.get(&rank);
-        let (job, rank) = self.name(rank).unwrap_or_default();
+        let (job, rank) = self.job_and_rank(rank).unwrap_or_default();
         match blame {
             Some(blame) => blame.error(&job, rank, "has ended"),
             None => Error::RankLost { job, rank, cause },
         }
     }
 
-    fn name(&self, rank: usize) -> Option<(String, usize)> {
+    /// Returns a world rank's job, and its rank within that job.
+    fn job_and_rank(&self, rank: usize) -> Option<(String, usize)> {
         let world = self.world.as_ref()?;
         world.locate(rank).map(|(job, rank)| (world.parties[job].job.clone(), rank))
     }
 
-    /// Another rank of this job that has not gone.
-    fn remaining(&self) -> Option<usize> {
-        self.departed.gaps(&self.team).flatten().find(|&rank| rank != self.own)
+    /// Returns another rank of this job that has not gone, if there is one.
+    fn remaining_rank(&self) -> Option<usize> {
+        self.departed.gaps(&self.job_ranks).flatten().find(|&rank| rank != self.own)
     }
 
-    fn on_message(&mut self, from: usize, envelope: Envelope, len: usize, body: Result<Bytes, u64>) {
+    fn on_message(&mut self, from: usize, envelope: Envelope, len: usize, body: Body) {
         let mut message = Unexpected { order: self.ticket(), envelope, len, body };
         let context = message.envelope.context;
         let waiting = self.posted.get_mut(&context).and_then(|posted| {
-            posted
-                .remove(posted.iter().position(|(_, receive)| receive.filter.takes(from, &message.envelope))?)
+            posted.remove(
+                posted.iter().position(|(_, receive)| receive.filter.matches(from, &message.envelope))?,
+            )
         });
         let has_sink = waiting.as_ref().is_some_and(|(_, receive)| receive.sink.is_some());
         // The bytes stay unless they go to a sink. Those of this rank's own messages were admitted when they were sent.
-        if let Ok(bytes) = &mut message.body
+        if let Body::Whole(bytes) = &mut message.body
             && from != self.own
             && !has_sink
             && len > MAX_ALWAYS_KEPT
@@ -411,15 +426,16 @@ impl Mailbox {
             *bytes = Bytes::copy_from_slice(&bytes[len - 1..]);
         }
         match waiting {
-            Some((ticket, receive)) => self.join(ticket, receive, from, message),
+            Some((ticket, receive)) => self.deliver(ticket, receive, from, message),
             None if self.is_closing => self.refuse(from, message),
             None => self.unexpected.entry((context, from)).or_default().push_back(message),
         }
         self.has_news = true;
     }
 
-    /// As in MPI, a message that does not fit its receive is used up all the same. So is one that there is no memory for.
-    fn join(&mut self, ticket: u64, receive: Receive, from: usize, message: Unexpected) {
+    /// Gives a message to the receive that it has matched. As in MPI, the message is consumed even if it does not fit.
+    /// So is one that there is no memory for.
+    fn deliver(&mut self, ticket: u64, receive: Receive, from: usize, message: Unexpected) {
         let status = receive.filter.status(from, &message);
         let fitting = receive.check(status, &message.envelope.element);
         self.release(from, &message);
@@ -428,18 +444,19 @@ impl Mailbox {
         let is_packet = envelope.context.1 == Channel::Linked;
         let mut arrival = Arrival { status, element: envelope.element, bytes: Vec::new() };
         let outcome = match body {
-            Ok(bytes) if bytes.len() < len && !is_packet => {
+            Body::Whole(bytes) if bytes.len() < len && !is_packet => {
                 fitting.and(Err(allocation::refused(len, Purpose::Message)))
             }
-            Ok(bytes) => fitting.and_then(|()| {
+            Body::Whole(bytes) => fitting.and_then(|()| {
                 match &mut sink {
                     Some(sink) => (**sink).as_mut()[..len].copy_from_slice(&bytes),
                     None => arrival.bytes = allocation::into_vec(bytes, Purpose::Message)?,
                 }
                 Ok(arrival)
             }),
-            Err(theirs) => {
-                let mut fitting = fitting.and(self.check_open()).and(self.fate(from).map_or(Ok(()), Err));
+            Body::Announced(theirs) => {
+                let mut fitting =
+                    fitting.and(self.check_open()).and(self.gone_error(from).map_or(Ok(()), Err));
                 let mut keeps_last_byte_only = false;
                 if fitting.is_ok() && sink.is_none() {
                     match allocation::reserve(&mut arrival.bytes, len, Purpose::Message) {
@@ -463,25 +480,27 @@ impl Mailbox {
 
     fn refuse(&mut self, from: usize, message: Unexpected) {
         self.release(from, &message);
-        message.body.err().into_iter().for_each(|ticket| self.post(from, Post::Refuse(ticket)));
+        if let Body::Announced(ticket) = message.body {
+            self.post(from, Post::Refuse(ticket));
+        }
     }
 
-    /// The message no longer takes room here.
+    /// Gives back the room that the message took here.
     fn release(&mut self, from: usize, message: &Unexpected) {
         let Some(peer) = self.peers.get_mut(&from) else { return };
-        if message.body.is_err() {
+        if let Body::Announced(_) = message.body {
             return peer.announced_by_peer -= 1;
         }
         let cost = message.envelope.cost(message.len);
-        peer.held -= cost;
+        peer.used_here -= cost;
         peer.freed += cost;
-        self.busy.extend((peer.freed > self.share / 4).then_some(from));
+        self.peers_to_poll.extend((peer.freed > self.share / 4).then_some(from));
     }
 
     fn post(&mut self, to: usize, post: Post) {
         if let Some(peer) = self.peers.get_mut(&to) {
             peer.posts.push_back(post);
-            self.busy.insert(to);
+            self.peers_to_poll.insert(to);
         }
     }
 
@@ -499,10 +518,10 @@ impl Mailbox {
         }
     }
 
-    fn fail_receives(&mut self, obstacle: impl Fn(&Self, &Filter) -> Option<Error>) {
+    fn fail_receives(&mut self, error_for: impl Fn(&Self, &Filter) -> Option<Error>) {
         for (context, posted) in std::mem::take(&mut self.posted) {
             for (ticket, receive) in posted {
-                match obstacle(self, &receive.filter) {
+                match error_for(self, &receive.filter) {
                     Some(error) => self.finish(ticket, Err(error)),
                     None => self.posted.entry(context).or_default().push_back((ticket, receive)),
                 }

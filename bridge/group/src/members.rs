@@ -7,13 +7,15 @@ use slabwire_wire::post::World;
 
 #[derive(Debug)]
 pub(crate) struct Members {
-    /// The same on all of them, and so their messages match.
+    /// All members work out the same id, by which their messages are matched.
     pub id: u64,
-    /// Their ranks in the world, and the reverse.
+    /// The world rank of each member.
     pub in_world: Vec<usize>,
+    /// The rank in this group of each member, by its world rank.
     pub in_group: HashMap<usize, usize>,
     /// The members from each job that has some, ascending. The first of each is its *head*.
     pub teams: Vec<Vec<usize>>,
+    /// The index in `teams` of each member's team.
     pub team_of: Vec<usize>,
 }
 

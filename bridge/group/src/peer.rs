@@ -18,21 +18,25 @@ pub(crate) struct Peer {
     /// Both may have dialled. Each sends on one link only, which keeps its posts in order.
     pub link: Option<LinkId>,
     pub posts: VecDeque<Post>,
-    /// Of this rank's room there.
-    pub spent: usize,
-    /// Of its room here, and what it has not been told of.
-    pub held: usize,
+    /// The bytes that this rank's whole messages take of the peer's room.
+    pub used_there: usize,
+    /// The bytes that the peer's whole messages take of this rank's room.
+    pub used_here: usize,
+    /// The bytes that have been freed here since the peer was last told.
     pub freed: usize,
-    /// The messages that wait for their receives, here and there.
+    /// The number of messages that this rank has announced to the peer, and has not yet sent.
     pub announced: usize,
+    /// The number of messages that the peer has announced, and that no receive has matched.
     pub announced_by_peer: usize,
-    /// The sends that it has asked for, in order, each with the ticket for its chunks and the bytes sent so far.
-    pub pulled: VecDeque<(u64, u64, usize)>,
+    /// The sends whose bytes the peer has asked for, in order.
+    pub pulled: VecDeque<PulledSend>,
+    /// The number of chunks that are on their way to the peer.
     pub chunks: usize,
     pub chunk_bytes: usize,
     pub is_bye_queued: bool,
-    /// It has been told whose death this rank ends for.
-    pub has_blame: bool,
+    /// The peer is being told which death has made this rank end.
+    pub is_blame_queued: bool,
+    /// These count the batches with posts: sent, confirmed by the peer, received, and confirmed to the peer.
     sent: u64,
     confirmed: u64,
     received: u64,
@@ -44,13 +48,23 @@ pub(crate) struct Peer {
     last_whole: u64,
 }
 
+/// A send that is going out in chunks.
+#[derive(Debug)]
+pub(crate) struct PulledSend {
+    pub ticket: u64,
+    /// The ticket of the receive, which each chunk carries.
+    pub into: u64,
+    /// The bytes that have been sent so far.
+    pub sent: usize,
+}
+
 impl Peer {
     /// Takes note of a batch's counts. Returns false if they cannot be true.
     pub fn on_batch(&mut self, batch: &Batch) -> bool {
-        let is_sound = batch.confirmed <= self.sent && batch.freed <= self.spent;
+        let is_sound = batch.confirmed <= self.sent && batch.freed <= self.used_there;
         if is_sound {
             self.confirmed = self.confirmed.max(batch.confirmed);
-            self.spent -= batch.freed;
+            self.used_there -= batch.freed;
             self.received += u64::from(!batch.posts.is_empty());
             self.is_leaving |= batch.posts.contains(&Post::Bye);
             self.must_answer |= self.is_leaving && !batch.posts.is_empty();
@@ -58,7 +72,8 @@ impl Peer {
         is_sound
     }
 
-    /// `share` is the room that each has at the other.
+    /// Returns the next batch, if there are posts or a confirmation is due. `share` is the room that each has at the
+    /// other.
     pub fn next_batch(&mut self, from: usize, share: usize) -> Option<Batch> {
         let mut posts = Vec::new();
         let mut bytes = 0;
@@ -88,9 +103,11 @@ impl Peer {
         Some(Batch { from, confirmed: self.received, freed: std::mem::take(&mut self.freed), posts })
     }
 
-    /// For a peer that has gone. Returns the bytes of the chunks that were on their way to it.
+    /// Drops what waits for a peer that has gone. Returns the bytes of the chunks that were on their way to it.
     pub fn give_up(&mut self) -> usize {
-        (self.posts, self.pulled, self.chunks) = Default::default();
+        self.posts = VecDeque::new();
+        self.pulled = VecDeque::new();
+        self.chunks = 0;
         std::mem::take(&mut self.chunk_bytes)
     }
 

@@ -10,7 +10,7 @@ use slabwire_wire::post::{Channel, Envelope, World};
 
 use crate::mailbox::{Filter, Mailbox, Receive, Sink, Source};
 use crate::members::Members;
-use crate::request::{Awaited, reported};
+use crate::request::{Awaited, note_blame};
 use crate::{Pending, Status};
 
 /// One rank's end of a group.
@@ -78,7 +78,7 @@ impl Raw {
         }))
     }
 
-    /// The same group, for a second owner. Closing it does nothing.
+    /// Returns the same group for a second owner. Closing that one does nothing.
     pub fn alias(&self) -> Self {
         let shared = self.shared.clone();
         let members = self.members.clone();
@@ -86,12 +86,12 @@ impl Raw {
         Self { shared, members, world, rank: self.rank, thread: None }
     }
 
-    /// The bytes are whole elements.
+    /// Starts a send. The bytes must be whole elements.
     pub fn isend(&self, element: &ElementType, bytes: Vec<u8>, to: usize, tag: u64) -> Result<Pending> {
         self.isend_from(element, bytes.into(), to, tag)
     }
 
-    /// The same for bytes that are lent until the request has ended or is dropped.
+    /// Starts a send of bytes that are lent until the request has ended or is dropped.
     pub fn isend_lent(
         &self,
         element: &ElementType,
@@ -109,7 +109,8 @@ impl Raw {
         self.post(Channel::Tagged, element.on_wire(), source, to, tag)
     }
 
-    /// The sink has room for `at_most` elements, and is lent likewise. Without one, the bytes are in the arrival.
+    /// Starts a receive. The sink has room for `at_most` elements, and is lent until the request has ended or is
+    /// dropped. Without a sink, the bytes come back in the arrival.
     pub fn irecv(
         &self,
         element: Option<&ElementType>,
@@ -136,7 +137,7 @@ impl Raw {
         let filter = self.filter(Channel::Tagged, from, tag)?;
         self.shared.check_process()?;
         let waiting_for = |_: &Mailbox| Awaited::Receive(from, tag).to_string();
-        reported(&self.shared, self.shared.wait(timeout, |mailbox| mailbox.probe(&filter), waiting_for))
+        note_blame(&self.shared, self.shared.wait(timeout, |mailbox| mailbox.probe(&filter), waiting_for))
     }
 
     /// The first half of `close`: it waits for this rank's messages, and not for its job's other ranks.
@@ -146,8 +147,8 @@ impl Raw {
         self.shared.wake_background();
         self.shared.wait(
             timeout,
-            |mailbox| (mailbox.has_left || mailbox.failure.is_some()).then(|| mailbox.outcome()),
-            Mailbox::held_up_by,
+            |mailbox| (mailbox.has_left || mailbox.failure.is_some()).then(|| mailbox.close_result()),
+            Mailbox::close_waits_for,
         )
     }
 
@@ -157,8 +158,8 @@ impl Raw {
         self.shared.begin_closing();
         self.shared.lock().close();
         self.shared.wake_background();
-        let outcome = |mailbox: &mut Mailbox| self.shared.is_stopped().then(|| mailbox.outcome());
-        self.shared.wait(timeout, outcome, Mailbox::held_up_by)
+        let outcome = |mailbox: &mut Mailbox| self.shared.is_stopped().then(|| mailbox.close_result());
+        self.shared.wait(timeout, outcome, Mailbox::close_waits_for)
     }
 
     pub(crate) fn post(
@@ -177,7 +178,7 @@ impl Raw {
         self.shared.check_process()?;
         let sent =
             self.shared.lock().send(self.in_world(to)?, Envelope { context, tag, element }, source, status);
-        let ticket = reported(&self.shared, sent)?;
+        let ticket = note_blame(&self.shared, sent)?;
         self.shared.wake_background();
         Ok(Pending::of_send(&self.shared, context, ticket, status))
     }
@@ -192,7 +193,7 @@ impl Raw {
             self.shared.wake_background();
         }
         drop(mailbox);
-        let ticket = reported(&self.shared, ticket)?;
+        let ticket = note_blame(&self.shared, ticket)?;
         Ok(Pending::of_receive(&self.shared, context, ticket, from, tag))
     }
 

@@ -23,7 +23,7 @@ impl Operation {
         macro_rules! kernels {
             ($type:ty: $($operation:pat => $combine:expr),*) => {{
                 let kernel: Option<Kernel> = match self {
-                    $($operation => Some(|into, from| each::<$type>(into, from, $combine)),)*
+                    $($operation => Some(|into, from| combine_each::<$type>(into, from, $combine)),)*
                     #[allow(unreachable_patterns)]
                     _ => None,
                 };
@@ -64,7 +64,7 @@ impl Operation {
     }
 }
 
-fn each<T: Pod>(into: &mut [u8], from: &[u8], combine: impl Fn(T, T) -> T) {
+fn combine_each<T: Pod>(into: &mut [u8], from: &[u8], combine: impl Fn(T, T) -> T) {
     for (into, from) in into.chunks_exact_mut(size_of::<T>()).zip(from.chunks_exact(size_of::<T>())) {
         let result = combine(bytemuck::pod_read_unaligned(into), bytemuck::pod_read_unaligned(from));
         into.copy_from_slice(bytemuck::bytes_of(&result));

@@ -17,12 +17,18 @@ pub struct Pending {
     shared: Arc<Shared<Mailbox>>,
     context: Context,
     awaited: Awaited,
-    /// The ticket, until it has ended.
-    state: Result<Result<Arrival>, u64>,
-    /// The layout that records are wanted in, and where.
+    state: State,
+    /// The layout in which records are wanted, and the sink that they go to, if any.
     pub(crate) unpacking: Option<(ElementType, Option<Sink>)>,
 }
 
+enum State {
+    /// The mailbox knows the request by this ticket.
+    UnderWay(u64),
+    Ended(Result<Arrival>),
+}
+
+/// What a request waits for, as a timeout's error names it.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Awaited {
     Send(Status),
@@ -36,7 +42,7 @@ impl Pending {
         ticket: Option<u64>,
         status: Status,
     ) -> Self {
-        let state = ticket.map_or_else(|| Ok(Ok(Arrival::of_send(status))), Err);
+        let state = ticket.map_or_else(|| State::Ended(Ok(Arrival::of_send(status))), State::UnderWay);
         Self { shared: shared.clone(), context, awaited: Awaited::Send(status), state, unpacking: None }
     }
 
@@ -51,7 +57,7 @@ impl Pending {
             shared: shared.clone(),
             context,
             awaited: Awaited::Receive(from, tag),
-            state: Err(ticket),
+            state: State::UnderWay(ticket),
             unpacking: None,
         }
     }
@@ -67,21 +73,22 @@ impl Pending {
         self.wait_unless(timeout, |_| None)
     }
 
-    /// What has arrived. Its bytes can be taken once.
+    /// Returns what has arrived. Its bytes can be taken only once.
     pub fn take(&mut self) -> Result<Arrival> {
         match &mut self.state {
-            Ok(Ok(Arrival { status, element, bytes })) => {
+            State::Ended(Ok(Arrival { status, element, bytes })) => {
                 Ok(Arrival { status: *status, element: element.clone(), bytes: std::mem::take(bytes) })
             }
-            Ok(Err(error)) => Err(error.clone()),
-            Err(_) => Err(Error::Usage("the request has not ended; wait for it first".into())),
+            State::Ended(Err(error)) => Err(error.clone()),
+            State::UnderWay(_) => Err(Error::Usage("the request has not ended; wait for it first".into())),
         }
     }
 
-    /// For a receive that nobody can come back to. One that has met its message sees it through, so none is lost.
+    /// Waits for a blocking receive. If its message has begun to arrive when the time runs out, it waits for the rest,
+    /// so that no message is lost.
     pub fn receive(mut self, timeout: Duration) -> Result<Arrival> {
         match (self.wait(timeout), &self.state) {
-            (Err(Error::Timeout { .. }), &Err(ticket))
+            (Err(Error::Timeout { .. }), &State::UnderWay(ticket))
                 if !self.shared.lock().withdraw(ticket, self.context) =>
             {
                 self.wait(FOREVER)?
@@ -91,18 +98,18 @@ impl Pending {
         self.take()
     }
 
-    /// For a send that nobody can come back to. After a timeout it goes on from a copy, if there is memory for one.
+    /// Waits for a blocking send. After a timeout the send goes on from a copy, if there is memory for one.
     pub fn send(mut self, timeout: Duration) -> Result<()> {
         let outcome = self.wait(timeout);
-        if let (Err(Error::Timeout { .. }), &Err(ticket)) = (&outcome, &self.state) {
+        if let (Err(Error::Timeout { .. }), &State::UnderWay(ticket)) = (&outcome, &self.state) {
             self.shared.lock().copy_send(ticket)?;
         }
         outcome.map(drop)
     }
 
-    /// Ends even a send, for a caller whose memory may be gone.
+    /// Ends the request even if it is a send, for a caller whose memory may be gone.
     pub fn cancel(self) {
-        if let (&Err(ticket), Ok(())) = (&self.state, self.shared.check_process()) {
+        if let (&State::UnderWay(ticket), Ok(())) = (&self.state, self.shared.check_process()) {
             self.shared.lock().cancel_send(ticket);
         }
     }
@@ -112,17 +119,17 @@ impl Pending {
         timeout: Duration,
         obstacle: impl Fn(&Mailbox) -> Option<Error>,
     ) -> Result<Status> {
-        if let Err(ticket) = self.state {
+        if let State::UnderWay(ticket) = self.state {
             self.shared.check_process()?;
             let ended =
                 |mailbox: &mut Mailbox| mailbox.take(ticket).map(Ok).or_else(|| obstacle(mailbox).map(Err));
             let outcome = self.shared.wait(timeout, ended, |_| self.awaited.to_string());
-            let outcome = reported(&self.shared, reported(&self.shared, outcome)?);
-            self.state = Ok(outcome.and_then(|arrival| self.unpack(arrival)));
+            let outcome = note_blame(&self.shared, note_blame(&self.shared, outcome)?);
+            self.state = State::Ended(outcome.and_then(|arrival| self.unpack(arrival)));
         }
         match &self.state {
-            Ok(outcome) => outcome.as_ref().map(|arrival| arrival.status).map_err(Error::clone),
-            Err(_) => Err(Error::Internal("a request ended with no outcome".into())),
+            State::Ended(outcome) => outcome.as_ref().map(|arrival| arrival.status).map_err(Error::clone),
+            State::UnderWay(_) => Err(Error::Internal("a request ended with no outcome".into())),
         }
     }
 
@@ -142,7 +149,7 @@ impl Pending {
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        if let &Err(ticket) = &self.state
+        if let &State::UnderWay(ticket) = &self.state
             && self.shared.check_process().is_ok()
         {
             self.shared.lock().forget(ticket, self.context);

@@ -21,7 +21,7 @@ struct Tally {
     wildcards: usize,
     good_closes: usize,
     deaths_named: usize,
-    /// Those that came by way of a rank that ended because of the death.
+    /// The deaths that were heard of through a rank that ended because of them.
     deaths_passed_on: usize,
     closes_named: usize,
     /// The schedules in which an early close and a receive waited for each other, until the close timed out.

@@ -11,11 +11,11 @@ use slabwire::{Error, FOREVER, Options, Reader, Result, Step, Writer};
 
 /// What Slabwire needs of a communicator. The `mpi` crate's communicators have it.
 pub trait Communicator {
-    /// This process's rank, and the number of ranks.
+    /// Returns this process's rank, and the number of ranks.
     fn place(&self) -> (usize, usize);
     /// Overwrites `bytes` with rank 0's.
     fn broadcast(&self, bytes: &mut [u8]);
-    /// The largest of all ranks' values.
+    /// Returns the largest of all ranks' values.
     fn maximum(&self, value: u64) -> u64;
 }
 
@@ -53,11 +53,11 @@ pub fn next(
     let own = reader.next(timeout);
     let timed_out = matches!(own, Err(Error::Timeout { .. }));
     let has_come = communicator.maximum((!timed_out).into()) > 0;
-    // What one rank has been told is on its way to the others, or else `peer_timeout` ends the wait.
+    // A step that one rank has got is on its way to the others. If it never comes, `peer_timeout` ends the wait.
     if timed_out && has_come { reader.next(FOREVER) } else { own }
 }
 
-/// [`Writer::steer`] over the communicator whose ranks make up the job.
+/// Calls [`Writer::steer`] over the communicator whose ranks make up the job.
 pub fn steer(writer: &mut Writer, communicator: &impl Communicator, timeout: Duration) -> Result<()> {
     writer.steer(|bytes| communicator.broadcast(bytes), timeout)
 }

@@ -27,7 +27,8 @@ with slabwire.Reader(coupling_file, job="view", source="sim", policy="all", comm
             history = []
             axes = None
         rows = step[name]
-        total, peak = comm.allreduce(rows.sum()), comm.allreduce(rows.max(initial=-np.inf), MPI.MAX)
+        total = comm.allreduce(rows.sum())
+        peak = comm.allreduce(rows.max(initial=-np.inf), MPI.MAX)
         history.append((step.time, total / np.prod(variable.shape), peak))
         axes = axes or [step.get(axis) for axis in variable.attributes.get("coordinates", [])]
 

@@ -26,7 +26,7 @@ class Communicator(Protocol):
 
 
 def naturals(what: str, values: Extents) -> tuple[int, ...]:
-    """One number stands for a list of one."""
+    """Checks that the values are integers of 0 or more. One number stands for a list of one."""
     try:
         numbers = tuple(map(operator.index, values if isinstance(values, Iterable) else [values]))
     except TypeError:
@@ -45,7 +45,7 @@ def as_array(name: str, data: ArrayLike) -> NDArray[Any]:
 
 
 def exactly(what: str, value: Any, has_integers: bool = True) -> Any:
-    """The value as plain Python, if it can travel unchanged: as floats, or else as 64-bit integers."""
+    """Returns the value as plain Python. Numbers must fit 64-bit floats or integers exactly."""
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype.kind in "mM":
             raise InvalidArgument(
@@ -88,13 +88,13 @@ def options(
         place = (naturals("rank", rank)[0], naturals("size", size)[0])
     elif (rank, size) != (None, None):
         raise InvalidArgument(f"rank is {rank} and size is {size}; give both, or else comm alone")
-    given = [(name, _spelling(value)) for name, value in settings.items() if value is not None]
+    given = [(name, _setting_text(value)) for name, value in settings.items() if value is not None]
     return _native.Options(job, place, launch, given)
 
 
-def _spelling(value: object) -> str:
+def _setting_text(value: object) -> str:
     if isinstance(value, list | tuple | set):
-        return ",".join(map(_spelling, value))
+        return ",".join(map(_setting_text, value))
     if isinstance(value, timedelta):
         return str(value.total_seconds())
     return str(value).lower() if isinstance(value, bool) else str(value)

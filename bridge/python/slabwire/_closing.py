@@ -14,7 +14,7 @@ from ._errors import UsageError
 
 Own = TypeVar("Own", bound="Closing")
 
-#: What is to be aborted at exit, in the order of opening.
+#: These handles are aborted at exit. They are in the order of opening.
 _opened: "weakref.WeakValueDictionary[int, Closing]" = weakref.WeakValueDictionary()
 _numbers = itertools.count()
 
@@ -45,7 +45,7 @@ class Closing(ABC):
 
 @atexit.register
 def _abort_all() -> None:
-    """Exit handlers that were registered after the import have run by now, and may have closed theirs."""
+    """Aborts what is still open. The program's own exit handlers from after the import have run by now."""
     _native.begin_exit()
     for handle in reversed(list(_opened.values())):
         # A thread that is stuck in its own broadcast keeps its writer. The library aborts that one itself, later.

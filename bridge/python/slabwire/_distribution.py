@@ -1,3 +1,5 @@
+"""Block, cyclic and block-cyclic distributions of an array over a grid of processes."""
+
 from collections.abc import Sequence
 from typing import Literal
 
@@ -16,7 +18,7 @@ class Distribution(Composite):
     """
 
     def __init__(self, blocks: Sequence[int | Literal["block"]], grid: Extents, rank: int) -> None:
-        self._become(_dealt(blocks, grid, rank, None, False))
+        self._wrap(_distribute(blocks, grid, rank, None, False))
 
     @classmethod
     def darray(
@@ -37,8 +39,10 @@ class Distribution(Composite):
             return 1 if distrib == MPI.DISTRIBUTE_CYCLIC else "block"
 
         blocks = list(map(block, distribs, dargs))
-        dealt = _dealt(blocks, psizes, rank, naturals("gsizes", gsizes), order == MPI.ORDER_FORTRAN)
-        return cls.__new__(cls)._become(dealt)
+        distribution = _distribute(
+            blocks, psizes, rank, naturals("gsizes", gsizes), order == MPI.ORDER_FORTRAN
+        )
+        return cls.__new__(cls)._wrap(distribution)
 
     @classmethod
     def scalapack(
@@ -47,29 +51,29 @@ class Distribution(Composite):
         """From a descriptor, (nprow, npcol) and (myrow, mycol). The variable is the transpose: put `local.T`."""
         if (len(descriptor), len(grid), len(place)) != (9, 2, 2):
             raise InvalidArgument(f"{descriptor}, {grid} and {place} must have 9, 2 and 2 integers")
-        return cls.__new__(cls)._become(
+        return cls.__new__(cls)._wrap(
             _native.Distribution.scalapack(list(descriptor), list(grid), list(place))
         )
 
     def local_shape(self, shape: Extents | None = None) -> tuple[int, ...]:
         """The shape of this process's local array. `darray` and `scalapack` know the global `shape`."""
-        return tuple(self._dealt.local_shape(self._shape(shape)))
+        return tuple(self._distribution.local_shape(self._shape(shape)))
 
     def __getitem__(self, section: Selection) -> Composite:
-        return Composite(native(section).distributed(self._dealt))
+        return Composite(native(section).distributed(self._distribution))
 
-    def _become(self, dealt: _native.Distribution) -> "Distribution":
-        self._dealt = dealt
+    def _wrap(self, distribution: _native.Distribution) -> "Distribution":
+        self._distribution = distribution
         self._native = self[...]._native
         return self
 
     def _shape(self, shape: Extents | None) -> Sequence[int]:
-        if (known := self._dealt.shape() if shape is None else naturals("shape", shape)) is None:
+        if (known := self._distribution.shape() if shape is None else naturals("shape", shape)) is None:
             raise InvalidArgument("the distribution has no shape of its own; give the global shape")
         return known
 
 
-def _dealt(
+def _distribute(
     blocks: Sequence[int | Literal["block"]],
     grid: Extents,
     rank: int,

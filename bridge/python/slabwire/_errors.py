@@ -1,3 +1,6 @@
+"""The exceptions. The native module finds them here by their names."""
+
+
 class Error(Exception):
     """The base of all of Slabwire's errors. The text names the value at fault and the remedy."""
 
@@ -39,7 +42,7 @@ class Full(Error):
 
 
 class StepGone(Error):
-    """The writer no longer holds the step that `get` asked of."""
+    """The writer no longer holds the step that `get` needs."""
 
 
 class StepVoid(Error):
@@ -55,7 +58,7 @@ class PeerLost(Error):
 
     job: str
     rank: int
-    #: None for messages.
+    #: It is None if the error comes from a group.
     step: int | None
 
 

@@ -1,3 +1,5 @@
+"""Groups of ranks, with their messages and collectives."""
+
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,9 +19,9 @@ Operation: TypeAlias = Literal["sum", "product", "min", "max"]
 
 @dataclass(frozen=True)
 class Status:
-    """What a message was."""
+    """The rank, tag and length of a message."""
 
-    #: Its sender; or for a send, its receiver.
+    #: The sender of a message that was received, or the receiver of one that was sent.
     rank: int
     tag: int
     #: The number of its elements.
@@ -29,17 +31,19 @@ class Status:
 class Request:
     """A send or a receive that has been started. If it is dropped, a send goes on, and a receive is cancelled."""
 
-    #: Once it has ended.
+    #: It is None until the request has ended.
     status: Status | None = None
 
     def __init__(
         self, native: _native.Request, dtype: np.dtype[Any] | None = None, out: NDArray[Any] | None = None
     ) -> None:
-        self._native, self._dtype, self._out = native, dtype, out
+        self._native = native
+        self._dtype = dtype
+        self._out = out
         self._values: NDArray[Any] = np.empty(0)
 
     def test(self) -> bool:
-        """Whether it has ended."""
+        """Returns whether the request has ended."""
         try:
             self.wait(0)
         except Timeout:
@@ -53,7 +57,8 @@ class Request:
         return self._values
 
     def _end(self, status: tuple[int, int, int], values: _native.Values) -> None:
-        self.status, self._values = Status(*status), _array(values, self._dtype)
+        self._values = _array(values, self._dtype)
+        self.status = Status(*status)
         if self._out is not None:
             self._out.flat[: self._values.size] = self._values
             if self._out.size == self._values.size:
@@ -110,12 +115,12 @@ class Group(Closing):
 
         Members give the same ranks and `id`. Groups that differ in either never see each other's messages.
         """
-        native = self._native.subgroup(_one("id", id), naturals("ranks", ranks))
+        native = self._native.subgroup(_natural("id", id), naturals("ranks", ranks))
         return None if native is None else Group.__new__(Group)._adopt(native, self)
 
     def isend(self, data: ArrayLike, dest: int, tag: int = 0) -> Request:
         """Starts to send a copy of the data."""
-        return Request(self._native.isend(_dense(data), _one("dest", dest), _one("tag", tag)))
+        return Request(self._native.isend(_dense(data), _natural("dest", dest), _natural("tag", tag)))
 
     def irecv(
         self,
@@ -135,7 +140,9 @@ class Group(Closing):
         wanted = out.dtype if out is not None else dtype
         native_dtype = None if wanted is None else np.dtype(wanted).newbyteorder("=")
         at_most = 2**63 if out is None else out.size
-        return Request(self._native.irecv(native_dtype, at_most, *_pattern(source, tag)), native_dtype, out)
+        return Request(
+            self._native.irecv(native_dtype, at_most, *_source_and_tag(source, tag)), native_dtype, out
+        )
 
     def send(self, data: ArrayLike, dest: int, tag: int = 0, timeout: float | None = None) -> None:
         """Returns at once if the receiver has room for the message. After a timeout it is still on its way."""
@@ -159,46 +166,46 @@ class Group(Closing):
     def probe(
         self, source: int | None = None, tag: int | None = None, timeout: float | None = None
     ) -> Status:
-        """Waits for a message, and tells of it without receiving it."""
-        return Status(*self._native.probe(*_pattern(source, tag), timeout))
+        """Waits for a message, and returns its status without receiving it."""
+        return Status(*self._native.probe(*_source_and_tag(source, tag), timeout))
 
     def barrier(self, timeout: float | None = None) -> None:
         """Waits until every member has called it."""
-        self._parts("barrier", np.empty(0, np.uint8), timeout)
+        self._collective("barrier", np.empty(0, np.uint8), timeout)
 
     def broadcast(self, data: ArrayLike | None, root: int = 0, timeout: float | None = None) -> NDArray[Any]:
         """Returns the root's data. Other ranks give None and get it flat, or give an array of its type and shape."""
-        return self._like("broadcast", data, timeout, root=root)[0]
+        return self._shaped_collective("broadcast", data, timeout, root=root)[0]
 
     def reduce(
         self, data: ArrayLike, op: Operation = "sum", root: int = 0, timeout: float | None = None
     ) -> NDArray[Any] | None:
         """Combines all ranks' data, place by place, for the root. The same data always gives the same bits."""
-        return next(iter(self._like("reduce", data, timeout, op, root)), None)
+        return next(iter(self._shaped_collective("reduce", data, timeout, op, root)), None)
 
     def allreduce(self, data: ArrayLike, op: Operation = "sum", timeout: float | None = None) -> NDArray[Any]:
         """As `reduce`, with the result on every rank."""
-        return self._like("allreduce", data, timeout, op)[0]
+        return self._shaped_collective("allreduce", data, timeout, op)[0]
 
     def scan(self, data: ArrayLike, op: Operation = "sum", timeout: float | None = None) -> NDArray[Any]:
         """Combines the data of the ranks up to and including this one."""
-        return self._like("scan", data, timeout, op)[0]
+        return self._shaped_collective("scan", data, timeout, op)[0]
 
     def exscan(
         self, data: ArrayLike, op: Operation = "sum", timeout: float | None = None
     ) -> NDArray[Any] | None:
         """Combines the data of the ranks below this one. Rank 0 gets None."""
-        return next(iter(self._like("exscan", data, timeout, op)), None)
+        return next(iter(self._shaped_collective("exscan", data, timeout, op)), None)
 
     def gather(
         self, data: ArrayLike, root: int = 0, timeout: float | None = None
     ) -> list[NDArray[Any]] | None:
         """Each rank's data, flat, for the root. They may differ in length."""
-        return self._parts("gather", data, timeout, root=root) or None
+        return self._collective("gather", data, timeout, root=root) or None
 
     def allgather(self, data: ArrayLike, timeout: float | None = None) -> list[NDArray[Any]]:
         """As `gather`, with the result on every rank."""
-        return self._parts("allgather", data, timeout)
+        return self._collective("allgather", data, timeout)
 
     def scatter(
         self, parts: Iterable[ArrayLike] | None, root: int = 0, timeout: float | None = None
@@ -206,11 +213,13 @@ class Group(Closing):
         """The root gives one part for each rank, and the others give None. Each gets its own, flat."""
         flat = [] if parts is None or root != self.rank else [np.ravel(part) for part in parts]
         counts = [part.size for part in flat]
-        return self._parts("scatter", np.concatenate(flat) if flat else None, timeout, "sum", root, counts)[0]
+        return self._collective(
+            "scatter", np.concatenate(flat) if flat else None, timeout, "sum", root, counts
+        )[0]
 
     def alltoall(self, data: ArrayLike, timeout: float | None = None) -> NDArray[Any]:
         """The data is one equal part for each rank. The result has the part that each rank had for this one."""
-        return np.concatenate(self._parts("alltoall", data, timeout)).reshape(np.shape(data))
+        return np.concatenate(self._collective("alltoall", data, timeout)).reshape(np.shape(data))
 
     def stop(self) -> None:
         """Makes the calls that wait raise `Stopped`, in the group and all its subgroups. Any thread may call it."""
@@ -229,22 +238,23 @@ class Group(Closing):
 
     def _adopt(self, native: _native.Group, parent: "Group | None") -> "Group":
         # A subgroup keeps its parent from being dropped.
-        self._native, self._parent = native, parent
+        self._native = native
+        self._parent = parent
         self.rank, self.size = native.place()
         if parent is None:
             self._abort_unless_closed(native.abort)
         return self
 
-    def _like(
+    def _shaped_collective(
         self, name: str, data: ArrayLike | None, timeout: float | None, op: str = "sum", root: int = 0
     ) -> list[NDArray[Any]]:
-        parts = self._parts(name, data, timeout, op, root)
+        parts = self._collective(name, data, timeout, op, root)
         return [
             part.reshape(np.shape(data)) if data is not None and np.size(data) == part.size else part
             for part in parts
         ]
 
-    def _parts(
+    def _collective(
         self,
         name: str,
         data: ArrayLike | None,
@@ -255,9 +265,12 @@ class Group(Closing):
     ) -> list[NDArray[Any]]:
         array: NDArray[Any] | str | None
         try:
-            array, root = None if data is None else _dense(data), _one("root", root)
+            array = None if data is None else _dense(data)
+            root = _natural("root", root)
         except ValueError as error:
-            array, root = str(error), 0
+            # The call is still made, with the error's text, so that it fails on all ranks.
+            array = str(error)
+            root = 0
         result = self._native.collective((name, str(op), root), array, counts, timeout)
         if result is None:
             return []
@@ -274,9 +287,11 @@ def _array(values: _native.Values, dtype: np.dtype[Any] | None) -> NDArray[Any]:
     return np.asarray(values).view(values.dtype if dtype is None else dtype)
 
 
-def _one(what: str, number: int) -> int:
+def _natural(what: str, number: int) -> int:
     return naturals(what, [number])[0]
 
 
-def _pattern(source: int | None, tag: int | None) -> tuple[int | None, int | None]:
-    return None if source is None else _one("source", source), None if tag is None else _one("tag", tag)
+def _source_and_tag(source: int | None, tag: int | None) -> tuple[int | None, int | None]:
+    return None if source is None else _natural("source", source), None if tag is None else _natural(
+        "tag", tag
+    )

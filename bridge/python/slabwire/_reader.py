@@ -1,3 +1,5 @@
+"""The reading end of a stream."""
+
 from os import PathLike
 from typing import Literal
 

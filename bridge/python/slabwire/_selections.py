@@ -82,7 +82,7 @@ class Hyperslab(HyperslabSet):
 
     @staticmethod
     def union(hyperslabs: Iterable[HyperslabSet]) -> HyperslabSet:
-        """All of them together. It arrives flat, even if there is only one."""
+        """Returns the union of all the hyperslabs. It arrives flat, even if there is only one."""
         remaining = iter(hyperslabs)
         if (first := next(remaining, None)) is None:
             raise InvalidArgument(
@@ -111,8 +111,8 @@ def native(selection: Selection) -> _native.Selection:
         ) from None
 
 
-def written(selection: _native.Selection) -> Selection:
-    """As a user would write it. A slice's step of 1 is left out."""
+def from_native(selection: _native.Selection) -> Selection:
+    """Returns the selection as a user would write it. A slice's step of 1 is left out."""
     entries = selection.entries()
     if entries is None:
         return HyperslabSet(selection)
@@ -138,7 +138,8 @@ def _entry(axis: _Axis) -> "_native._Entry":
     if isinstance(axis, Share):
         return "share"
     if isinstance(axis, slice):
-        start, stop = (None if bound is None else _clipped(bound) for bound in (axis.start, axis.stop))
+        start = None if axis.start is None else _clipped(axis.start)
+        stop = None if axis.stop is None else _clipped(axis.stop)
         return (start, stop, 1 if axis.step is None else _clipped(axis.step))
     if isinstance(axis, bool | np.bool_):
         # NumPy would take it for a mask.

@@ -1,3 +1,5 @@
+"""A step as a reader gets it, with its variables and parameters."""
+
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._errors import InvalidArgument
-from ._selections import Selection, native, written
+from ._selections import Selection, from_native, native
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Variable:
     attributes: Mapping[str, Any]
 
 
-def by_name(described: "Iterable[_native._Described]") -> dict[str, Variable]:
+def by_name(described: "Iterable[_native._DescribedVariable]") -> dict[str, Variable]:
     return {
         name: Variable(name, tuple(shape), dtype, static, attributes)
         for name, shape, dtype, static, attributes in described
@@ -39,7 +41,7 @@ class Parameter:
     high: float
 
 
-def parameters(described: "Iterable[_native._Parameter]") -> dict[str, Parameter]:
+def parameters(described: "Iterable[_native._DescribedParameter]") -> dict[str, Parameter]:
     types: dict[str, type[float]] = {"int64": int, "bool": bool}
     return {name: Parameter(types.get(dtype, float)(value), *ends) for name, dtype, value, ends in described}
 
@@ -57,13 +59,13 @@ class Step:
     skipped: int
     #: The seconds from when the writer ended it until it was returned.
     age: float
-    #: Differs between launches of the writer.
+    #: The writer's run, which differs between its launches.
     run: int
 
     def __init__(self, step: _native.Step) -> None:
         self._native = step
         self._names = step.names()
-        self.index, self.time, self.skipped, self.age, self.run = step.facts()
+        self.index, self.time, self.skipped, self.age, self.run = step.header()
         self._arrays: dict[str, _native.Array] = {}
         for name in self._names:
             # A selection that does not fit this step's shape raises when it is asked for.
@@ -92,7 +94,7 @@ class Step:
 
     def selection(self, name: str) -> Selection:
         """The selection that applied to a subscription in this step."""
-        return written(self._native.selection(name))
+        return from_native(self._native.selection(name))
 
     def start(self, name: str) -> tuple[int, ...]:
         """The lowest selected index on each axis of the variable. It tells where a share begins."""

@@ -1,3 +1,5 @@
+"""The writing end of a stream, and the step that it fills."""
+
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
@@ -76,7 +78,7 @@ class Writer(Closing):
         distribution: Distribution | None = None,
     ) -> None:
         """As `OpenStep.put`, for a variable that never changes. Every reader gets it, however late."""
-        self._native.put(name, True, *_placed(name, data, shape, start, distribution))
+        self._native.put(name, True, *_block_with_place(name, data, shape, start, distribution))
 
     def declare(self, name: str, value: float, low: float = math.nan, high: float = math.nan) -> None:
         """A parameter that readers may change within a range. Its type is that of `value`: float, int or bool.
@@ -143,7 +145,7 @@ class OpenStep:
         Without those, the block is the whole variable. A rank may put any number of blocks.
         With a `distribution` in place of `start`, the block is this process's local array.
         """
-        self._open().put(name, False, *_placed(name, data, shape, start, distribution))
+        self._open().put(name, False, *_block_with_place(name, data, shape, start, distribution))
 
     def wants(self, name: str) -> bool:
         """Whether any reader subscribes to a variable or has it kept, so that it need not be computed in vain.
@@ -162,7 +164,7 @@ class OpenStep:
         return self._writer
 
 
-def _placed(
+def _block_with_place(
     name: str,
     data: ArrayLike,
     shape: Extents | None,
@@ -173,7 +175,7 @@ def _placed(
     if distribution is not None:
         if start is not None:
             raise InvalidArgument(f"{name!r} has both a start and a distribution; give one")
-        return array, distribution._shape(shape), distribution._dealt
+        return array, distribution._shape(shape), distribution._distribution
     whole = array.shape if shape is None else naturals(f"the shape of {name!r}", shape)
     if start is None and whole != array.shape:
         raise InvalidArgument(f"{name!r} has the shape {whole} and a block of {array.shape}; give its start")

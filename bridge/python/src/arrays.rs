@@ -26,7 +26,7 @@ pub struct Array {
     address: usize,
 }
 
-/// Likewise for a message's elements, which NumPy takes as bytes.
+/// The elements of a message that has arrived. NumPy views them as bytes, and so keeps them alive.
 #[pyclass(frozen)]
 pub struct Values {
     element: ElementType,
@@ -55,12 +55,12 @@ impl<'a> View<'a> {
         Ok(if self.is_big_endian { block.big_endian() } else { block })
     }
 
-    /// For an array that is contiguous, and in this CPU's byte order.
+    /// Returns the bytes of an array that is contiguous, and in this CPU's byte order.
     pub fn dense(&self) -> Result<&[u8]> {
         self.span().map(|(bytes, _)| bytes)
     }
 
-    /// With the offset of the first element.
+    /// Returns the bytes that the array spans, and the offset of its first element in them.
     #[allow(unsafe_code)]
     fn span(&self) -> Result<(&[u8], usize)> {
         let (offset, len) = Block::span(&self.count, &self.strides, &self.element)?;
@@ -114,7 +114,7 @@ impl Values {
     }
 }
 
-/// A contiguous array's records in another layout.
+/// Copies a contiguous array's records into the layout of `dtype`.
 #[pyfunction]
 pub fn convert(array: &Bound<PyAny>, dtype: &Bound<PyAny>) -> PyResult<Values> {
     let view = View::of(array)?;

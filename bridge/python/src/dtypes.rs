@@ -8,8 +8,8 @@ use crate::calls::exception;
 
 pub fn element(dtype: &Bound<PyAny>) -> PyResult<ElementType> {
     // `dtype.name` is Python code, and would cost more than the rest of a small put.
-    let (kind, size): (char, usize) =
-        (dtype.getattr("kind")?.extract()?, dtype.getattr("itemsize")?.extract()?);
+    let kind: char = dtype.getattr("kind")?.extract()?;
+    let size: usize = dtype.getattr("itemsize")?.extract()?;
     if let Some(plain) =
         ElementType::ALL.iter().find(|element| element.name().starts_with(kind) && element.size() == size)
     {
@@ -26,7 +26,8 @@ pub fn element(dtype: &Bound<PyAny>) -> PyResult<ElementType> {
         let entry = dtype.getattr("fields")?.get_item(&name)?;
         let whole = entry.get_item(0)?;
         let offset = entry.get_item(1)?.extract()?;
-        let (base, mut shape): (_, Vec<usize>) = (whole.getattr("base")?, whole.getattr("shape")?.extract()?);
+        let base = whole.getattr("base")?;
+        let mut shape: Vec<usize> = whole.getattr("shape")?.extract()?;
         // C has its texts as arrays of bytes.
         if base.getattr("kind")?.extract::<char>()? == 'S' {
             shape.push(base.getattr("itemsize")?.extract()?);
@@ -40,9 +41,8 @@ pub fn element(dtype: &Bound<PyAny>) -> PyResult<ElementType> {
 }
 
 pub fn dtype<'py>(py: Python<'py>, element: &ElementType) -> PyResult<Bound<'py, PyAny>> {
-    let (make, ElementType::Record(record)) = (py.import("numpy")?.getattr("dtype")?, element) else {
-        return py.import("numpy")?.call_method1("dtype", (element.name(),));
-    };
+    let make = py.import("numpy")?.getattr("dtype")?;
+    let ElementType::Record(record) = element else { return make.call1((element.name(),)) };
     let form = PyDict::new(py);
     let fields = record.fields().iter();
     let formats = fields.clone().map(|field| Ok((field.element.name(), PyTuple::new(py, &field.shape)?)));

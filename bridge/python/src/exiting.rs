@@ -9,29 +9,30 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use pyo3::prelude::*;
 
-/// A thread that has a pass needs the GIL only for a moment, unless it is in a broadcast whose other ranks have gone.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long the exit waits for permits to come back. A thread with a permit needs the GIL only for a moment, unless it
+/// is in a broadcast whose other ranks have gone.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-static GATE: Mutex<Gate> = Mutex::new(Gate { exiting: None, passes: 0 });
-static PASS_RETURNED: Condvar = Condvar::new();
+static STATE: Mutex<ExitState> = Mutex::new(ExitState { exiting: None, permits: 0 });
+static PERMIT_RETURNED: Condvar = Condvar::new();
 
-struct Gate {
+struct ExitState {
     /// The thread that runs the exit handlers, which may still make calls.
     exiting: Option<ThreadId>,
-    passes: usize,
+    permits: usize,
 }
 
 /// Allows its thread to take the GIL. The interpreter does not shut down meanwhile.
-pub struct Pass(());
+pub struct GilPermit(());
 
-impl Pass {
-    /// `None` if another thread is ending the program.
+impl GilPermit {
+    /// Returns `None` if another thread is ending the program.
     pub fn get() -> Option<Self> {
-        let mut gate = GATE.lock();
-        if gate.exiting.is_some_and(|exiting| exiting != std::thread::current().id()) {
+        let mut state = STATE.lock();
+        if state.exiting.is_some_and(|exiting| exiting != std::thread::current().id()) {
             return None;
         }
-        gate.passes += 1;
+        state.permits += 1;
         Some(Self(()))
     }
 
@@ -39,17 +40,17 @@ impl Pass {
     pub fn get_or_park() -> Self {
         loop {
             match Self::get() {
-                Some(pass) => return pass,
+                Some(permit) => return permit,
                 None => std::thread::park(),
             }
         }
     }
 }
 
-impl Drop for Pass {
+impl Drop for GilPermit {
     fn drop(&mut self) {
-        GATE.lock().passes -= 1;
-        PASS_RETURNED.notify_all();
+        STATE.lock().permits -= 1;
+        PERMIT_RETURNED.notify_all();
     }
 }
 
@@ -57,8 +58,8 @@ impl Drop for Pass {
 #[pyfunction]
 pub fn begin_exit(py: Python) {
     py.detach(|| {
-        let mut gate = GATE.lock();
-        gate.exiting = Some(std::thread::current().id());
-        PASS_RETURNED.wait_while_for(&mut gate, |gate| gate.passes > 0, PATIENCE);
+        let mut state = STATE.lock();
+        state.exiting = Some(std::thread::current().id());
+        PERMIT_RETURNED.wait_while_for(&mut state, |state| state.permits > 0, EXIT_TIMEOUT);
     });
 }

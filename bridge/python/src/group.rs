@@ -9,17 +9,19 @@ use slabwire::raw::{Collective, Parts, Pending, Raw};
 use slabwire::{Error, Operation, Result, Status};
 
 use crate::arrays::{Values, View};
-use crate::calls::{Handle, Options, Stopper, call, timeout};
+use crate::calls::{call, timeout};
 use crate::dtypes;
+use crate::handle::{Handle, Stopper};
+use crate::options::Options;
 
-/// Rank, tag and count.
+/// A message's rank, tag and count.
 type Envelope = (usize, u64, usize);
 
-/// Several threads may use it at once.
+/// A group, which several threads may use at once.
 #[pyclass(frozen)]
 pub struct Group {
     raw: RwLock<Option<Raw>>,
-    /// A subgroup has its parent's.
+    /// A subgroup shares its parent's stopper.
     stopper: Stopper,
     is_subgroup: bool,
 }
@@ -36,7 +38,8 @@ impl Group {
         Request(Handle::new(pending, "request", self.stopper.clone()))
     }
 
-    /// Closing a subgroup stops nothing, since that would stop its parent too.
+    /// Takes the group out in order to close it. Other threads' calls on a subgroup are not stopped, since that would
+    /// stop its parent too.
     fn take(&self) -> Result<Option<Raw>> {
         let guard = match self.is_subgroup {
             true => self.raw.try_write(),
@@ -156,7 +159,7 @@ impl Request {
         self.0.call(py, |pending| pending.wait(timeout(seconds)?).and_then(|_| pending.take())).map(arrived)
     }
 
-    /// Uses the request up.
+    /// Waits for a blocking receive, after which the request is closed.
     fn receive(&self, py: Python, seconds: Option<f64>) -> PyResult<Option<(Envelope, Values)>> {
         Ok(self.0.close(py, |pending| pending.receive(timeout(seconds)?))?.map(arrived))
     }

@@ -5,6 +5,9 @@ mod calls;
 mod dtypes;
 mod exiting;
 mod group;
+mod handle;
+mod options;
+mod parameters;
 mod reader;
 mod selection;
 mod writer;
@@ -14,9 +17,9 @@ mod _native {
     #[pymodule_export]
     use crate::{
         arrays::{Array, Values, convert},
-        calls::Options,
         exiting::begin_exit,
         group::{Group, Request},
+        options::Options,
         reader::{Reader, Step},
         selection::{Distribution, Selection},
         writer::Writer,

@@ -1,3 +1,5 @@
+//! The native parts of `Reader` and `Step`.
+
 use std::path::PathBuf;
 
 use parking_lot::RwLock;
@@ -7,11 +9,14 @@ use pyo3::types::{PyDict, PyTuple};
 use slabwire::{Attribute, Variable};
 
 use crate::arrays::Array;
-use crate::calls::{Handle, Options, Stopper, call, timeout};
+use crate::calls::{call, timeout};
+use crate::handle::{Handle, Stopper};
+use crate::options::Options;
+use crate::parameters::{DescribedParameter, describe_parameters};
 use crate::selection::Selection;
 
-/// Name, shape, dtype, whether it is static, and attributes.
-type Described<'py> = (String, Vec<usize>, Bound<'py, PyAny>, bool, Bound<'py, PyDict>);
+/// A variable's name, shape and dtype, whether it is static, and its attributes.
+type DescribedVariable<'py> = (String, Vec<usize>, Bound<'py, PyAny>, bool, Bound<'py, PyDict>);
 
 #[pyclass(frozen)]
 pub struct Reader(Handle<slabwire::Reader>);
@@ -29,7 +34,7 @@ impl Reader {
         Ok(Self(Handle::new(reader, "reader", stopper)))
     }
 
-    fn variables<'py>(&self, py: Python<'py>, seconds: Option<f64>) -> PyResult<Vec<Described<'py>>> {
+    fn variables<'py>(&self, py: Python<'py>, seconds: Option<f64>) -> PyResult<Vec<DescribedVariable<'py>>> {
         let variables = self.0.call(py, |reader| reader.variables(timeout(seconds)?))?;
         variables.iter().map(|variable| describe(py, variable)).collect()
     }
@@ -89,18 +94,18 @@ impl Reader {
 
 #[pymethods]
 impl Step {
-    /// Index, time, skipped, age and run.
-    fn facts(&self) -> (u64, Option<f64>, u64, f64, u64) {
+    /// Returns the step's index, time, count of skipped steps, age and run.
+    fn header(&self) -> (u64, Option<f64>, u64, f64, u64) {
         let step = self.0.read();
         (step.index(), step.time(), step.skipped(), step.age().as_secs_f64(), step.run())
     }
 
-    fn variables<'py>(&self, py: Python<'py>) -> PyResult<Vec<Described<'py>>> {
+    fn variables<'py>(&self, py: Python<'py>) -> PyResult<Vec<DescribedVariable<'py>>> {
         self.0.read().variables().map(|variable| describe(py, variable)).collect()
     }
 
-    fn parameters(&self) -> Vec<crate::writer::Described> {
-        crate::writer::described(self.0.read().parameters())
+    fn parameters(&self) -> Vec<DescribedParameter> {
+        describe_parameters(self.0.read().parameters())
     }
 
     fn names(&self) -> Vec<String> {
@@ -111,12 +116,12 @@ impl Step {
         call(py, || self.0.read().selection(name).cloned().map(Selection))
     }
 
-    /// Only while the step is being made, when no other thread has it.
+    /// Moves an array out. Python calls this only while it makes its `Step`, so no other thread holds the lock.
     fn take(&self, py: Python, name: &str) -> PyResult<Array> {
         call(py, || self.0.write().take(name).map(Array::from))
     }
 
-    /// Raises why a name has no array.
+    /// Raises the error that says why the step has no array of this name.
     fn check(&self, py: Python, name: &str) -> PyResult<()> {
         call(py, || self.0.read().array(name).map(drop))
     }
@@ -126,7 +131,7 @@ impl Step {
     }
 }
 
-fn describe<'py>(py: Python<'py>, variable: &Variable) -> PyResult<Described<'py>> {
+fn describe<'py>(py: Python<'py>, variable: &Variable) -> PyResult<DescribedVariable<'py>> {
     let attributes = PyDict::new(py);
     for (key, value) in variable.attributes() {
         let value = match value {

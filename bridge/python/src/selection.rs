@@ -1,3 +1,5 @@
+//! The native parts of selections and distributions.
+
 use pyo3::prelude::*;
 use slabwire::{Axis, Error, Spread};
 
@@ -53,7 +55,7 @@ impl Selection {
         Self(self.0.clone().distributed(distribution.0.clone()))
     }
 
-    /// `None` if they do not tell all.
+    /// Returns the entry for each axis, or `None` for a selection that such a list cannot describe.
     fn entries(&self) -> Option<Vec<Entry>> {
         let entries = self.0.axes().iter().map(|axis| match *axis {
             Axis::Index(index) => Entry::Index(index),

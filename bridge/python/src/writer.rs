@@ -1,23 +1,25 @@
+//! The native part of `Writer`.
+
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use slabwire::{Attribute, Parameter};
+use slabwire::Attribute;
 
 use crate::arrays::View;
-use crate::calls::{Handle, Options, Stopper, call, timeout};
-use crate::exiting::Pass;
+use crate::calls::{call, timeout};
+use crate::exiting::GilPermit;
+use crate::handle::{Handle, Stopper};
+use crate::options::Options;
+use crate::parameters::{DescribedParameter, describe_parameters};
 use crate::selection::Distribution;
 
-/// Steps, skipped, spooled and void.
+/// The fields of a `Summary`: steps, skipped, spooled and void.
 type Summary = (u64, u64, u64, Option<String>);
-
-/// A parameter's name, type, value and range.
-pub type Described = (String, &'static str, f64, (f64, f64));
 
 #[pyclass(frozen)]
 pub struct Writer(Handle<slabwire::Writer>);
 
-/// Tried in this order.
+/// The value of an attribute or a parameter. The variants are tried in this order.
 #[derive(FromPyObject)]
 enum Value {
     Boolean(bool),
@@ -32,7 +34,7 @@ enum Value {
 #[derive(FromPyObject)]
 enum Place {
     At(Vec<usize>),
-    Dealt(Py<Distribution>),
+    Distributed(Py<Distribution>),
 }
 
 #[pymethods]
@@ -57,10 +59,15 @@ impl Writer {
     }
 
     /// `broadcast` returns rank 0's bytes.
-    fn steer(&self, py: Python, broadcast: Py<PyAny>, seconds: Option<f64>) -> PyResult<Vec<Described>> {
+    fn steer(
+        &self,
+        py: Python,
+        broadcast: Py<PyAny>,
+        seconds: Option<f64>,
+    ) -> PyResult<Vec<DescribedParameter>> {
         let mut raised = Ok(());
         let share = |bytes: &mut [u8]| {
-            let Some(_pass) = Pass::get() else { return };
+            let Some(_permit) = GilPermit::get() else { return };
             match Python::attach(|py| broadcast.call1(py, (&*bytes,))?.extract::<Vec<u8>>(py)) {
                 Ok(theirs) => bytes.iter_mut().zip(theirs).for_each(|(own, theirs)| *own = theirs),
                 Err(error) => raised = Err(error),
@@ -68,7 +75,7 @@ impl Writer {
         };
         let outcome = self.0.call(py, |writer| {
             writer.steer(share, timeout(seconds)?)?;
-            Ok(described(writer.parameters()))
+            Ok(describe_parameters(writer.parameters()))
         });
         raised.and(outcome)
     }
@@ -92,11 +99,11 @@ impl Writer {
         self.0.call(array.py(), |writer| match (&place, is_static) {
             (Place::At(start), false) => writer.put(name, view.block()?, &shape, start),
             (Place::At(start), true) => writer.put_static(name, view.block()?, &shape, start),
-            (Place::Dealt(dealt), false) => {
-                writer.put_distributed(name, view.block()?, &shape, &dealt.get().0)
+            (Place::Distributed(distribution), false) => {
+                writer.put_distributed(name, view.block()?, &shape, &distribution.get().0)
             }
-            (Place::Dealt(dealt), true) => {
-                writer.put_static_distributed(name, view.block()?, &shape, &dealt.get().0)
+            (Place::Distributed(distribution), true) => {
+                writer.put_static_distributed(name, view.block()?, &shape, &distribution.get().0)
             }
         })
     }
@@ -137,11 +144,4 @@ impl From<Value> for Attribute {
             Value::Texts(values) => Attribute::Texts(values),
         }
     }
-}
-
-pub fn described(parameters: &[Parameter]) -> Vec<Described> {
-    let describe = |own: &Parameter| {
-        (own.name().to_owned(), own.element_type().name(), own.value(), own.range().into_inner())
-    };
-    parameters.iter().map(describe).collect()
 }

@@ -80,7 +80,8 @@ impl Group {
         self.isend(values, to, tag)?.wait(timeout).map(drop)
     }
 
-    /// Receives a message of any length. The timeout is for its start, and consumes nothing.
+    /// Receives a message of any length. The timeout limits only the wait for the message to begin, and consumes
+    /// nothing.
     pub fn recv<T: Record>(
         &self,
         from: Option<usize>,
@@ -92,7 +93,7 @@ impl Group {
         Ok((T::unpack_all(&arrival.bytes, Purpose::Message)?, arrival.status))
     }
 
-    /// Waits for a message, and tells of it without receiving it.
+    /// Waits for a message, and returns its status without receiving it.
     pub fn probe(&self, from: Option<usize>, tag: Option<u64>, timeout: Duration) -> Result<Status> {
         self.0.probe(from, tag, timeout)
     }
@@ -121,12 +122,12 @@ impl Group {
 
     /// Waits until every member has called it.
     pub fn barrier(&self, timeout: Duration) -> Result<()> {
-        self.flat::<u8>(Collective::Barrier, &[], timeout).map(drop)
+        self.collective_joined::<u8>(Collective::Barrier, &[], timeout).map(drop)
     }
 
     /// Returns the root's values. Those of other ranks are not looked at.
     pub fn broadcast<T: Record>(&self, values: &[T], root: usize, timeout: Duration) -> Result<Vec<T>> {
-        self.flat(Collective::Broadcast(root), values, timeout)
+        self.collective_joined(Collective::Broadcast(root), values, timeout)
     }
 
     /// Combines all ranks' values, place by place. The result is empty on all but the root. The same values in the
@@ -138,7 +139,7 @@ impl Group {
         root: usize,
         timeout: Duration,
     ) -> Result<Vec<T>> {
-        self.flat(Collective::Reduce(operation, root), values, timeout)
+        self.collective_joined(Collective::Reduce(operation, root), values, timeout)
     }
 
     /// As [`reduce`](Self::reduce), with the result on every rank.
@@ -148,37 +149,37 @@ impl Group {
         operation: Operation,
         timeout: Duration,
     ) -> Result<Vec<T>> {
-        self.flat(Collective::Allreduce(operation), values, timeout)
+        self.collective_joined(Collective::Allreduce(operation), values, timeout)
     }
 
     /// Combines the values of the ranks up to and including this one.
     pub fn scan<T: Record>(&self, values: &[T], operation: Operation, timeout: Duration) -> Result<Vec<T>> {
-        self.flat(Collective::Scan(operation), values, timeout)
+        self.collective_joined(Collective::Scan(operation), values, timeout)
     }
 
     /// Combines the values of the ranks below this one. The result is empty on rank 0.
     pub fn exscan<T: Record>(&self, values: &[T], operation: Operation, timeout: Duration) -> Result<Vec<T>> {
-        self.flat(Collective::Exscan(operation), values, timeout)
+        self.collective_joined(Collective::Exscan(operation), values, timeout)
     }
 
-    /// Each rank's values, which may differ in number. The result is empty on all but the root.
+    /// Collects each rank's values, which may differ in number. The result is empty on all but the root.
     pub fn gather<T: Record>(&self, values: &[T], root: usize, timeout: Duration) -> Result<Vec<Vec<T>>> {
-        self.parts(Collective::Gather(root), &[values], timeout)
+        self.collective_in_parts(Collective::Gather(root), &[values], timeout)
     }
 
     /// As [`gather`](Self::gather), with the result on every rank.
     pub fn allgather<T: Record>(&self, values: &[T], timeout: Duration) -> Result<Vec<Vec<T>>> {
-        self.parts(Collective::Allgather, &[values], timeout)
+        self.collective_in_parts(Collective::Allgather, &[values], timeout)
     }
 
     /// The root gives one part for each rank, and each gets its own. The parts of other ranks are not looked at.
     pub fn scatter<T: Record>(&self, parts: &[&[T]], root: usize, timeout: Duration) -> Result<Vec<T>> {
-        Ok(self.parts(Collective::Scatter(root), parts, timeout)?.pop().unwrap_or_default())
+        Ok(self.collective_in_parts(Collective::Scatter(root), parts, timeout)?.pop().unwrap_or_default())
     }
 
     /// The values are one equal part for each rank. The result is the part that each rank had for this one.
     pub fn alltoall<T: Record>(&self, values: &[T], timeout: Duration) -> Result<Vec<T>> {
-        self.flat(Collective::Alltoall, values, timeout)
+        self.collective_joined(Collective::Alltoall, values, timeout)
     }
 
     /// Waits until this rank's messages have arrived, or their receivers have closed.
@@ -188,12 +189,22 @@ impl Group {
         self.0.close(timeout)
     }
 
-    fn flat<T: Record>(&self, call: Collective, values: &[T], timeout: Duration) -> Result<Vec<T>> {
+    fn collective_joined<T: Record>(
+        &self,
+        call: Collective,
+        values: &[T],
+        timeout: Duration,
+    ) -> Result<Vec<T>> {
         let result = self.collective(call, &[values], timeout)?;
         T::unpack_all(&result.map(|parts| parts.bytes).unwrap_or_default(), Purpose::Collective)
     }
 
-    fn parts<T: Record>(&self, call: Collective, parts: &[&[T]], timeout: Duration) -> Result<Vec<Vec<T>>> {
+    fn collective_in_parts<T: Record>(
+        &self,
+        call: Collective,
+        parts: &[&[T]],
+        timeout: Duration,
+    ) -> Result<Vec<Vec<T>>> {
         let result = self.collective(call, parts, timeout)?;
         result.iter().flat_map(Parts::iter).map(|part| T::unpack_all(part, Purpose::Collective)).collect()
     }

@@ -1,3 +1,5 @@
+//! A send or a receive that a group has started.
+
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
@@ -15,12 +17,12 @@ impl<T: Record> Request<T> {
         Self(pending, PhantomData)
     }
 
-    /// `None` while it is under way.
+    /// Returns the status if the request has ended, and `None` while it is under way.
     pub fn test(&mut self) -> Result<Option<Status>> {
         self.0.test()
     }
 
-    /// After a timeout it is still under way.
+    /// Waits for the request to end. After a timeout it is still under way.
     pub fn wait(&mut self, timeout: Duration) -> Result<Status> {
         self.0.wait(timeout)
     }
@@ -31,7 +33,7 @@ impl<T: Record> Request<T> {
         requests.iter_mut().map(|request| request.wait(timeout.saturating_sub(start.elapsed()))).collect()
     }
 
-    /// The values of a receive that has ended.
+    /// Returns the values of a receive that has ended.
     pub fn into_values(mut self) -> Result<Vec<T>> {
         T::unpack_all(&self.0.take()?.bytes, Purpose::Message)
     }

@@ -1,4 +1,4 @@
-! What slabwire.h declares.
+! The constants and structs of slabwire.h, and the C functions that all parts of the module use.
 
 module slabwire_constants
   implicit none

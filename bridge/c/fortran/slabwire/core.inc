@@ -19,7 +19,7 @@ module slabwire_core
 
 contains
 
-  !> This thread's last fault.
+  !> Returns the message of this thread's last failure.
   function slabwire_message() result(message)
     character(:), allocatable :: message
     message = from_c(c_message())
@@ -32,7 +32,7 @@ contains
     invalid = c_fail(int(SLABWIRE_INVALID, c_int), to_c(message))
   end function
 
-  !> Without trailing blanks. Absent is empty.
+  !> Makes a C string, without the trailing blanks. An absent text gives an empty one.
   function to_c(text)
     character(*), intent(in), optional :: text
     character(:, c_char), allocatable :: to_c
@@ -49,7 +49,7 @@ contains
     text = transfer(letters, text)
   end function
 
-  !> Integers of any kind. Any other type gives `unfit`, which no call accepts.
+  !> Converts integers of any kind. Any other type gives `unfit`, which no call accepts.
   function wide(values)
     class(*), intent(in) :: values(:)
     integer(c_int64_t) :: wide(size(values))
@@ -72,7 +72,7 @@ contains
     nan = transfer(nan_bits, nan)
   end function
 
-  !> A real or an integer of kind 4 or 8. Absent, it is `default`, and of any other type NaN.
+  !> Converts a real or an integer of kind 4 or 8. An absent value gives `default`, and any other type gives NaN.
   real(c_double) function number(value, default)
     class(*), intent(in), optional :: value
     real(c_double), intent(in) :: default
@@ -87,7 +87,7 @@ contains
     end select
   end function
 
-  !> An assumed-size array has -1 last, which the callers refuse.
+  !> Returns the array's shape. For an assumed-size array the last extent is -1, which the callers refuse.
   function extents(array)
     type(*), intent(in) :: array(..)
     integer(c_int64_t), allocatable :: extents(:)
@@ -103,7 +103,7 @@ contains
     extents = shape(array, c_int64_t)
     is_assumed_size = any(extents(max(size(extents), 1):) == -1)
 #ifdef __GFORTRAN__
-    ! It gives -1 for an empty expression too, whose bounds are 0:-1.
+    ! gfortran also gives -1 for an empty expression, whose bounds are 0:-1.
     if (is_assumed_size) is_assumed_size = slabwire_gfortran_last_lbound(array) /= 0
 #endif
     extents = max(extents, 0_c_int64_t)
@@ -116,7 +116,7 @@ contains
     reversed = values(size(values):1:-1)
   end function
 
-  !> A C list with one number for each axis, in Fortran's order.
+  !> Reads a C list with one number for each axis, and returns it in Fortran's order.
   function from_c_axes(pointer, axes) result(values)
     type(c_ptr), intent(in) :: pointer
     integer, intent(in) :: axes

@@ -59,7 +59,7 @@ contains
     end if
   end subroutine
 
-  !> From a descriptor, and the results of BLACS_GRIDINFO.
+  !> Makes a distribution from a ScaLAPACK descriptor and the results of BLACS_GRIDINFO.
   subroutine slabwire_distribute_scalapack(distribution, descriptor, nprow, npcol, myrow, mycol, ierr)
     type(slabwire_distribution), intent(out) :: distribution
     integer, intent(in) :: descriptor(9), nprow, npcol, myrow, mycol

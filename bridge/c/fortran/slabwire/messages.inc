@@ -15,7 +15,7 @@ module slabwire_messages
     type(c_ptr) :: handle = c_null_ptr
   end type
 
-  !> What a message was.
+  !> The rank, tag and length of a message.
   type, bind(c) :: slabwire_envelope
     integer(c_int) :: rank
     integer(c_int64_t) :: tag
@@ -217,7 +217,8 @@ contains
     ierr = c_group_abort(group%handle)
   end subroutine
 
-  !> Declare the array `asynchronous`, and leave it alone until the request has ended. Give no expression.
+  !> Starts a send. Declare the array `asynchronous`, and leave it alone until the request has ended. Give no
+  !> expression.
   subroutine slabwire_isend(group, array, type, to, tag, request, ierr)
     type(slabwire_group), intent(in) :: group
     type(*), intent(in), target, asynchronous :: array(..)
@@ -231,7 +232,8 @@ contains
     if (ierr == SLABWIRE_OK) ierr = c_isend(group%handle, address, count, type, to, wide_one(tag), request%handle)
   end subroutine
 
-  !> Likewise. `from` and `tag` may be SLABWIRE_ANY, and the message may be shorter than the array.
+  !> Starts a receive, with the same rules for the array as for a send. `from` and `tag` may be SLABWIRE_ANY, and the
+  !> message may be shorter than the array.
   subroutine slabwire_irecv(group, array, type, from, tag, request, ierr)
     type(slabwire_group), intent(in) :: group
     type(*), intent(inout), target, asynchronous :: array(..)
@@ -245,7 +247,7 @@ contains
     if (ierr == SLABWIRE_OK) ierr = c_irecv(group%handle, address, count, type, from, wide_one(tag), request%handle)
   end subroutine
 
-  !> After a timeout, the message is still on its way.
+  !> Sends, and waits. After a timeout, the message is still on its way.
   subroutine slabwire_send(group, array, type, to, tag, ierr, timeout)
     type(slabwire_group), intent(in) :: group
     type(*), intent(in), target :: array(..)
@@ -259,7 +261,7 @@ contains
     if (ierr == SLABWIRE_OK) ierr = c_send(group%handle, address, count, type, to, wide_one(tag), number(timeout, forever))
   end subroutine
 
-  !> The timeout is for the message's start.
+  !> Receives a message. The timeout limits only the wait for the message to begin.
   subroutine slabwire_recv(group, array, type, from, tag, ierr, envelope, timeout)
     type(slabwire_group), intent(in) :: group
     type(*), intent(inout), target :: array(..)
@@ -275,7 +277,7 @@ contains
       number(timeout, forever), envelope)
   end subroutine
 
-  !> Waits for a message, and tells of it without receiving it.
+  !> Waits for a message, and gives its envelope without receiving it.
   subroutine slabwire_probe(group, from, tag, envelope, ierr, timeout)
     type(slabwire_group), intent(in) :: group
     integer, intent(in) :: from, tag
@@ -304,7 +306,7 @@ contains
     ierr = c_wait(request%handle, number(timeout, forever), envelope)
   end subroutine
 
-  !> Stops at the first that fails. The timeout is for each.
+  !> Waits for each request in turn, and stops at the first that fails. The timeout is for each.
   subroutine slabwire_waitall(requests, ierr, envelopes, timeout)
     type(slabwire_request), intent(inout) :: requests(:)
     integer, intent(out) :: ierr

@@ -309,7 +309,6 @@ contains
     ierr = c_reader_close(reader%handle)
   end subroutine
 
-  !> Leaves at once, and does not release the current step.
   !> Any thread may call this. A call that waits ends with SLABWIRE_STOPPED. Then close the reader as usual.
   subroutine stop_reader(reader, ierr)
     type(slabwire_reader), intent(in) :: reader
@@ -317,13 +316,14 @@ contains
     ierr = c_reader_stop(reader%handle)
   end subroutine
 
+  !> Leaves at once, and does not release the current step.
   subroutine abort_reader(reader, ierr)
     type(slabwire_reader), intent(inout) :: reader
     integer, intent(out) :: ierr
     ierr = c_reader_abort(reader%handle)
   end subroutine
 
-  !> What all calls that fill an array come to. It frees `array`.
+  !> Every call that fills an array ends up here. It frees `array`.
   integer function fill(array, name, data, type, extents, bytes) result(ierr)
     type(c_array), intent(inout) :: array
     character(*), intent(in) :: name

@@ -127,7 +127,7 @@ contains
     call c_selection_free(selection%handle)
   end subroutine
 
-  !> A C selection, which the caller frees. NULL is the whole variable.
+  !> Makes a C selection, which the caller frees. NULL is the whole variable.
   subroutine make_selection(handle, ierr, axes, selection, distribution)
     type(c_ptr), intent(out) :: handle
     integer, intent(out) :: ierr

@@ -83,7 +83,7 @@ module slabwire_steering
 
 contains
 
-  !> All ranks make this call. A logical needs no range.
+  !> Declares a parameter that readers may change. All ranks make this call. A logical needs no range.
   subroutine slabwire_declare(writer, name, value, ierr, low, high)
     type(slabwire_writer), intent(in) :: writer
     character(*), intent(in) :: name
@@ -156,7 +156,7 @@ contains
     end do
   end subroutine
 
-  !> One rank's call is enough, as for the three below.
+  !> Asks the writer to change a parameter. One rank's call is enough, as it is to pause, resume or make a single step.
   subroutine slabwire_set_parameter(reader, name, value, ierr)
     type(slabwire_reader), intent(in) :: reader
     character(*), intent(in) :: name
@@ -165,7 +165,7 @@ contains
     ierr = c_set_parameter(reader%handle, to_c(name), as_number(value))
   end subroutine
 
-  !> Until any reader resumes, or this job is gone.
+  !> Pauses the writer until any reader resumes it, or this job is gone.
   subroutine slabwire_pause(reader, ierr)
     type(slabwire_reader), intent(in) :: reader
     integer, intent(out) :: ierr

@@ -47,7 +47,7 @@ contains
       shape, start, halo, upper_halo, distribution)
   end subroutine
 
-  !> The same for a variable that never changes. It needs no open step, and is part of every later one.
+  !> Puts a block of a variable that never changes. It needs no open step, and is part of every later one.
   subroutine put_static(writer, name, array, ierr, shape, start, halo, upper_halo, distribution)
     type(slabwire_writer), intent(in) :: writer
     character(*), intent(in) :: name

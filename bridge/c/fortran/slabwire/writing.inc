@@ -169,7 +169,7 @@ contains
     end select
   end subroutine
 
-  !> The same for a list. Give `origin`, `spacing` and `coordinates` in Fortran's order of axes.
+  !> Sets an attribute to a list. Give `origin`, `spacing` and `coordinates` in Fortran's order of axes.
   subroutine describe_list(writer, variable, key, values, ierr)
     type(slabwire_writer), intent(in) :: writer
     character(*), intent(in) :: variable, key
@@ -299,7 +299,7 @@ contains
     ierr = c_writer_abort(writer%handle)
   end subroutine
 
-  !> What all calls that copy an array come to. `extents` are those of the whole array, with its halo.
+  !> Every call that copies an array ends up here. `extents` are those of the whole array, with its halo.
   integer function write_block(writer, how, name, data, type, extents, shape, start, halo, upper_halo, &
     distribution) result(ierr)
     type(slabwire_writer), intent(in) :: writer
@@ -310,7 +310,7 @@ contains
     class(*), intent(in), optional :: shape(:), start(:)
     integer, intent(in), optional :: halo(:), upper_halo(:)
     type(slabwire_distribution), intent(in), optional :: distribution
-    ! One longer, since an empty array has no address.
+    ! The arrays have one spare element, since an empty array has no address.
     integer(c_int64_t), dimension(size(extents) + 1), target :: count, buffer, corner
     integer(c_int64_t), allocatable :: lower(:), upper(:), global(:), first(:)
     type(c_block) :: block

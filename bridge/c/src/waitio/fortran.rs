@@ -35,7 +35,7 @@ subroutines! {
     waitio_mpi_waitall_(count: &c_int, requests: List<Request>, statuses: Buffer) { wait_all(*count, requests, statuses, status) }
 }
 
-/// The result, the other rank, the tag and the bytes.
+/// A status in Fortran holds the result, the other rank, the tag and the number of bytes.
 fn status(code: c_int, status: Option<Status>) -> [c_int; 4] {
     status.map_or([code, 0, 0, 0], |status| {
         [code, status.rank as c_int, status.tag as c_int, status.count as c_int]

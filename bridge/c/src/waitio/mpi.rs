@@ -9,20 +9,19 @@ use super::errors::call;
 use super::session::{Group, Request, Session};
 use super::spellings::export_spellings;
 use crate::arguments::{Buffer, List, Out, given};
-use crate::collective::{Span, even, root_at, run, uneven};
+use crate::collective::buffers::{Span, even, run, uneven};
+use crate::collective::root_at;
+use crate::constants::*;
 use crate::group::{irecv, isend, non_negative, wildcard};
 
-/// Above every id that a caller can give.
-const HEADS: u64 = 1 << 32;
-
-/// Types and operations count from above this.
-const BASE: c_int = 524_288;
+/// The id of the group of each block's rank 0. It is above every id that a caller can give.
+const HEADS_ID: u64 = 1 << 32;
 
 /// A buffer, with a count of a type.
-type Typed = (Buffer, c_int, c_int);
+type TypedBuffer = (Buffer, c_int, c_int);
 
 /// A buffer, with each rank's count and start, and their type.
-type Spread = (Buffer, List<c_int>, List<c_int>, c_int);
+type PartedBuffer = (Buffer, List<c_int>, List<c_int>, c_int);
 
 export_spellings! {
     waitio_mpi_isend WAITIO_MPI_Isend waitio_mpi_isend_ (data: Buffer, count: c_int, kind: c_int, to: c_int, tag: c_int, group: Group, request: Out<Request>) {
@@ -42,7 +41,7 @@ export_spellings! {
         Ok(())
     }
     waitio_mpi_barrier WAITIO_MPI_Barrier waitio_mpi_barrier_ (group: Group) {
-        run_even(group, Ok(Collective::Barrier), (Buffer::NULL, 0, BASE + 3), Buffer::NULL)
+        run_even(group, Ok(Collective::Barrier), (Buffer::NULL, 0, WAITIO_MPI_CHAR), Buffer::NULL)
     }
     waitio_mpi_bcast WAITIO_MPI_Bcast waitio_mpi_bcast_ (data: Buffer, count: c_int, kind: c_int, root: c_int, group: Group) {
         run_even(group, Ok(Collective::Broadcast(root_at(root))), (data, count, kind), data)
@@ -107,7 +106,7 @@ extern "C" fn WAITIO_MPI_Waitall(count: c_int, requests: List<Request>, statuses
 
 pub(super) fn universe(heads_only: bool) -> Result<Group> {
     Session::open(FOREVER)?;
-    if heads_only { Group::create(HEADS, |_, rank| rank == 0, |_| 0) } else { Group::universe() }
+    if heads_only { Group::create(HEADS_ID, |_, rank| rank == 0, |_| 0) } else { Group::universe() }
 }
 
 /// Waits for all, and returns the first failure. `statuses` may be NULL.
@@ -118,7 +117,7 @@ pub(super) fn wait_all<const N: usize>(
     status: fn(c_int, Option<Status>) -> [c_int; N],
 ) -> c_int {
     let mut first_failure = 0;
-    let misuse = call(|| {
+    let argument_status = call(|| {
         let count = requests.get(non_negative(count, "count")?, "list of requests")?.len();
         let mut statuses = statuses.lend(N * count, &ElementType::I32).ok();
         for place in 0..count {
@@ -135,14 +134,14 @@ pub(super) fn wait_all<const N: usize>(
         }
         Ok(())
     });
-    if misuse == 0 { first_failure } else { misuse }
+    if argument_status == 0 { first_failure } else { argument_status }
 }
 
 /// Only reductions look at the values, so the other calls move bytes, and their two sides may differ in type.
 fn run_even(
     group: Group,
     collective: Result<Collective>,
-    (send, count, kind): Typed,
+    (send, count, kind): TypedBuffer,
     receive: Buffer,
 ) -> Result<()> {
     use Collective::{Allreduce, Barrier, Exscan, Reduce, Scan};
@@ -165,8 +164,8 @@ fn run_even(
 fn run_uneven(
     group: Group,
     collective: Collective,
-    (own, count, own_kind): Typed,
-    (all, counts, starts, kind): Spread,
+    (own, count, own_kind): TypedBuffer,
+    (all, counts, starts, kind): PartedBuffer,
 ) -> Result<()> {
     let group = group.get()?;
     let in_bytes = |list: &List<c_int>, what| {
@@ -185,28 +184,27 @@ fn run_uneven(
 }
 
 fn element(kind: c_int) -> Result<ElementType> {
-    let known = [ElementType::I32, ElementType::I64, ElementType::I8, ElementType::F32, ElementType::F64];
-    known
-        .into_iter()
-        .zip(BASE + 1..)
-        .find_map(|(element, code)| (code == kind).then_some(element))
-        .ok_or_else(|| {
-            Error::Invalid(format!(
-                "there is no type {kind}; use one such as WAITIO_MPI_DOUBLE, and not MPI's own"
-            ))
-        })
+    match kind {
+        WAITIO_MPI_INT => Ok(ElementType::I32),
+        WAITIO_MPI_LONG => Ok(ElementType::I64),
+        WAITIO_MPI_CHAR => Ok(ElementType::I8),
+        WAITIO_MPI_FLOAT => Ok(ElementType::F32),
+        WAITIO_MPI_DOUBLE => Ok(ElementType::F64),
+        _ => Err(Error::Invalid(format!(
+            "there is no type {kind}; use one such as WAITIO_MPI_DOUBLE, and not MPI's own"
+        ))),
+    }
 }
 
 fn operation(code: c_int) -> Result<Operation> {
-    [Operation::Sum, Operation::Max, Operation::Min]
-        .into_iter()
-        .zip(BASE + 1..)
-        .find_map(|(operation, known)| (known == code).then_some(operation))
-        .ok_or_else(|| {
-            Error::Invalid(format!(
-                "there is no operation {code}; use WAITIO_MPI_SUM, WAITIO_MPI_MAX or WAITIO_MPI_MIN"
-            ))
-        })
+    match code {
+        WAITIO_MPI_SUM => Ok(Operation::Sum),
+        WAITIO_MPI_MAX => Ok(Operation::Max),
+        WAITIO_MPI_MIN => Ok(Operation::Min),
+        _ => Err(Error::Invalid(format!(
+            "there is no operation {code}; use WAITIO_MPI_SUM, WAITIO_MPI_MAX or WAITIO_MPI_MIN"
+        ))),
+    }
 }
 
 fn bytes(count: c_int, kind: c_int) -> Result<usize> {

@@ -15,22 +15,23 @@ use super::errors::call;
 use crate::arguments::{Out, given};
 
 /// How long a program that has failed waits for its messages to arrive. It should not keep its launcher from noticing.
-const AT_FAILURE: Duration = Duration::from_secs(2);
+const CLOSE_TIMEOUT_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 static SESSION: Mutex<Option<Session>> = Mutex::new(None);
 
 pub struct Session {
     world: Raw,
-    /// This process's parallel block, and the number of ranks in each.
+    /// The parallel block that this process belongs to.
     pub block: usize,
+    /// The number of ranks in each block.
     pub sizes: Vec<usize>,
-    /// `None` where this rank is not a member; and each one's size.
+    /// Each group, with its size. The group is `None` if this rank is not a member.
     groups: Vec<(Option<Arc<Raw>>, usize)>,
     requests: HashMap<u64, Pending>,
     last_request: u64,
 }
 
-/// A place among the groups, from 1. C holds it as a pointer, and Fortran as an integer.
+/// A group's number, counted from 1. C holds it as a pointer, and Fortran as an integer.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Group(pub usize);
@@ -49,9 +50,8 @@ impl Session {
         if session.is_some() {
             return Ok(());
         }
-        let blocks = number("WAITIO_NPB", 1..65, "the number of parallel blocks")?;
-        let block = "WAITIO_PBID";
-        let block = number(block, 0..blocks, "this program's parallel block")?;
+        let blocks = number_in_environment("WAITIO_NPB", 1..65, "the number of parallel blocks")?;
+        let block = number_in_environment("WAITIO_PBID", 0..blocks, "this program's parallel block")?;
         let file = PathBuf::from(std::env::var_os("SLABWIRE_COUPLING").ok_or_else(|| {
             Error::Config("SLABWIRE_COUPLING is not set; make a file with `slabwire init run.toml`, and give its path to every job".into())
         })?);
@@ -92,7 +92,7 @@ impl Session {
         })
     }
 
-    /// Nobody has waited for them, so their buffers may be gone.
+    /// Cancels the requests that nobody has waited for, since their buffers may be gone.
     fn cancel_requests(&mut self) {
         self.requests.drain().for_each(|(_, pending)| pending.cancel());
     }
@@ -125,7 +125,7 @@ impl Group {
         })
     }
 
-    /// It is the group that Slabwire's own calls open, so a job may use those instead.
+    /// Adds the group of all ranks. It is the one that Slabwire's own calls open, so another job may use those instead.
     pub fn universe() -> Result<Self> {
         Session::with(|session| {
             session.groups.push((Some(session.world.alias().into()), session.world.size()));
@@ -159,7 +159,7 @@ impl Request {
         })
     }
 
-    /// `None` if it had ended before.
+    /// Returns `None` if the request had already ended.
     pub fn wait(&mut self, timeout: Duration) -> Result<Option<Status>> {
         let number = u64::from_le_bytes(self.0);
         let Some(mut pending) = Session::with(|session| Ok(session.requests.remove(&number)))? else {
@@ -182,7 +182,7 @@ fn lock() -> MutexGuard<'static, Option<Session>> {
     SESSION.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn number(variable: &str, range: std::ops::Range<usize>, meaning: &str) -> Result<usize> {
+fn number_in_environment(variable: &str, range: std::ops::Range<usize>, meaning: &str) -> Result<usize> {
     let value = std::env::var(variable).unwrap_or_default();
     value.trim().parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
         Error::Config(format!(
@@ -193,7 +193,7 @@ fn number(variable: &str, range: std::ops::Range<usize>, meaning: &str) -> Resul
     })
 }
 
-/// The hub serves until the process ends.
+/// Starts a hub on a thread of this process, which serves until the process ends.
 fn host_hub(file: PathBuf, address: String) -> Result<()> {
     let (tell, told) = std::sync::mpsc::sync_channel(2);
     let serve = move || {
@@ -208,7 +208,7 @@ fn host_hub(file: PathBuf, address: String) -> Result<()> {
 extern "C" fn close_at_exit(status: c_int, _: *mut c_void) {
     let Some(mut session) = SESSION.try_lock().ok().and_then(|mut session| session.take()) else { return };
     session.cancel_requests();
-    call(|| match session.world.close(if status == 0 { FOREVER } else { AT_FAILURE }) {
+    call(|| match session.world.close(if status == 0 { FOREVER } else { CLOSE_TIMEOUT_AFTER_FAILURE }) {
         // A forked child has nothing to close.
         Err(Error::Usage(_)) => Ok(()),
         outcome => outcome,

@@ -56,11 +56,11 @@ macro_rules! export_spellings {
         #[unsafe(no_mangle)]
         extern "C" fn $fortran($($argument: <$type as super::spellings::Argument>::Fortran,)* ierr: Out<c_int>) {
             let mut status = 0;
-            let misuse = call(|| {
+            let argument_status = call(|| {
                 status = $name($(super::spellings::Argument::from_fortran($argument)?),*);
                 Ok(())
             });
-            ierr.map(|ierr| ierr.write(misuse + status));
+            ierr.map(|ierr| ierr.write(argument_status + status));
         }
     )*};
 }

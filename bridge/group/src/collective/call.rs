@@ -11,7 +11,7 @@ use super::Collective;
 use crate::mailbox::{Receive, Source};
 use crate::members::Members;
 use crate::raw::Raw;
-use crate::request::reported;
+use crate::request::note_blame;
 use crate::{Arrival, Operation, Pending};
 
 pub(super) struct Call<'a> {
@@ -20,7 +20,7 @@ pub(super) struct Call<'a> {
     pub collective: Collective,
     pub rank: usize,
     pub team: usize,
-    /// As it travels. Without one, the first that arrives is taken.
+    /// The element type on the wire. If it is `None`, the first message that arrives sets it.
     pub element: Option<ElementType>,
     number: u64,
     start: Instant,
@@ -35,7 +35,7 @@ impl<'a> Call<'a> {
         let rank = group.rank();
         let start = Instant::now();
         let number = group.shared.lock().begin_collective(members.id);
-        let number = reported(&group.shared, number)?;
+        let number = note_blame(&group.shared, number)?;
         let team = members.team_of[rank];
         Ok(Self {
             group,
@@ -77,7 +77,7 @@ impl<'a> Call<'a> {
         self.element.as_ref().map_or(1, |element| element.size().max(1))
     }
 
-    /// One for each team. The root is its own team's.
+    /// Returns the head of each team. The root, if there is one, is the head of its team.
     pub fn heads(&self, root: Option<usize>) -> Result<Vec<usize>> {
         let mut heads = Vec::from_iter(self.members.teams.iter().map(|team| team[0]));
         if let Some(root) = root {
@@ -87,7 +87,7 @@ impl<'a> Call<'a> {
         Ok(heads)
     }
 
-    /// The other teams, with their heads.
+    /// Returns each other team's index, with its head.
     pub fn other_heads<'h>(&self, heads: &'h [usize]) -> impl Iterator<Item = (usize, usize)> + use<'h> {
         let own = self.team;
         heads.iter().copied().enumerate().filter(move |(team, _)| *team != own)
@@ -180,7 +180,8 @@ impl<'a> Call<'a> {
     }
 
     pub fn check_len(&self, from: usize, theirs: usize, ours: usize) -> Result<()> {
-        let [theirs, ours] = [theirs, ours].map(|len| len / self.element_size());
+        let theirs = theirs / self.element_size();
+        let ours = ours / self.element_size();
         if theirs == ours {
             return Ok(());
         }
@@ -206,7 +207,7 @@ impl<'a> Call<'a> {
         Ok(bytes.into())
     }
 
-    /// Their counts go first, in a message of their own that leaves at the same moment.
+    /// Sends several parts as one message. Their counts go just ahead of it, in a message of their own.
     pub fn send_parts(&mut self, to: usize, parts: &[Bytes]) -> Result<()> {
         let counts =
             parts.iter().flat_map(|part| ((part.len() / self.element_size()) as u64).to_le_bytes()).collect();
@@ -225,7 +226,7 @@ impl<'a> Call<'a> {
             .map(|count| usize::from_le_bytes(*count).saturating_mul(self.element_size()));
         let parts: Option<Vec<_>> =
             lens.map(|len| (len <= bytes.len()).then(|| bytes.split_to(len))).collect();
-        parts.filter(|parts| parts.len() == count).ok_or_else(|| self.other_call(from))
+        parts.filter(|parts| parts.len() == count).ok_or_else(|| self.different_call_error(from))
     }
 
     fn send_as(&mut self, element: ElementType, to: usize, bytes: Bytes) -> Result<()> {
@@ -243,12 +244,12 @@ impl<'a> Call<'a> {
                 Some(from),
             )?,
         )?;
-        if arrival.status.tag == self.tag() { Ok(arrival) } else { Err(self.other_call(from)) }
+        if arrival.status.tag == self.tag() { Ok(arrival) } else { Err(self.different_call_error(from)) }
     }
 
     fn wait(&self, peer: usize, pending: &mut Pending) -> Result<Arrival> {
         let left = self.timeout.saturating_sub(self.start.elapsed());
-        match pending.wait_unless(left, |mailbox| mailbox.breakage(self.members.id, self.number)) {
+        match pending.wait_unless(left, |mailbox| mailbox.collective_error(self.members.id, self.number)) {
             Err(Error::Timeout { .. }) => Err(Error::Timeout {
                 waiting_for: format!("rank {peer} in {:?}", self.collective),
                 after: self.timeout,
@@ -257,7 +258,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn other_call(&self, from: usize) -> Error {
+    fn different_call_error(&self, from: usize) -> Error {
         let collective = self.collective;
         let rank = self.rank;
         Error::Mismatch(format!(
@@ -265,7 +266,8 @@ impl<'a> Call<'a> {
         ))
     }
 
-    /// Part of the wire format. It tells a rank that is in another call.
+    /// Returns the tag of this call's messages, by which a rank notices that another is in a different call. It is part
+    /// of the wire format.
     fn tag(&self) -> u64 {
         let (code, operation, root) = match self.collective {
             Collective::Barrier => (0, None, 0),
@@ -282,10 +284,11 @@ impl<'a> Call<'a> {
         self.number << 40 | (root as u64) << 8 | operation.map_or(0, |operation| operation as u64) << 4 | code
     }
 
-    /// This rank's parent and children, nearest first, in the team's binomial tree from `head`.
+    /// Returns this rank's parent and its children, nearest first, in the team's binomial tree from `head`.
     fn tree(&self, head: usize) -> (Option<usize>, Vec<usize>) {
         let team = &self.members.teams[self.team];
-        let [first, own] = [head, self.rank].map(|rank| team.partition_point(|&member| member < rank));
+        let first = team.partition_point(|&member| member < head);
+        let own = team.partition_point(|&member| member < self.rank);
         let place = (own + team.len() - first) % team.len();
         let at = |place| team[(first + place) % team.len()];
         let children =

@@ -7,13 +7,13 @@ use slabwire_data::allocation::{self, Purpose};
 
 /// What the sender has read of some nodes, one node after the other.
 pub struct Contents<N> {
-    /// What its memory is for.
+    /// What the memory is for, as an error would name it.
     pub(super) purpose: Purpose,
-    /// A heap finds room here for the node that it reads.
+    /// The nodes' plain fields. Room for a node is reserved here before a heap reads it.
     pub plain: Vec<u8>,
     pub(super) lists: Vec<Vec<u8>>,
     pub(super) targets: Vec<Option<N>>,
-    /// Each link's targets.
+    /// The range of `targets` that belongs to each link.
     pub(super) spans: Vec<Range<usize>>,
 }
 
@@ -35,7 +35,7 @@ impl<N> Contents<N> {
         self.pack_list(bytes.len(), |list| list.extend_from_slice(bytes))
     }
 
-    /// The same for `len` bytes that `pack` appends.
+    /// Adds a list of `len` bytes, which `pack` appends to the vector that it is given.
     pub(super) fn pack_list(&mut self, len: usize, pack: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
         let mut list = Vec::new();
         if self.purpose != Purpose::Freeing {

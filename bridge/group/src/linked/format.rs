@@ -9,7 +9,8 @@ use slabwire_data::{Error, Result};
 
 use super::kinds::{Kind, WireLayout};
 
-/// A target: none; a node that has not been mentioned; or an earlier one, plus the number of new nodes since.
+/// A link's target is encoded as `NONE`, as `NEW` for a node that has not been mentioned, or as `EARLIER` plus the
+/// number of nodes that are newer than it.
 pub(super) const NONE: usize = 0;
 pub(super) const NEW: usize = 1;
 pub const EARLIER: usize = 2;
@@ -30,7 +31,7 @@ pub(super) struct Packets<F> {
 }
 
 /// Appends the byte that says what follows the packet.
-pub(super) fn ended(mut packet: Vec<u8>, last: u8) -> Result<Vec<u8>> {
+pub(super) fn end_packet(mut packet: Vec<u8>, last: u8) -> Result<Vec<u8>> {
     allocation::reserve(&mut packet, 1, Purpose::Structure)?;
     packet.push(last);
     Ok(packet)
@@ -43,23 +44,23 @@ pub(super) fn has_more(packet: &[u8]) -> bool {
 
 /// Splits off a node's plain fields and lists.
 #[inline(always)]
-pub(super) fn values<'a>(form: &WireLayout, bytes: &mut &'a [u8]) -> Result<&'a [u8]> {
+pub(super) fn take_values<'a>(layout: &WireLayout, bytes: &mut &'a [u8]) -> Result<&'a [u8]> {
     let all = *bytes;
-    bytes.split_off(..form.size).ok_or_else(malformed)?;
-    form.lists.iter().try_for_each(|_| counted(bytes).map(drop))?;
+    bytes.split_off(..layout.size).ok_or_else(malformed)?;
+    layout.lists.iter().try_for_each(|_| take_counted(bytes).map(drop))?;
     Ok(&all[..all.len() - bytes.len()])
 }
 
 pub(super) fn take_lists(
     kind: &Kind,
-    form: &WireLayout,
+    layout: &WireLayout,
     mut bytes: &[u8],
     lists: &mut Vec<Vec<u8>>,
 ) -> Result<()> {
-    lists.resize_with(form.lists.len(), Vec::new);
-    for &list in &form.lists {
+    lists.resize_with(layout.lists.len(), Vec::new);
+    for &list in &layout.lists {
         let element = &kind.lists[list].1;
-        let wire = counted(&mut bytes)?;
+        let wire = take_counted(&mut bytes)?;
         wire.len().checked_rem(element.on_wire().size()).filter(|rest| *rest == 0).ok_or_else(malformed)?;
         lists[list] = element.off_wire(allocation::copy(wire, Purpose::Structure)?)?;
     }
@@ -76,7 +77,7 @@ pub(super) fn put_number(bytes: &mut Vec<u8>, mut number: usize) {
 }
 
 #[inline(always)]
-pub(super) fn number(bytes: &mut &[u8]) -> Option<usize> {
+pub(super) fn take_number(bytes: &mut &[u8]) -> Option<usize> {
     let mut number = 0;
     let mut shift = 0;
     loop {
@@ -90,8 +91,8 @@ pub(super) fn number(bytes: &mut &[u8]) -> Option<usize> {
 }
 
 #[inline(always)]
-pub(super) fn counted<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8]> {
-    number(bytes).and_then(|len| bytes.split_off(..len)).ok_or_else(malformed)
+pub(super) fn take_counted<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8]> {
+    take_number(bytes).and_then(|len| bytes.split_off(..len)).ok_or_else(malformed)
 }
 
 impl<F: FnMut() -> Result<Vec<u8>>> Packets<F> {

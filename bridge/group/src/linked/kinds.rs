@@ -22,14 +22,14 @@ frozen_struct!(KindV1 for Kind {
 
 /// How a kind's members travel.
 pub(super) struct WireLayout {
-    /// The size of the plain fields.
+    /// The size of the plain fields on the wire.
     pub size: usize,
     pub size_in_memory: usize,
-    /// Whether they lie in memory as they travel.
+    /// Whether the plain fields have the same layout in memory as on the wire.
     pub is_as_sent: bool,
     /// The places of the lists, in the order of their names.
     pub lists: Vec<usize>,
-    /// The same for the links, each with the kind of its targets.
+    /// The places of the links, in the order of their names, each with the kind of its targets.
     pub links: Vec<(usize, usize)>,
 }
 
@@ -68,7 +68,8 @@ pub(super) fn on_wire(kinds: &[Kind]) -> Vec<Kind> {
     kinds.iter().map(sorted).collect()
 }
 
-/// Kinds have no names. They pair up by the links that lead to them.
+/// Checks that the kinds that were sent match those that are wanted. Kinds have no names, so they are paired by the
+/// links that lead to them.
 pub(super) fn check(sent: &[Kind], wanted: &[Kind]) -> Result<()> {
     let mismatch =
         |name: &str, how: &str| Error::Mismatch(format!("field {name:?} {how}; make the nodes agree"));
@@ -78,14 +79,8 @@ pub(super) fn check(sent: &[Kind], wanted: &[Kind]) -> Result<()> {
         let theirs = sent.get(theirs).ok_or_else(|| mismatch("root", "has no type"))?;
         let ours = &wanted[ours];
         theirs.plain.check_same(&ours.plain)?;
-        let [sent_names, wanted_names] = [theirs, ours].map(|kind| {
-            Vec::from_iter(
-                kind.lists
-                    .iter()
-                    .map(|(name, _)| (name, "a list"))
-                    .chain(kind.links.iter().map(|(name, _)| (name, "a link"))),
-            )
-        });
+        let sent_names = member_names(theirs);
+        let wanted_names = member_names(ours);
         if sent_names != wanted_names {
             return Err(match wanted_names.iter().find(|member| !sent_names.contains(member)) {
                 Some((name, form)) => {
@@ -114,4 +109,10 @@ pub(super) fn check(sent: &[Kind], wanted: &[Kind]) -> Result<()> {
         next += 1;
     }
     Ok(())
+}
+
+/// Returns the name of each list and link, and which of the two it is.
+fn member_names(kind: &Kind) -> Vec<(&String, &str)> {
+    let lists = kind.lists.iter().map(|(name, _)| (name, "a list"));
+    lists.chain(kind.links.iter().map(|(name, _)| (name, "a link"))).collect()
 }

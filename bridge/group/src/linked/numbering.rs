@@ -9,7 +9,7 @@ use super::prefetch::prefetch_item;
 /// A page has this many places, about a node apart.
 const PLACES: usize = 2048;
 
-/// The kind, and the address without its place.
+/// A kind of node, and the number of a page of memory.
 type Page = (usize, usize);
 
 pub(super) struct Numbering {
@@ -35,7 +35,7 @@ impl Numbering {
         Ok(own)
     }
 
-    /// Where a node is noted. That memory is asked for, but not touched.
+    /// Returns the index in `tables` of a node's number. That entry is prefetched, but not read.
     #[inline(always)]
     pub fn slot(&mut self, kind: usize, address: usize) -> Result<usize> {
         let address = address >> self.shifts[kind];
@@ -53,7 +53,7 @@ impl Numbering {
         Ok(table + place)
     }
 
-    /// Returns where its table starts.
+    /// Adds a table for the page, and returns where it starts.
     #[cold]
     fn add_page(&mut self, page: Page) -> Result<usize> {
         let table = self.tables.len();
@@ -64,7 +64,8 @@ impl Numbering {
         Ok(table)
     }
 
-    /// How many nodes have been numbered since this one, unless it gets its number now.
+    /// Returns how many nodes have been numbered since this one. A node that is new gets its number, and `None` is
+    /// returned.
     #[inline(always)]
     pub fn mention(&mut self, slot: usize) -> Result<Option<usize>> {
         let number = &mut self.tables[slot];

@@ -4,7 +4,7 @@
 
 pub(super) const BATCH: usize = 128;
 
-/// How many nodes or links ahead to ask.
+/// Memory is prefetched this many nodes or links ahead.
 pub(super) const AHEAD: usize = 16;
 
 #[inline(always)]

@@ -1,4 +1,4 @@
-//! The receiver's way from packets to nodes.
+//! The receiver's side: creates and fills nodes from packets.
 
 use std::ops::Range;
 
@@ -6,7 +6,9 @@ use slabwire_data::Result;
 use slabwire_data::allocation::{self, Purpose};
 use slabwire_wire::frozen::Frozen;
 
-use super::format::{EARLIER, NEW, NONE, Packets, counted, malformed, number, take_lists, values};
+use super::format::{
+    EARLIER, NEW, NONE, Packets, malformed, take_counted, take_lists, take_number, take_values,
+};
 use super::kinds::{self, KindV1, WireLayout};
 use super::prefetch::{AHEAD, BATCH, prefetch_item};
 use super::{Heap, Kind, Sent};
@@ -14,21 +16,21 @@ use super::{Heap, Kind, Sent};
 struct Rebuild<'a, H: Heap> {
     heap: &'a mut H,
     kinds: &'a [Kind],
-    forms: &'a [WireLayout],
-    /// By their numbers.
+    layouts: &'a [WireLayout],
+    /// The nodes that have been created, by their numbers.
     nodes: Vec<H::Node>,
-    /// The same, but empty if there is only one kind.
+    /// The kind of each node. It stays empty if there is only one kind.
     kind_of: Vec<u32>,
     /// The targets of a batch's links.
     targets: Vec<Option<H::Node>>,
     spans: Vec<Range<usize>>,
-    /// Those that are earlier nodes, and so may be anywhere in memory.
+    /// The targets that are earlier nodes. They may be anywhere in memory, so they are prefetched, and resolved later.
     earlier: Vec<Earlier>,
 }
 
 #[derive(Clone, Copy)]
 struct Earlier {
-    /// Among the targets.
+    /// Its index in `targets`.
     place: usize,
     number: usize,
     kind: usize,
@@ -42,7 +44,7 @@ pub(super) fn rebuild<H: Heap>(
     let kinds = heap.kinds().to_vec();
     let mut own = Rebuild {
         kinds: &kinds,
-        forms: &Vec::from_iter(kinds.iter().map(WireLayout::of)),
+        layouts: &Vec::from_iter(kinds.iter().map(WireLayout::of)),
         heap,
         nodes: Vec::new(),
         kind_of: Vec::new(),
@@ -66,9 +68,9 @@ pub(super) fn rebuild<H: Heap>(
 impl<H: Heap> Rebuild<'_, H> {
     fn read_all(&mut self, packets: &mut Packets<impl FnMut() -> Result<Vec<u8>>>) -> Result<()> {
         let mut bytes = packets.advance()?;
-        let sent = Vec::<KindV1>::decode(counted(&mut bytes)?).map_err(|_| malformed())?;
+        let sent = Vec::<KindV1>::decode(take_counted(&mut bytes)?).map_err(|_| malformed())?;
         kinds::check(&sent, &kinds::on_wire(self.kinds))?;
-        if number(&mut bytes).ok_or_else(malformed)? > 0 {
+        if take_number(&mut bytes).ok_or_else(malformed)? > 0 {
             self.create(0)?;
         }
         let mut filled = 0;
@@ -88,26 +90,27 @@ impl<H: Heap> Rebuild<'_, H> {
         let mut batch = Vec::with_capacity(BATCH);
         let mut bytes = *packet;
         for own in first..first + BATCH {
-            let Some(form) = (own < self.nodes.len()).then(|| &self.forms[self.kind(own)]) else { break };
-            if bytes.is_empty() && !form.is_empty() {
+            let Some(layout) = (own < self.nodes.len()).then(|| &self.layouts[self.kind(own)]) else { break };
+            if bytes.is_empty() && !layout.is_empty() {
                 break;
             }
-            batch.push(values(form, &mut bytes)?);
+            batch.push(take_values(layout, &mut bytes)?);
             let spans = self.spans.len();
-            self.spans.resize(spans + form.links.len(), 0..0);
-            for &(link, kind) in &form.links {
+            self.spans.resize(spans + layout.links.len(), 0..0);
+            for &(link, kind) in &layout.links {
                 let start = self.targets.len();
                 // Each target takes a byte at least.
-                let count = number(&mut bytes).filter(|count| *count <= bytes.len()).ok_or_else(malformed)?;
+                let count =
+                    take_number(&mut bytes).filter(|count| *count <= bytes.len()).ok_or_else(malformed)?;
                 allocation::reserve(&mut self.targets, count, Purpose::Structure)?;
                 for _ in 0..count {
-                    self.add_target(kind, number(&mut bytes).ok_or_else(malformed)?)?;
+                    self.add_target(kind, take_number(&mut bytes).ok_or_else(malformed)?)?;
                 }
                 self.spans[spans + link] = start..self.targets.len();
             }
         }
         (self.earlier.len().saturating_sub(AHEAD)..self.earlier.len())
-            .try_for_each(|late| self.find(late))?;
+            .try_for_each(|late| self.resolve(late))?;
         self.earlier.clear();
         *packet = bytes;
         Ok(batch)
@@ -123,7 +126,7 @@ impl<H: Heap> Rebuild<'_, H> {
 
                 prefetch_item(&self.nodes, number);
                 if let Some(due) = self.earlier.len().checked_sub(AHEAD) {
-                    self.find(due)?;
+                    self.resolve(due)?;
                 }
                 allocation::reserve(&mut self.earlier, 1, Purpose::Structure)?;
                 self.earlier.push(Earlier { place: self.targets.len(), number, kind });
@@ -134,9 +137,9 @@ impl<H: Heap> Rebuild<'_, H> {
         Ok(())
     }
 
-    /// A heap relies on each target having the kind that its link says.
+    /// Stores the address of an earlier target. It checks the target's kind, since a heap relies on that.
     #[inline(always)]
-    fn find(&mut self, earlier: usize) -> Result<()> {
+    fn resolve(&mut self, earlier: usize) -> Result<()> {
         let Earlier { place, number, kind } = self.earlier[earlier];
         H::warm(self.nodes[number]);
         self.targets[place] = Some(self.nodes[number]);
@@ -170,20 +173,20 @@ impl<H: Heap> Rebuild<'_, H> {
         for (own, values) in (first..).zip(batch) {
             let place = self.kind(own);
             let kind = &self.kinds[place];
-            let form = &self.forms[place];
+            let layout = &self.layouts[place];
             let own_spans = spans;
-            let (mut plain, rest) = values.split_at(form.size);
-            if !form.is_as_sent {
+            let (mut plain, rest) = values.split_at(layout.size);
+            if !layout.is_as_sent {
                 converted.clear();
-                allocation::reserve(&mut converted, form.size_in_memory, Purpose::Structure)?;
-                converted.resize(form.size_in_memory, 0);
+                allocation::reserve(&mut converted, layout.size_in_memory, Purpose::Structure)?;
+                converted.resize(layout.size_in_memory, 0);
                 kind.plain.take_from_wire(plain, &mut converted);
                 plain = &converted;
             }
-            if !form.lists.is_empty() {
-                take_lists(kind, form, rest, &mut lists)?;
+            if !layout.lists.is_empty() {
+                take_lists(kind, layout, rest, &mut lists)?;
             }
-            spans = &spans[form.links.len()..];
+            spans = &spans[layout.links.len()..];
             let sent = Sent { plain, lists: &mut lists, targets: &self.targets, spans: own_spans };
             self.heap.fill(place, self.nodes[own], sent)?;
         }

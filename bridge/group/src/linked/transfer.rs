@@ -52,8 +52,8 @@ impl Raw {
                 from = Some(status.rank);
                 tag = Some(status.tag);
                 timeout = FOREVER;
-                // Of a packet that there was no memory for, only the last byte is left. The rest of its structure is
-                // used up too, so that the next one is found whole.
+                // If there was no memory for a packet, only its last byte is left. The rest of its structure is then
+                // consumed too, so that the next receive starts at the beginning of a structure.
                 if bytes.len() < status.count {
                     refusal.get_or_insert(allocation::refused(status.count, Purpose::Structure));
                 }

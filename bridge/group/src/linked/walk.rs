@@ -1,4 +1,4 @@
-//! The sender's way through a structure, in the order of the wire.
+//! The sender's side: visits a structure's nodes in the order in which they travel.
 
 use std::collections::VecDeque;
 
@@ -11,13 +11,13 @@ use super::numbering::Numbering;
 use super::prefetch::{AHEAD, BATCH, prefetch};
 use super::{Contents, Heap};
 
-/// A batch is a copy, so one of large nodes ends early.
+/// A batch holds a copy of its nodes, so it ends early once it has this many bytes.
 const BATCH_BYTES: usize = 1 << 20;
 
 /// A node, without its links.
 pub(super) struct Visit<'a, N> {
     pub kind: usize,
-    pub form: &'a WireLayout,
+    pub layout: &'a WireLayout,
     pub node: N,
     pub plain: &'a [u8],
     pub lists: &'a [Vec<u8>],
@@ -44,8 +44,8 @@ pub(super) fn walk<H: Heap>(
     purpose: Purpose,
     mut visit: impl FnMut(Visit<H::Node>, &mut Vec<u8>) -> Result<()>,
 ) -> Result<()> {
-    let forms = Vec::from_iter(heap.kinds().iter().map(WireLayout::of));
-    let sizes = (0..forms.len()).map(|kind| heap.size(kind));
+    let layouts = Vec::from_iter(heap.kinds().iter().map(WireLayout::of));
+    let sizes = (0..layouts.len()).map(|kind| heap.size(kind));
     let mut numbering = Numbering::new(sizes, H::address(root), purpose)?;
     let mut waiting = VecDeque::from([(0, root)]);
     let mut contents = Contents::new(purpose);
@@ -61,7 +61,7 @@ pub(super) fn walk<H: Heap>(
             let (kind, node) = waiting[batch];
             let first = contents.spans.len();
             let lists = contents.lists.len();
-            allocation::reserve(&mut contents.plain, forms[kind].size_in_memory, purpose)?;
+            allocation::reserve(&mut contents.plain, layouts[kind].size_in_memory, purpose)?;
             heap.read(kind, node, &mut contents)?;
             let new_targets = contents.targets.len() - slots.len();
             allocation::reserve(&mut slots, new_targets, purpose)?;
@@ -83,13 +83,13 @@ pub(super) fn walk<H: Heap>(
         let mut spans = &contents.spans[..];
         for _ in 0..batch {
             let Some((kind, node)) = waiting.pop_front() else { break };
-            let form = &forms[kind];
+            let layout = &layouts[kind];
             let (own_plain, own_lists, own_spans);
-            (own_plain, plain) = plain.split_at(form.size_in_memory);
-            (own_lists, lists) = lists.split_at(form.lists.len());
-            (own_spans, spans) = spans.split_at(form.links.len());
-            visit(Visit { kind, form, node, plain: own_plain, lists: own_lists }, wire)?;
-            for &(link, kind) in &form.links {
+            (own_plain, plain) = plain.split_at(layout.size_in_memory);
+            (own_lists, lists) = lists.split_at(layout.lists.len());
+            (own_spans, spans) = spans.split_at(layout.links.len());
+            visit(Visit { kind, layout, node, plain: own_plain, lists: own_lists }, wire)?;
+            for &(link, kind) in &layout.links {
                 allocation::reserve(wire, MAX_NUMBER * (1 + own_spans[link].len()), purpose)?;
                 put_number(wire, own_spans[link].len());
                 for place in own_spans[link].clone() {

@@ -1,4 +1,4 @@
-//! The background thread's side of a [`Mailbox`]: posts and chunks in and out, and other ranks' fates.
+//! The background thread's side of a [`Mailbox`]: posts and chunks in and out, and other ranks' gone.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,14 +10,15 @@ use slabwire_peer::{Chunk, LinkError, LinkId, MAX_CHUNKS_IN_FLIGHT};
 use slabwire_wire::message::Message;
 use slabwire_wire::post::{Batch, Notice, Post, World};
 
+use super::receive::Body;
 use super::{LinkState, MAX_ANNOUNCED, MAX_SHARE, Mailbox};
 use crate::blame::{Blame, CLOSED, NOT_RECEIVED};
-use crate::peer::Peer;
+use crate::peer::{Peer, PulledSend};
 
 /// A peer with nothing in flight may always be sent this much.
 const MIN_CHUNK: usize = 1 << 10;
 
-/// Copied for one peer in one poll, during which the user's calls wait.
+/// The most bytes that one poll copies for one peer. The user's calls wait for the lock meanwhile.
 const BURST: usize = 1 << 20;
 
 impl Mailbox {
@@ -31,8 +32,8 @@ impl Mailbox {
                 "rank {rank} names the jobs {jobs:?}, but rank 0 names {theirs:?}; give all the same list"
             )));
         };
-        self.team = world.ranks(own);
-        self.own = self.team.start + identity.rank;
+        self.job_ranks = world.ranks(own);
+        self.own = self.job_ranks.start + identity.rank;
         let room = world.parties.iter().map(|party| party.room).fold(self.room, usize::min);
         self.share = (room / world.size().max(1)).min(MAX_SHARE);
         self.world = Some(world);
@@ -47,10 +48,11 @@ impl Mailbox {
         notices.into_iter().for_each(|notice| self.on_notice(notice));
     }
 
-    /// A rank that took this one for dead was wrong, and so is named itself.
+    /// Notes that `ranks` end because of a death. If the supposed death is this rank's, they were wrong, and errors go
+    /// on naming them.
     fn on_blame(&mut self, ranks: Range<usize>, blame: Blame) {
         let is_about_this_rank =
-            self.name(self.own).is_some_and(|(job, rank)| job == blame.job && rank == blame.rank);
+            self.job_and_rank(self.own).is_some_and(|(job, rank)| job == blame.job && rank == blame.rank);
         if !ranks.is_empty() && !is_about_this_rank {
             self.blames.insert(ranks, blame);
         }
@@ -60,9 +62,9 @@ impl Mailbox {
     fn on_lost(&mut self, ranks: Range<usize>, cause: String) {
         if ranks.len() > 1 {
             let first = ranks.start;
-            let error = self.fate(first).unwrap_or_else(|| self.lost(first, cause.clone()));
+            let error = self.gone_error(first).unwrap_or_else(|| self.lost_error(first, cause.clone()));
             let others = first + 1..ranks.end;
-            let left = Vec::from_iter(self.fates.gaps(&others));
+            let left = Vec::from_iter(self.gone.gaps(&others));
             let unexplained = Vec::from_iter(left.iter().flat_map(|ranks| self.blames.gaps(ranks)));
             if let Some(blame) = Blame::of(&error) {
                 unexplained.into_iter().for_each(|ranks| self.on_blame(ranks, blame.clone()));
@@ -80,7 +82,7 @@ impl Mailbox {
         match notice {
             Notice::Left(ranks) => self.on_gone(ranks, None),
             Notice::Lost(ranks, cause) => self.on_lost(ranks, cause),
-            Notice::Broken { group, from, error } if self.breakage(group, from).is_none() => {
+            Notice::Broken { group, from, error } if self.collective_error(group, from).is_none() => {
                 self.broken.insert(group, (from, error));
                 self.has_news = true;
             }
@@ -88,13 +90,13 @@ impl Mailbox {
         }
     }
 
-    /// A rank's first fate is the one that counts.
+    /// Ends everything that needs these ranks. Only the first news of a rank's end counts.
     fn on_gone(&mut self, ranks: Range<usize>, cause: Option<String>) {
-        let gaps = if ranks.is_empty() { Vec::new() } else { Vec::from_iter(self.fates.gaps(&ranks)) };
+        let gaps = if ranks.is_empty() { Vec::new() } else { Vec::from_iter(self.gone.gaps(&ranks)) };
         for ranks in gaps {
-            self.fates.insert(ranks.clone(), cause.clone());
+            self.gone.insert(ranks.clone(), cause.clone());
             for rank in Vec::from_iter(self.peers.keys().copied().filter(|rank| ranks.contains(rank))) {
-                let error = self.lost(rank, cause.clone().unwrap_or_else(|| CLOSED.into()));
+                let error = self.lost_error(rank, cause.clone().unwrap_or_else(|| CLOSED.into()));
                 self.fail_transfers(|other| other == rank, &error);
                 let Some(peer) = self.peers.get_mut(&rank) else { continue };
                 if cause.is_some() && peer.has_unconfirmed_messages() {
@@ -102,7 +104,7 @@ impl Mailbox {
                 }
                 self.chunk_bytes -= peer.give_up();
             }
-            self.fail_receives(Self::obstacle);
+            self.fail_receives(Self::unmatchable_error);
             self.has_news = true;
         }
     }
@@ -124,7 +126,7 @@ impl Mailbox {
         if !peer.on_batch(&batch) {
             return Err(Violation("a confirmation of posts that were not sent"));
         }
-        self.busy.insert(from);
+        self.peers_to_poll.insert(from);
         batch.posts.into_iter().try_for_each(|post| self.on_post(from, post))
     }
 
@@ -139,11 +141,11 @@ impl Mailbox {
                     .for_each(|blame| self.on_blame(from..from + 1, blame));
             }
             Post::Whole(envelope, bytes) if bytes.len().checked_rem(envelope.element.size()) == Some(0) => {
-                if peer.held + envelope.cost(bytes.len()) > self.room {
+                if peer.used_here + envelope.cost(bytes.len()) > self.room {
                     return Err(Violation("more messages than it has room for"));
                 }
-                peer.held += envelope.cost(bytes.len());
-                self.on_message(from, envelope, bytes.len(), Ok(bytes));
+                peer.used_here += envelope.cost(bytes.len());
+                self.on_message(from, envelope, bytes.len(), Body::Whole(bytes));
             }
             Post::Announce { envelope, len, ticket }
                 if len.checked_rem(envelope.element.size()) == Some(0) =>
@@ -152,17 +154,17 @@ impl Mailbox {
                     return Err(Violation("too many messages at once"));
                 }
                 peer.announced_by_peer += 1;
-                self.on_message(from, envelope, len, Err(ticket));
+                self.on_message(from, envelope, len, Body::Announced(ticket));
             }
             Post::Whole(..) | Post::Announce { .. } => {
                 return Err(Violation("a message with part of an element"));
             }
             Post::Pull { ticket, into } if is_ours(ticket) && peer.pulled.len() < MAX_ANNOUNCED => {
-                peer.pulled.push_back((ticket, into, 0))
+                peer.pulled.push_back(PulledSend { ticket, into, sent: 0 })
             }
             Post::Skip(ticket) if is_ours(ticket) => self.finish_send(ticket, Ok(())),
             Post::Refuse(ticket) if is_ours(ticket) => {
-                self.finish_send(ticket, Err(self.lost(from, NOT_RECEIVED.into())));
+                self.finish_send(ticket, Err(self.lost_error(from, NOT_RECEIVED.into())));
             }
             Post::Bye => self.on_gone(from..from + 1, None),
             // Its send has failed meanwhile.
@@ -254,9 +256,9 @@ impl Mailbox {
             self.say_goodbye();
         }
         let mut has_more = false;
-        for rank in std::mem::take(&mut self.busy) {
-            let is_gone = self.fates.contains_key(&rank);
-            let is_near = self.team.contains(&rank);
+        for rank in std::mem::take(&mut self.peers_to_poll) {
+            let is_gone = self.gone.contains_key(&rank);
+            let is_near = self.job_ranks.contains(&rank);
             let Some(peer) = self.peers.get_mut(&rank) else { continue };
             if is_gone {
                 peer.give_up();
@@ -270,11 +272,11 @@ impl Mailbox {
             // A peer that counts as gone because of a death gets no goodbye, so it is told of that death.
             let blame = self.blame.as_ref().or(self.blames.get(&rank).filter(|_| is_gone));
             if let Some(blame) = blame.filter(|_| self.is_closing && link.is_some())
-                && !std::mem::replace(&mut peer.has_blame, true)
+                && !std::mem::replace(&mut peer.is_blame_queued, true)
             {
                 // It goes ahead of refusals and the goodbye. An older peer counts it as a message, and may give its room back.
                 let (envelope, bytes) = blame.to_message();
-                peer.spent += envelope.cost(bytes.len());
+                peer.used_there += envelope.cost(bytes.len());
                 peer.posts.push_front(Post::Whole(envelope, bytes.into()));
             }
             for batch in Vec::from_iter(std::iter::from_fn(|| peer.next_batch(self.own, self.share))) {
@@ -285,14 +287,14 @@ impl Mailbox {
                 }
             }
             // A receive from any rank may have waited only for this rank's own posts.
-            if rank == self.own && !self.fates.is_empty() {
-                self.fail_receives(Self::obstacle);
+            if rank == self.own && !self.gone.is_empty() {
+                self.fail_receives(Self::unmatchable_error);
                 self.has_news = true;
             }
             has_more |= self.send_chunks(rank, link, out);
         }
         let is_delivered = |(rank, peer): (&usize, &Peer)| {
-            *rank == self.own || self.fates.contains_key(rank) || (peer.is_settled() && peer.is_bye_queued)
+            *rank == self.own || self.gone.contains_key(rank) || (peer.is_settled() && peer.is_bye_queued)
         };
         if self.is_closing && !self.has_left && self.peers.iter().all(is_delivered) {
             self.has_left = true;
@@ -325,7 +327,7 @@ impl Mailbox {
         }
     }
 
-    /// To each peer that has all its messages' bytes. Returns whether there was a new one.
+    /// Queues a goodbye for each peer that has all the bytes of its messages. Returns whether it queued any.
     fn say_goodbye(&mut self) -> bool {
         let ready = self.peers.iter_mut().filter(|(rank, peer)| {
             !peer.is_bye_queued && peer.announced + peer.chunks == 0 && **rank != self.own
@@ -343,7 +345,7 @@ impl Mailbox {
         let window = link.and_then(|link| self.links.get(&link)).map_or(4 * BURST, |state| state.window);
         let mut copied = 0;
         while let Some(peer) = self.peers.get_mut(&rank)
-            && let Some((ticket, into, sent)) = peer.pulled.front_mut()
+            && let Some(PulledSend { ticket, into, sent }) = peer.pulled.front_mut()
         {
             // A peer may hold only half of what is still free, so frozen ones leave room for the rest.
             let room = window.min(self.chunk_budget.saturating_sub(self.chunk_bytes - peer.chunk_bytes) / 2);
@@ -352,7 +354,7 @@ impl Mailbox {
             if copied >= BURST
                 || (peer.chunks > 0 && (peer.chunk_bytes + len > room || peer.chunks == MAX_CHUNKS_IN_FLIGHT))
             {
-                self.busy.insert(rank);
+                self.peers_to_poll.insert(rank);
                 break;
             }
             let chunk = Chunk {
@@ -402,7 +404,7 @@ mod tests {
     const DIALLED: LinkId = LinkId(1);
     const ACCEPTED: LinkId = LinkId(9);
 
-    /// Of two ranks, with a message for the other.
+    /// Returns the mailbox of one of two ranks, which has sent a message to the other.
     fn mailbox(rank: usize) -> Mailbox {
         let jobs = ["job".to_owned()];
         let contacts = vec![Contact { node: 0, addresses: Vec::new() }; 2];
@@ -415,7 +417,7 @@ mod tests {
         mailbox
     }
 
-    /// Each with the other end's name for its link.
+    /// Returns what the mailbox sends, as the inputs that the other rank would get.
     fn sent_by(mailbox: &mut Mailbox) -> Vec<Input> {
         let mut out = Outbox::default();
         while mailbox.poll(&mut out) {}
@@ -430,7 +432,8 @@ mod tests {
     #[test]
     fn ranks_that_dialled_each_other_close_well_whichever_link_ends_first() {
         for first in [DIALLED, ACCEPTED] {
-            let [mut early, mut late] = [0, 1].map(mailbox);
+            let mut early = mailbox(0);
+            let mut late = mailbox(1);
             let there = sent_by(&mut early);
             let back = sent_by(&mut late);
             back.into_iter().for_each(|input| early.on_input(input).unwrap());
@@ -446,7 +449,7 @@ mod tests {
             last.into_iter().for_each(|input| early.on_input(input).unwrap());
             sent_by(&mut early);
             assert!(early.has_left);
-            early.outcome().unwrap();
+            early.close_result().unwrap();
         }
     }
 
@@ -455,10 +458,10 @@ mod tests {
         let mut own = mailbox(0);
         sent_by(&mut own);
         own.on_input(Input::Closed(DIALLED, LinkError::Finished)).unwrap();
-        assert_eq!(own.fate(1), None);
+        assert_eq!(own.gone_error(1), None);
         let death = Error::RankLost { job: "other".into(), rank: 7, cause: "it fell silent".into() };
         own.on_notices(vec![Notice::Lost(1..2, "it ended".into()), Blame::of(&death).unwrap().to_notice(1)]);
-        assert!(matches!(own.outcome(), Err(Error::RankLost { rank: 7, .. })));
+        assert!(matches!(own.close_result(), Err(Error::RankLost { rank: 7, .. })));
     }
 
     #[test]
@@ -469,7 +472,8 @@ mod tests {
             (true, &[ACCEPTED], LinkError::Broken("reset".into())),
             (false, &[ACCEPTED], LinkError::Finished),
         ] {
-            let [mut early, mut late] = [0, 1].map(mailbox);
+            let mut early = mailbox(0);
+            let mut late = mailbox(1);
             // It dials before it hears from the other.
             sent_by(&mut early);
             sent_by(&mut late).into_iter().for_each(|input| early.on_input(input).unwrap());
@@ -480,7 +484,7 @@ mod tests {
             for link in links {
                 early.on_input(Input::Closed(*link, cause.clone())).unwrap();
             }
-            assert!(matches!(early.outcome(), Err(Error::RankLost { rank: 1, .. })));
+            assert!(matches!(early.close_result(), Err(Error::RankLost { rank: 1, .. })));
         }
     }
 }

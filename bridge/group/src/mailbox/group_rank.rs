@@ -47,7 +47,7 @@ impl Rank for GroupRank {
             Standing::Orphaned(_) if mailbox.has_left => {}
             Standing::Orphaned(cause) => {
                 let error = match mailbox.world {
-                    Some(_) => mailbox.lost(mailbox.team.start, cause),
+                    Some(_) => mailbox.lost_error(mailbox.job_ranks.start, cause),
                     None => Error::RankLost { job, rank: 0, cause },
                 };
                 // It will end because of this, even if its user is closing and has had no error.
@@ -73,7 +73,7 @@ impl Rank for GroupRank {
         let mailbox = self.mailbox.lock();
         let has_ended = mailbox.is_aborted
             || (mailbox.is_closing && mailbox.failure.is_some())
-            || (mailbox.has_left && (self.identity.rank > 0 || mailbox.remaining().is_none()));
+            || (mailbox.has_left && (self.identity.rank > 0 || mailbox.remaining_rank().is_none()));
         has_ended && !mailbox.owes_blame
     }
 }

@@ -12,23 +12,23 @@ use crate::members::Members;
 /// Where a message is to go, lent until its receive is over.
 pub type Sink = Box<dyn AsMut<[u8]> + Send>;
 
-/// Which messages a receive or a probe takes.
+/// Which messages a receive or a probe matches.
 #[derive(Clone)]
 pub struct Filter {
     pub(crate) members: Arc<Members>,
     pub context: Context,
-    /// In the world.
+    /// The sender's rank in the world.
     pub source: Option<usize>,
     pub tag: Option<u64>,
 }
 
 pub struct Receive {
     pub filter: Filter,
-    /// As it travels; `None` takes any.
+    /// The element type on the wire. `None` takes any.
     pub element: Option<ElementType>,
-    /// In elements.
+    /// The most elements that the message may have.
     pub at_most: usize,
-    /// Without one, the bytes come back in the [`Arrival`].
+    /// Without a sink, the bytes come back in the [`Arrival`](crate::Arrival).
     pub sink: Option<Sink>,
 }
 
@@ -37,12 +37,18 @@ pub(super) struct Unexpected {
     pub order: u64,
     pub envelope: Envelope,
     pub len: usize,
-    /// Its bytes, or the ticket by which they are pulled. If there was no memory for them, only the last is left.
-    pub body: Result<Bytes, u64>,
+    pub body: Body,
+}
+
+pub(super) enum Body {
+    /// The bytes came with the message. If there was no memory for them, only the last is left.
+    Whole(Bytes),
+    /// The bytes wait at the sender, and are pulled with this ticket.
+    Announced(u64),
 }
 
 impl Filter {
-    pub(super) fn takes(&self, from: usize, envelope: &Envelope) -> bool {
+    pub(super) fn matches(&self, from: usize, envelope: &Envelope) -> bool {
         self.source.is_none_or(|source| source == from) && self.tag.is_none_or(|tag| tag == envelope.tag)
     }
 

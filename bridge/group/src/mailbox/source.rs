@@ -13,7 +13,7 @@ pub enum Source {
 }
 
 impl Source {
-    /// Bytes that outlive the request.
+    /// Returns bytes that outlive the request, which takes a copy if they are lent.
     pub(super) fn to_bytes(&self) -> Result<Bytes> {
         match self {
             Self::Owned(bytes) => Ok(bytes.clone()),

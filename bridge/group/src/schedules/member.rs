@@ -34,12 +34,12 @@ pub struct Record {
     pub has_opened: bool,
     /// The messages whose sends have not failed, as far as it has waited for them.
     pub sent: Vec<usize>,
-    /// Those that were still being sent when it closed.
+    /// The messages that were still being sent when it closed.
     pub dropped: Vec<usize>,
     pub received: Vec<usize>,
     pub long: usize,
     pub wildcards: usize,
-    /// The error that it gave up at.
+    /// The error that made it give up.
     pub error: Option<Error>,
     /// The message that a receive was for, if that named its source and failed while this rank was in the group.
     pub missed: Option<usize>,
@@ -54,7 +54,7 @@ pub struct Member {
     rank: usize,
     identity: Identity,
     mailbox: Arc<Shared<Mailbox>>,
-    /// `None` until the group is open.
+    /// It is `None` until the group is open.
     members: Option<Arc<Members>>,
     calls_made: usize,
     receiving: Option<u64>,
@@ -153,7 +153,7 @@ impl Member {
         if outcome.is_err() && self.mailbox.lock().failure.is_none() {
             self.record.missed = source.and_then(|source| self.oldest_unreceived(source, tag));
         }
-        self.look_at(&outcome?, source, tag);
+        self.check_arrival(&outcome?, source, tag);
         Ok(true)
     }
 
@@ -166,7 +166,12 @@ impl Member {
         })
     }
 
-    fn look_at(&mut self, Arrival { status, bytes, .. }: &Arrival, source: Option<usize>, tag: Option<u64>) {
+    fn check_arrival(
+        &mut self,
+        Arrival { status, bytes, .. }: &Arrival,
+        source: Option<usize>,
+        tag: Option<u64>,
+    ) {
         let script = &self.script;
         assert!(source.is_none_or(|source| source == status.rank), "{status:?}: {script:?}");
         let number = self.oldest_unreceived(status.rank, tag);
@@ -246,7 +251,7 @@ impl Node for Member {
     fn on_polled(&mut self, _: &[Action], is_finished: bool) {
         let mailbox = self.mailbox.lock();
         self.record.has_ended = is_finished;
-        self.record.closed = (is_finished && !mailbox.is_aborted).then(|| mailbox.outcome());
+        self.record.closed = (is_finished && !mailbox.is_aborted).then(|| mailbox.close_result());
     }
 
     fn take_outage(&mut self) -> Option<Outage> {

@@ -16,7 +16,7 @@ pub struct Script {
     pub seed: u64,
     pub jobs: Vec<String>,
     pub ranks: Vec<RankScript>,
-    /// In the order in which they are sent.
+    /// The messages, in the order in which they are sent.
     pub messages: Vec<Message>,
     /// The mean time between two calls.
     pub period: Duration,
@@ -28,17 +28,17 @@ pub struct Script {
 #[derive(Debug)]
 pub struct RankScript {
     pub job: usize,
-    /// Within its job.
+    /// The rank within its job.
     pub rank: usize,
     pub starts_at: Duration,
     pub calls: Vec<Call>,
     pub names_source: bool,
     pub names_tag: bool,
-    /// Otherwise it drops its requests, and leaves its sends to `close`.
+    /// If this is false, the rank drops its requests, and leaves its sends to `close`.
     pub waits_for_sends: bool,
-    /// Otherwise it closes after an error.
+    /// If this is false, the rank closes after an error.
     pub aborts_on_error: bool,
-    /// It begins after so many calls.
+    /// An outage, and the number of calls after which it begins.
     pub outage: Option<(usize, Outage)>,
 }
 
@@ -57,7 +57,7 @@ pub enum Call {
     Receive(usize),
 }
 
-/// What befalls one rank, and after how many calls.
+/// What happens to one rank, and after how many calls.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Fate {
     AllLive,

@@ -12,10 +12,10 @@ use crate::Options;
 use crate::host::exit::{self, AtExit};
 use crate::shell::Background;
 
-/// Stands for the source in a job's listing, and is no job's name.
+/// A group lists itself with this in place of a source. No job can have this name.
 pub const MESSAGES: &str = "+messages";
 
-/// Each job's leader links to all the others.
+/// The number of jobs is limited, since each job's leader links to all the others.
 const MAX_JOBS: usize = 64;
 
 /// Opens a group whose element types are known only at run time, and waits until all `jobs` have.
@@ -45,7 +45,7 @@ pub fn open_group(coupling_file: &Path, jobs: &[&str], options: &Options, timeou
     Raw::wait_for_members(shared, Box::new(thread), timeout)
 }
 
-/// Dropping it aborts.
+/// The hold on a group's background thread. Dropping it aborts the group.
 struct Thread {
     background: Background<Mailbox>,
     _at_exit: Arc<BlameAtExit>,

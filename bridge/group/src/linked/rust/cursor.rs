@@ -26,7 +26,7 @@ pub struct Address(pub(super) NonNull<()>);
 /// Where a node's members put their values.
 pub struct Saving<'a> {
     pub(super) contents: &'a mut Contents<Address>,
-    /// Those of the links that are still to come.
+    /// The target types of the links that are still to be saved.
     pub(super) targets: &'a [TypeId],
     /// The error for memory that a member was refused.
     pub(super) refusal: Option<Box<Error>>,
@@ -44,7 +44,7 @@ pub struct Loading<'a> {
 /// A pointer to a node.
 pub(super) trait Link: Sized {
     type Target: 'static;
-    /// Null unless the target is alive.
+    /// Returns null unless the target is alive.
     fn target(&self) -> *const RefCell<Self::Target>;
     fn to(target: Option<Rc<RefCell<Self::Target>>>) -> Option<Self>;
 }
@@ -98,19 +98,19 @@ impl Loading<'_> {
         self.sent.lists.split_off_first_mut().map(std::mem::take)
     }
 
-    /// The value, unless its memory was refused. Then the load fails with that error.
+    /// Returns the value. If its memory was refused, the error is kept, and the load fails with it.
     #[inline(always)]
     pub(super) fn granted<T>(&mut self, value: Result<T>) -> Option<T> {
         value.map_err(|refusal| self.refusal = Some(refusal.into())).ok()
     }
 
-    /// The number of the next link's targets.
+    /// Returns the number of the next link's targets.
     #[inline(always)]
     pub(super) fn next_link_len(&self) -> Option<usize> {
         self.sent.spans.get(self.link).map(ExactSizeIterator::len)
     }
 
-    /// The targets of the next link, if it was described as leading to `N`.
+    /// Returns the targets of the next link, if it was described as leading to `N`.
     #[inline(always)]
     pub(super) fn take_link<N: 'static>(
         &mut self,

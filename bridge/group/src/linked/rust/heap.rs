@@ -17,7 +17,7 @@ use super::node::{Node, NodeType, describe};
 use crate::linked::prefetch::prefetch;
 use crate::linked::{Contents, Heap, Kind, Sent};
 
-/// The structures whose root is an `N`.
+/// The heap of structures whose root is an `N`.
 pub struct RustHeap<N> {
     kinds: Vec<Kind>,
     types: Vec<NodeType>,
@@ -143,7 +143,7 @@ impl<N: Node> Heap for RustHeap<N> {
         })
     }
 
-    /// Else its cycles would leak.
+    /// Resets the node's links, since cycles of them would leak.
     fn unlink(&mut self, kind: usize, node: Address) {
         (self.types[kind].reset)(node);
     }

@@ -79,7 +79,7 @@ pub(super) struct NodeType {
     pub load: fn(Address, &mut Loading) -> Result<(), &'static str>,
 }
 
-/// The kinds of node that an `N` leads to, and their types.
+/// Returns the kinds of node that an `N` leads to, and their types.
 pub(super) fn describe<N: Node>() -> Result<(Vec<Kind>, Vec<NodeType>)> {
     let mut kinds = Vec::new();
     let mut types = vec![NodeType::of::<N>()];
@@ -111,7 +111,7 @@ impl NodeType {
         Self {
             id: TypeId::of::<N>(),
             describe: N::describe,
-            // With the two counts of an `Rc`.
+            // The size includes the two counts of an `Rc`.
             size: size_of::<(usize, usize, RefCell<N>)>(),
             name: type_name::<N>(),
             create: || Address::of(Rc::into_raw(Rc::<RefCell<N>>::default())).expect("an Rc is not null"),
