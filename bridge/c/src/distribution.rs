@@ -1,12 +1,15 @@
+//! The calls that make and use a `slabwire_distribution`.
+
 use std::ffi::c_int;
 
 use slabwire::{Distribution, Error, Result, Selection, Spread};
 
 use crate::arguments::{List, Out, create, given};
+use crate::constants::SLABWIRE_BLOCK;
 use crate::selection::or_all;
 use crate::status::call;
 
-/// The caller's shape, or else the one that the distribution was given.
+/// Returns the caller's shape, or else the one that the distribution was given.
 pub fn shape_for<'a>(
     distribution: &'a Distribution,
     shape: &'a List<usize>,
@@ -32,8 +35,9 @@ extern "C" fn slabwire_distribute(
 ) -> c_int {
     let make = || {
         let count = axes(count)?;
-        let (blocks, grid, shape) =
-            (blocks.get(count, "list of blocks")?, grid.get(count, "grid")?, shape.optional(count, "shape")?);
+        let blocks = blocks.get(count, "list of blocks")?;
+        let grid = grid.get(count, "grid")?;
+        let shape = shape.optional(count, "shape")?;
         if rank < 0
             || [blocks, grid, shape.unwrap_or_default()].concat().iter().any(|&number| (number as isize) < 0)
         {
@@ -43,7 +47,7 @@ extern "C" fn slabwire_distribute(
         }
         let spreads: Vec<_> = blocks
             .iter()
-            .map(|&block| if block == 0 { Spread::Block } else { Spread::Cyclic(block) })
+            .map(|&block| if block == SLABWIRE_BLOCK { Spread::Block } else { Spread::Cyclic(block) })
             .collect();
         Ok(match shape {
             None if column_major == 0 => Distribution::new(&spreads, grid, rank as usize)?,
@@ -81,7 +85,8 @@ extern "C" fn slabwire_local_shape(
     local: *mut usize,
 ) -> c_int {
     call(|| {
-        let (distribution, count) = (given(distribution, "distribution")?, axes(count)?);
+        let distribution = given(distribution, "distribution")?;
+        let count = axes(count)?;
         let own = distribution.local_shape(shape_for(distribution, &shape, count)?)?;
         if own.len() != count {
             return Err(Error::Invalid(format!(
@@ -102,8 +107,8 @@ extern "C" fn slabwire_select_distributed(
     distribution: Option<&Distribution>,
 ) -> c_int {
     call(|| {
-        let (selection, distribution) =
-            (given(selection, "selection")?, given(distribution, "distribution")?);
+        let selection = given(selection, "selection")?;
+        let distribution = given(distribution, "distribution")?;
         *selection = Some(or_all(selection.as_deref()).distributed(distribution.clone()).into());
         Ok(())
     })

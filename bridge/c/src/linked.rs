@@ -4,11 +4,11 @@ use std::ffi::{CStr, c_int};
 use std::ptr::NonNull;
 
 use slabwire::allocation::{self, Purpose};
-use slabwire::raw::{Contents, Heap, Kind, Sent};
+use slabwire::raw::{Contents, Heap, Kind, Sent, for_each_node};
 use slabwire::{ElementType, Error, RecordType, Result};
 
 use crate::arguments::{Out, given, open, timeout};
-use crate::group::{Envelope, Handle, natural, wildcard};
+use crate::group::{Envelope, GroupHandle, non_negative, wildcard};
 use crate::record::{CRecord, Extent, Pointer, Target};
 use crate::status::call;
 
@@ -16,7 +16,7 @@ type Address = NonNull<u8>;
 
 struct CHeap {
     kinds: Vec<Kind>,
-    /// For each kind, its size, its lists and its links.
+    /// Each kind has a size, its lists and its links.
     layouts: Vec<(usize, Vec<Pointer>, Vec<Pointer>)>,
     /// What a receive has allocated. It is freed unless the receive succeeds.
     allocated: Vec<Address>,
@@ -24,7 +24,9 @@ struct CHeap {
 
 impl CHeap {
     fn of(root: Option<&'static CRecord>) -> Result<Self> {
-        let (mut records, mut kinds, mut layouts) = (vec![given(root, "record")?], Vec::new(), Vec::new());
+        let mut records = vec![given(root, "record")?];
+        let mut kinds = Vec::new();
+        let mut layouts = Vec::new();
         while let Some(&record) = records.get(kinds.len()) {
             let members = record.members()?;
             let mut kind = Kind {
@@ -51,7 +53,7 @@ impl CHeap {
     }
 }
 
-/// Zeroed, and from the allocator that the caller's `free` belongs to.
+/// Allocates zeroed memory that the caller can give to `free`, and notes it in `allocated`.
 fn allocate<'a>(len: usize, allocated: &mut Vec<Address>) -> Result<&'a mut [u8]> {
     allocation::reserve(allocated, 1, Purpose::Structure)?;
     allocation::admit(len, Purpose::Structure)?;
@@ -76,7 +78,7 @@ impl Pointer {
         if let Target::Values(element) = &self.target { element.size() } else { size_of::<usize>() }
     }
 
-    /// The values or the pointers that it stands for in this node.
+    /// Returns the bytes of the values or the pointers that this field leads to in `node`.
     fn read<'a>(&self, node: &'a [u8]) -> Result<&'a [u8]> {
         let first = address_in(&node[self.offset..]);
         let count = match self.extent {
@@ -105,7 +107,8 @@ impl Pointer {
         }
     }
 
-    /// The reverse. `lengths` are those that the node has been given so far, since two lists may share one.
+    /// Stores `bytes` as this field of `node`. Two lists may share one length field, so `lengths` holds the offset and
+    /// value of each length that the node has been given so far.
     fn write(
         &self,
         bytes: &[u8],
@@ -181,7 +184,8 @@ impl Heap for CHeap {
     }
 
     fn fill(&mut self, kind: usize, node: Address, sent: Sent<Address>) -> Result<()> {
-        let ((size, lists, links), mut lengths) = (&self.layouts[kind], Vec::new());
+        let (size, lists, links) = &self.layouts[kind];
+        let mut lengths = Vec::new();
         // SAFETY: `create` allocated it with this size, and nothing else refers to it yet.
         let node = unsafe { std::slice::from_raw_parts_mut(node.as_ptr(), *size) };
         node.copy_from_slice(sent.plain);
@@ -207,7 +211,7 @@ impl Drop for CHeap {
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_send_linked(
-    group: Handle,
+    group: GroupHandle,
     root: Option<Address>,
     record: Option<&'static CRecord>,
     to: c_int,
@@ -218,8 +222,8 @@ extern "C" fn slabwire_send_linked(
         open(group, "group")?.raw.send_linked(
             &CHeap::of(record)?,
             root,
-            natural(to, "rank")?,
-            natural(tag, "tag")?,
+            non_negative(to, "rank")?,
+            non_negative(tag, "tag")?,
             timeout(seconds)?,
         )
     })
@@ -227,7 +231,7 @@ extern "C" fn slabwire_send_linked(
 
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_recv_linked(
-    group: Handle,
+    group: GroupHandle,
     root: Out<Option<Address>>,
     record: Option<&'static CRecord>,
     from: c_int,
@@ -236,16 +240,17 @@ extern "C" fn slabwire_recv_linked(
     status: Out<Envelope>,
 ) -> c_int {
     call(|| {
-        let (root, mut heap) = (given(root, "place for the root")?.write(None), CHeap::of(record)?);
-        let received = open(group, "group")?.raw.recv_linked(
+        let root = given(root, "place for the root")?.write(None);
+        let mut heap = CHeap::of(record)?;
+        let (first, received) = open(group, "group")?.raw.recv_linked(
             &mut heap,
             wildcard(from, "rank")?,
             wildcard(tag, "tag")?,
             timeout(seconds)?,
         )?;
-        *root = received.0;
+        *root = first;
         heap.allocated.clear();
-        Envelope::store(status, received.1);
+        Envelope::store(status, received);
         Ok(())
     })
 }
@@ -253,8 +258,10 @@ extern "C" fn slabwire_recv_linked(
 #[unsafe(no_mangle)]
 extern "C" fn slabwire_free_linked(root: Option<Address>, record: Option<&'static CRecord>) -> c_int {
     call(|| {
-        let (mut heap, mut found, Some(root)) = (CHeap::of(record)?, Vec::new(), root) else { return Ok(()) };
-        heap.walk(root, |kind, node, plain| {
+        let mut heap = CHeap::of(record)?;
+        let Some(root) = root else { return Ok(()) };
+        let mut found = Vec::new();
+        for_each_node(&heap, root, |kind, node, plain| {
             let (_, lists, links) = &heap.layouts[kind];
             allocation::reserve(&mut found, lists.len() + links.len() + 1, Purpose::Freeing)?;
             let arrays =

@@ -4,13 +4,14 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::mailbox::{Filter, Mailbox, Receive, Sink, Source};
-use crate::members::Members;
-use crate::request::{Awaited, reported};
-use crate::{Pending, Status};
 use slabwire_data::{ElementType, Error, Result};
 use slabwire_job::Shared;
 use slabwire_wire::post::{Channel, Envelope, World};
+
+use crate::mailbox::{Filter, Mailbox, Receive, Sink, Source};
+use crate::members::Members;
+use crate::request::{Awaited, note_blame};
+use crate::{Pending, Status};
 
 /// One rank's end of a group.
 pub struct Raw {
@@ -65,7 +66,9 @@ impl Raw {
                 ranks[twice]
             )));
         }
-        let (shared, world, members) = (self.shared.clone(), self.world.clone(), Arc::new(members));
+        let shared = self.shared.clone();
+        let world = self.world.clone();
+        let members = Arc::new(members);
         Ok(ranks.iter().position(|&rank| rank == self.rank).map(|rank| Self {
             shared,
             members,
@@ -75,18 +78,20 @@ impl Raw {
         }))
     }
 
-    /// The same group, for a second owner. Closing it does nothing.
+    /// Returns the same group for a second owner. Closing that one does nothing.
     pub fn alias(&self) -> Self {
-        let (shared, members, world) = (self.shared.clone(), self.members.clone(), self.world.clone());
+        let shared = self.shared.clone();
+        let members = self.members.clone();
+        let world = self.world.clone();
         Self { shared, members, world, rank: self.rank, thread: None }
     }
 
-    /// The bytes are whole elements.
+    /// Starts a send. The bytes must be whole elements.
     pub fn isend(&self, element: &ElementType, bytes: Vec<u8>, to: usize, tag: u64) -> Result<Pending> {
         self.isend_from(element, bytes.into(), to, tag)
     }
 
-    /// The same for bytes that are lent until the request has ended or is dropped.
+    /// Starts a send of bytes that are lent until the request has ended or is dropped.
     pub fn isend_lent(
         &self,
         element: &ElementType,
@@ -104,7 +109,8 @@ impl Raw {
         self.post(Channel::Tagged, element.on_wire(), source, to, tag)
     }
 
-    /// The sink has room for `at_most` elements, and is lent likewise. Without one, the bytes are in the arrival.
+    /// Starts a receive. The sink has room for `at_most` elements, and is lent until the request has ended or is
+    /// dropped. Without a sink, the bytes come back in the arrival.
     pub fn irecv(
         &self,
         element: Option<&ElementType>,
@@ -122,7 +128,7 @@ impl Raw {
             at_most,
             sink,
         };
-        let mut pending = self.expect(receive, from)?;
+        let mut pending = self.start_receive(receive, from)?;
         pending.unpacking = unpacking;
         Ok(pending)
     }
@@ -131,7 +137,7 @@ impl Raw {
         let filter = self.filter(Channel::Tagged, from, tag)?;
         self.shared.check_process()?;
         let waiting_for = |_: &Mailbox| Awaited::Receive(from, tag).to_string();
-        reported(&self.shared, self.shared.wait(timeout, |mailbox| mailbox.probe(&filter), waiting_for))
+        note_blame(&self.shared, self.shared.wait(timeout, |mailbox| mailbox.probe(&filter), waiting_for))
     }
 
     /// The first half of `close`: it waits for this rank's messages, and not for its job's other ranks.
@@ -141,8 +147,8 @@ impl Raw {
         self.shared.wake_background();
         self.shared.wait(
             timeout,
-            |mailbox| (mailbox.has_left || mailbox.failure.is_some()).then(|| mailbox.outcome()),
-            Mailbox::held_up_by,
+            |mailbox| (mailbox.has_left || mailbox.failure.is_some()).then(|| mailbox.close_result()),
+            Mailbox::close_waits_for,
         )
     }
 
@@ -152,8 +158,8 @@ impl Raw {
         self.shared.begin_closing();
         self.shared.lock().close();
         self.shared.wake_background();
-        let outcome = |mailbox: &mut Mailbox| self.shared.is_stopped().then(|| mailbox.outcome());
-        self.shared.wait(timeout, outcome, Mailbox::held_up_by)
+        let outcome = |mailbox: &mut Mailbox| self.shared.is_stopped().then(|| mailbox.close_result());
+        self.shared.wait(timeout, outcome, Mailbox::close_waits_for)
     }
 
     pub(crate) fn post(
@@ -167,24 +173,27 @@ impl Raw {
         let count = source.as_ref().len().checked_div(element.size());
         let count = count
             .ok_or_else(|| Error::Invalid("a record with no fields cannot be sent; give it some".into()))?;
-        let (status, context) = (Status { rank: to, tag, count }, (self.members.id, channel));
+        let status = Status { rank: to, tag, count };
+        let context = (self.members.id, channel);
         self.shared.check_process()?;
         let sent =
             self.shared.lock().send(self.in_world(to)?, Envelope { context, tag, element }, source, status);
-        let ticket = reported(&self.shared, sent)?;
+        let ticket = note_blame(&self.shared, sent)?;
         self.shared.wake_background();
         Ok(Pending::of_send(&self.shared, context, ticket, status))
     }
 
-    pub(crate) fn expect(&self, receive: Receive, from: Option<usize>) -> Result<Pending> {
+    pub(crate) fn start_receive(&self, receive: Receive, from: Option<usize>) -> Result<Pending> {
         self.shared.check_process()?;
-        let (context, tag, mut mailbox) = (receive.filter.context, receive.filter.tag, self.shared.lock());
+        let context = receive.filter.context;
+        let tag = receive.filter.tag;
+        let mut mailbox = self.shared.lock();
         let ticket = mailbox.receive(receive);
         if mailbox.is_busy() {
             self.shared.wake_background();
         }
         drop(mailbox);
-        let ticket = reported(&self.shared, ticket)?;
+        let ticket = note_blame(&self.shared, ticket)?;
         Ok(Pending::of_receive(&self.shared, context, ticket, from, tag))
     }
 

@@ -7,10 +7,11 @@ mod script;
 use std::rc::Rc;
 use std::time::Duration;
 
-use member::{Member, Record};
-use script::{Fate, Script};
 use slabwire_data::Error;
 use slabwire_job::simulated_network::{Conditions, Launch, Mishaps, Network, seeds};
+
+use member::{Member, Record};
+use script::{Fate, Script};
 
 /// What a set of schedules exercised, so that a test cannot pass by doing nothing.
 #[derive(Debug, Default)]
@@ -20,7 +21,7 @@ struct Tally {
     wildcards: usize,
     good_closes: usize,
     deaths_named: usize,
-    /// Those that came by way of a rank that ended because of the death.
+    /// The deaths that were heard of through a rank that ended because of them.
     deaths_passed_on: usize,
     closes_named: usize,
     /// The schedules in which an early close and a receive waited for each other, until the close timed out.

@@ -5,34 +5,33 @@ use std::ffi::c_int;
 use slabwire::raw::Collective;
 use slabwire::{ElementType, Error, FOREVER, Operation, Result, Status};
 
-use super::call;
-use super::fortran::spellings;
+use super::errors::call;
 use super::session::{Group, Request, Session};
+use super::spellings::export_spellings;
 use crate::arguments::{Buffer, List, Out, given};
-use crate::collective::{Span, even, root_at, run, uneven};
-use crate::group::{irecv, isend, natural, wildcard};
+use crate::collective::buffers::{Span, even, run, uneven};
+use crate::collective::root_at;
+use crate::constants::*;
+use crate::group::{irecv, isend, non_negative, wildcard};
 
-/// Above every id that a caller can give.
-const HEADS: u64 = 1 << 32;
-
-/// Types and operations count from above this.
-const BASE: c_int = 524_288;
+/// The id of the group of each block's rank 0. It is above every id that a caller can give.
+const HEADS_ID: u64 = 1 << 32;
 
 /// A buffer, with a count of a type.
-type Typed = (Buffer, c_int, c_int);
+type TypedBuffer = (Buffer, c_int, c_int);
 
 /// A buffer, with each rank's count and start, and their type.
-type Spread = (Buffer, List<c_int>, List<c_int>, c_int);
+type PartedBuffer = (Buffer, List<c_int>, List<c_int>, c_int);
 
-spellings! {
+export_spellings! {
     waitio_mpi_isend WAITIO_MPI_Isend waitio_mpi_isend_ (data: Buffer, count: c_int, kind: c_int, to: c_int, tag: c_int, group: Group, request: Out<Request>) {
-        Request::start(request, || isend(&*group.get()?, data, bytes(count, kind)?, &ElementType::U8, to, natural(tag, "tag")?))
+        Request::start(request, || isend(&*group.get()?, data, bytes(count, kind)?, &ElementType::U8, to, non_negative(tag, "tag")?))
     }
     waitio_mpi_irecv WAITIO_MPI_Irecv waitio_mpi_irecv_ (data: Buffer, count: c_int, kind: c_int, from: c_int, tag: c_int, group: Group, request: Out<Request>) {
         Request::start(request, || irecv(&*group.get()?, data, bytes(count, kind)?, &ElementType::U8, from, wildcard(tag, "tag")?))
     }
     waitio_mpi_send WAITIO_MPI_Send waitio_mpi_send_ (data: Buffer, count: c_int, kind: c_int, to: c_int, tag: c_int, group: Group) {
-        isend(&*group.get()?, data, bytes(count, kind)?, &ElementType::U8, to, natural(tag, "tag")?)?.wait(FOREVER).map(drop)
+        isend(&*group.get()?, data, bytes(count, kind)?, &ElementType::U8, to, non_negative(tag, "tag")?)?.wait(FOREVER).map(drop)
     }
     waitio_mpi_recv WAITIO_MPI_Recv waitio_mpi_recv_ (data: Buffer, count: c_int, kind: c_int, from: c_int, tag: c_int, group: Group) {
         irecv(&*group.get()?, data, bytes(count, kind)?, &ElementType::U8, from, wildcard(tag, "tag")?)?.wait(FOREVER).map(drop)
@@ -42,7 +41,7 @@ spellings! {
         Ok(())
     }
     waitio_mpi_barrier WAITIO_MPI_Barrier waitio_mpi_barrier_ (group: Group) {
-        run_even(group, Ok(Collective::Barrier), (Buffer::NULL, 0, BASE + 3), Buffer::NULL)
+        run_even(group, Ok(Collective::Barrier), (Buffer::NULL, 0, WAITIO_MPI_CHAR), Buffer::NULL)
     }
     waitio_mpi_bcast WAITIO_MPI_Bcast waitio_mpi_bcast_ (data: Buffer, count: c_int, kind: c_int, root: c_int, group: Group) {
         run_even(group, Ok(Collective::Broadcast(root_at(root))), (data, count, kind), data)
@@ -107,7 +106,7 @@ extern "C" fn WAITIO_MPI_Waitall(count: c_int, requests: List<Request>, statuses
 
 pub(super) fn universe(heads_only: bool) -> Result<Group> {
     Session::open(FOREVER)?;
-    if heads_only { Group::create(HEADS, |_, rank| rank == 0, |_| 0) } else { Group::universe() }
+    if heads_only { Group::create(HEADS_ID, |_, rank| rank == 0, |_| 0) } else { Group::universe() }
 }
 
 /// Waits for all, and returns the first failure. `statuses` may be NULL.
@@ -118,12 +117,13 @@ pub(super) fn wait_all<const N: usize>(
     status: fn(c_int, Option<Status>) -> [c_int; N],
 ) -> c_int {
     let mut first_failure = 0;
-    let misuse = call(|| {
-        let count = requests.get(natural(count, "count")?, "list of requests")?.len();
+    let argument_status = call(|| {
+        let count = requests.get(non_negative(count, "count")?, "list of requests")?.len();
         let mut statuses = statuses.lend(N * count, &ElementType::I32).ok();
         for place in 0..count {
             // SAFETY: the header asks for `count` requests, which the call may change.
-            let (request, mut ended) = (unsafe { &mut *requests.0.cast_mut().add(place) }, None);
+            let request = unsafe { &mut *requests.0.cast_mut().add(place) };
+            let mut ended = None;
             let code = call(|| request.wait(FOREVER).map(|status| ended = status));
             first_failure = if first_failure == 0 { code } else { first_failure };
             if let Some(statuses) = &mut statuses {
@@ -134,20 +134,23 @@ pub(super) fn wait_all<const N: usize>(
         }
         Ok(())
     });
-    if misuse == 0 { first_failure } else { misuse }
+    if argument_status == 0 { first_failure } else { argument_status }
 }
 
 /// Only reductions look at the values, so the other calls move bytes, and their two sides may differ in type.
 fn run_even(
     group: Group,
     collective: Result<Collective>,
-    (send, count, kind): Typed,
+    (send, count, kind): TypedBuffer,
     receive: Buffer,
 ) -> Result<()> {
     use Collective::{Allreduce, Barrier, Exscan, Reduce, Scan};
-    let (group, named) = (group.get()?, collective.clone().unwrap_or(Barrier));
+    let group = group.get()?;
+    let named = collective.clone().unwrap_or(Barrier);
     let buffers = collective.and_then(|_| match named {
-        Reduce(..) | Allreduce(_) | Scan(_) | Exscan(_) => Ok((natural(count, "count")?, element(kind)?)),
+        Reduce(..) | Allreduce(_) | Scan(_) | Exscan(_) => {
+            Ok((non_negative(count, "count")?, element(kind)?))
+        }
         _ => Ok((bytes(count, kind)?, ElementType::U8)),
     });
     run(
@@ -161,8 +164,8 @@ fn run_even(
 fn run_uneven(
     group: Group,
     collective: Collective,
-    (own, count, own_kind): Typed,
-    (all, counts, starts, kind): Spread,
+    (own, count, own_kind): TypedBuffer,
+    (all, counts, starts, kind): PartedBuffer,
 ) -> Result<()> {
     let group = group.get()?;
     let in_bytes = |list: &List<c_int>, what| {
@@ -181,36 +184,36 @@ fn run_uneven(
 }
 
 fn element(kind: c_int) -> Result<ElementType> {
-    let known = [ElementType::I32, ElementType::I64, ElementType::I8, ElementType::F32, ElementType::F64];
-    known
-        .into_iter()
-        .zip(BASE + 1..)
-        .find_map(|(element, code)| (code == kind).then_some(element))
-        .ok_or_else(|| {
-            Error::Invalid(format!(
-                "there is no type {kind}; use one such as WAITIO_MPI_DOUBLE, and not MPI's own"
-            ))
-        })
+    match kind {
+        WAITIO_MPI_INT => Ok(ElementType::I32),
+        WAITIO_MPI_LONG => Ok(ElementType::I64),
+        WAITIO_MPI_CHAR => Ok(ElementType::I8),
+        WAITIO_MPI_FLOAT => Ok(ElementType::F32),
+        WAITIO_MPI_DOUBLE => Ok(ElementType::F64),
+        _ => Err(Error::Invalid(format!(
+            "there is no type {kind}; use one such as WAITIO_MPI_DOUBLE, and not MPI's own"
+        ))),
+    }
 }
 
 fn operation(code: c_int) -> Result<Operation> {
-    [Operation::Sum, Operation::Max, Operation::Min]
-        .into_iter()
-        .zip(BASE + 1..)
-        .find_map(|(operation, known)| (known == code).then_some(operation))
-        .ok_or_else(|| {
-            Error::Invalid(format!(
-                "there is no operation {code}; use WAITIO_MPI_SUM, WAITIO_MPI_MAX or WAITIO_MPI_MIN"
-            ))
-        })
+    match code {
+        WAITIO_MPI_SUM => Ok(Operation::Sum),
+        WAITIO_MPI_MAX => Ok(Operation::Max),
+        WAITIO_MPI_MIN => Ok(Operation::Min),
+        _ => Err(Error::Invalid(format!(
+            "there is no operation {code}; use WAITIO_MPI_SUM, WAITIO_MPI_MAX or WAITIO_MPI_MIN"
+        ))),
+    }
 }
 
 fn bytes(count: c_int, kind: c_int) -> Result<usize> {
-    Ok(natural::<_, usize>(count, "count")? * element(kind)?.size())
+    Ok(non_negative::<_, usize>(count, "count")? * element(kind)?.size())
 }
 
 fn check_same(sent: (c_int, c_int), received: (c_int, c_int)) -> Result<()> {
-    let (sent, received) = (bytes(sent.0, sent.1)?, bytes(received.0, received.1)?);
+    let sent = bytes(sent.0, sent.1)?;
+    let received = bytes(received.0, received.1)?;
     (sent == received).then_some(()).ok_or_else(|| {
         Error::Invalid(format!(
             "{sent} bytes go to each rank, but {received} are received; make the counts agree"

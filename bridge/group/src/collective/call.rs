@@ -3,16 +3,16 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use slabwire_data::allocation::{self, Purpose};
+use slabwire_data::{ElementType, Error, Result};
+use slabwire_wire::post::Channel;
 
 use super::Collective;
 use crate::mailbox::{Receive, Source};
 use crate::members::Members;
 use crate::raw::Raw;
-use crate::request::reported;
+use crate::request::note_blame;
 use crate::{Arrival, Operation, Pending};
-use slabwire_data::allocation::{self, Purpose};
-use slabwire_data::{ElementType, Error, Result};
-use slabwire_wire::post::Channel;
 
 pub(super) struct Call<'a> {
     pub group: &'a Raw,
@@ -20,7 +20,7 @@ pub(super) struct Call<'a> {
     pub collective: Collective,
     pub rank: usize,
     pub team: usize,
-    /// As it travels. Without one, the first that arrives is taken.
+    /// The element type on the wire. If it is `None`, the first message that arrives sets it.
     pub element: Option<ElementType>,
     number: u64,
     start: Instant,
@@ -31,9 +31,11 @@ pub(super) struct Call<'a> {
 impl<'a> Call<'a> {
     pub fn begin(group: &'a Raw, collective: Collective, timeout: Duration) -> Result<Self> {
         group.shared.check_process()?;
-        let (members, rank, start) = (&*group.members, group.rank(), Instant::now());
+        let members = &*group.members;
+        let rank = group.rank();
+        let start = Instant::now();
         let number = group.shared.lock().begin_collective(members.id);
-        let number = reported(&group.shared, number)?;
+        let number = note_blame(&group.shared, number)?;
         let team = members.team_of[rank];
         Ok(Self {
             group,
@@ -75,7 +77,7 @@ impl<'a> Call<'a> {
         self.element.as_ref().map_or(1, |element| element.size().max(1))
     }
 
-    /// One for each team. The root is its own team's.
+    /// Returns the head of each team. The root, if there is one, is the head of its team.
     pub fn heads(&self, root: Option<usize>) -> Result<Vec<usize>> {
         let mut heads = Vec::from_iter(self.members.teams.iter().map(|team| team[0]));
         if let Some(root) = root {
@@ -85,16 +87,17 @@ impl<'a> Call<'a> {
         Ok(heads)
     }
 
-    /// The other teams, with their heads.
-    pub fn others<'h>(&self, heads: &'h [usize]) -> impl Iterator<Item = (usize, usize)> + use<'h> {
+    /// Returns each other team's index, with its head.
+    pub fn other_heads<'h>(&self, heads: &'h [usize]) -> impl Iterator<Item = (usize, usize)> + use<'h> {
         let own = self.team;
         heads.iter().copied().enumerate().filter(move |(team, _)| *team != own)
     }
 
     /// Combines the team's values along a binomial tree. Its first member gets the result.
-    pub fn up(&mut self, bytes: Vec<u8>, operation: Operation) -> Result<Option<Bytes>> {
+    pub fn reduce_in_team(&mut self, bytes: Vec<u8>, operation: Operation) -> Result<Option<Bytes>> {
         let (parent, children) = self.tree(self.members.teams[self.team][0]);
-        let (len, mut sum) = (bytes.len(), Some(bytes));
+        let len = bytes.len();
+        let mut sum = Some(bytes);
         // Refuses a type that has no such operation before anything is sent.
         self.accumulate(&mut None, &[], operation)?;
         for child in children {
@@ -107,7 +110,12 @@ impl<'a> Call<'a> {
     }
 
     /// Spreads the head's parts through the team: `count` of them, or with `None` a single one.
-    pub fn down(&mut self, head: usize, mut parts: Vec<Bytes>, count: Option<usize>) -> Result<Vec<Bytes>> {
+    pub fn broadcast_in_team(
+        &mut self,
+        head: usize,
+        mut parts: Vec<Bytes>,
+        count: Option<usize>,
+    ) -> Result<Vec<Bytes>> {
         let (parent, children) = self.tree(head);
         if let Some(parent) = parent {
             parts = match count {
@@ -126,7 +134,7 @@ impl<'a> Call<'a> {
     }
 
     /// The head gets each member's bytes.
-    pub fn collect(&mut self, head: usize, bytes: Bytes) -> Result<Option<Vec<Bytes>>> {
+    pub fn gather_in_team(&mut self, head: usize, bytes: Bytes) -> Result<Option<Vec<Bytes>>> {
         if self.rank != head {
             return self.send(head, bytes).map(|()| None);
         }
@@ -137,7 +145,7 @@ impl<'a> Call<'a> {
     }
 
     /// The head gives each member its part, and returns its own.
-    pub fn deal(&mut self, parts: Vec<Bytes>) -> Result<Bytes> {
+    pub fn scatter_in_team(&mut self, parts: Vec<Bytes>) -> Result<Bytes> {
         let mut own = Bytes::new();
         for (&rank, part) in self.members.teams[self.team].iter().zip(parts) {
             if rank == self.rank { own = part } else { self.send(rank, part)? }
@@ -152,7 +160,7 @@ impl<'a> Call<'a> {
         parts: impl Fn(usize) -> Result<Vec<Bytes>>,
         count: impl Fn(usize) -> usize,
     ) -> Result<Vec<Vec<Bytes>>> {
-        self.others(heads).try_for_each(|(team, head)| self.send_parts(head, &parts(team)?))?;
+        self.other_heads(heads).try_for_each(|(team, head)| self.send_parts(head, &parts(team)?))?;
         (0..heads.len())
             .map(
                 |team| {
@@ -172,11 +180,13 @@ impl<'a> Call<'a> {
     }
 
     pub fn check_len(&self, from: usize, theirs: usize, ours: usize) -> Result<()> {
-        let [theirs, ours] = [theirs, ours].map(|len| len / self.element_size());
+        let theirs = theirs / self.element_size();
+        let ours = ours / self.element_size();
         if theirs == ours {
             return Ok(());
         }
-        let (collective, rank) = (self.collective, self.rank);
+        let collective = self.collective;
+        let rank = self.rank;
         Err(Error::Mismatch(format!(
             "in {collective:?}, rank {from} has {theirs} elements, but rank {rank} has {ours}; make them agree"
         )))
@@ -188,15 +198,16 @@ impl<'a> Call<'a> {
 
     pub fn receive(&mut self, from: usize) -> Result<Bytes> {
         let Arrival { element, bytes, .. } = self.arrival(from)?;
-        let (ours, collective, rank) =
-            (self.element.get_or_insert_with(|| element.clone()), self.collective, self.rank);
+        let ours = self.element.get_or_insert_with(|| element.clone());
+        let collective = self.collective;
+        let rank = self.rank;
         element.check_same(ours).map_err(|error| {
             Error::Mismatch(format!("in {collective:?}, from rank {from} to rank {rank}, {error}"))
         })?;
         Ok(bytes.into())
     }
 
-    /// Their counts go first, in a message of their own that leaves at the same moment.
+    /// Sends several parts as one message. Their counts go just ahead of it, in a message of their own.
     pub fn send_parts(&mut self, to: usize, parts: &[Bytes]) -> Result<()> {
         let counts =
             parts.iter().flat_map(|part| ((part.len() / self.element_size()) as u64).to_le_bytes()).collect();
@@ -206,7 +217,8 @@ impl<'a> Call<'a> {
     }
 
     pub fn receive_parts(&mut self, from: usize, count: usize) -> Result<Vec<Bytes>> {
-        let (counts, mut bytes) = (self.arrival(from)?.bytes, self.receive(from)?);
+        let counts = self.arrival(from)?.bytes;
+        let mut bytes = self.receive(from)?;
         let lens = counts
             .as_chunks()
             .0
@@ -214,7 +226,7 @@ impl<'a> Call<'a> {
             .map(|count| usize::from_le_bytes(*count).saturating_mul(self.element_size()));
         let parts: Option<Vec<_>> =
             lens.map(|len| (len <= bytes.len()).then(|| bytes.split_to(len))).collect();
-        parts.filter(|parts| parts.len() == count).ok_or_else(|| self.other_call(from))
+        parts.filter(|parts| parts.len() == count).ok_or_else(|| self.different_call_error(from))
     }
 
     fn send_as(&mut self, element: ElementType, to: usize, bytes: Bytes) -> Result<()> {
@@ -227,16 +239,17 @@ impl<'a> Call<'a> {
         let filter = self.group.filter(Channel::Collective, Some(from), None)?;
         let arrival = self.wait(
             from,
-            &mut self
-                .group
-                .expect(Receive { filter, element: None, at_most: usize::MAX, sink: None }, Some(from))?,
+            &mut self.group.start_receive(
+                Receive { filter, element: None, at_most: usize::MAX, sink: None },
+                Some(from),
+            )?,
         )?;
-        if arrival.status.tag == self.tag() { Ok(arrival) } else { Err(self.other_call(from)) }
+        if arrival.status.tag == self.tag() { Ok(arrival) } else { Err(self.different_call_error(from)) }
     }
 
     fn wait(&self, peer: usize, pending: &mut Pending) -> Result<Arrival> {
         let left = self.timeout.saturating_sub(self.start.elapsed());
-        match pending.wait_unless(left, |mailbox| mailbox.breakage(self.members.id, self.number)) {
+        match pending.wait_unless(left, |mailbox| mailbox.collective_error(self.members.id, self.number)) {
             Err(Error::Timeout { .. }) => Err(Error::Timeout {
                 waiting_for: format!("rank {peer} in {:?}", self.collective),
                 after: self.timeout,
@@ -245,14 +258,16 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn other_call(&self, from: usize) -> Error {
-        let (collective, rank) = (self.collective, self.rank);
+    fn different_call_error(&self, from: usize) -> Error {
+        let collective = self.collective;
+        let rank = self.rank;
         Error::Mismatch(format!(
             "rank {rank} is in {collective:?}, but rank {from} is not; make the same calls, in the same order, with the same root"
         ))
     }
 
-    /// Part of the wire format. It tells a rank that is in another call.
+    /// Returns the tag of this call's messages, by which a rank notices that another is in a different call. It is part
+    /// of the wire format.
     fn tag(&self) -> u64 {
         let (code, operation, root) = match self.collective {
             Collective::Barrier => (0, None, 0),
@@ -269,12 +284,13 @@ impl<'a> Call<'a> {
         self.number << 40 | (root as u64) << 8 | operation.map_or(0, |operation| operation as u64) << 4 | code
     }
 
-    /// This rank's parent and children, nearest first, in the team's binomial tree from `head`.
+    /// Returns this rank's parent and its children, nearest first, in the team's binomial tree from `head`.
     fn tree(&self, head: usize) -> (Option<usize>, Vec<usize>) {
         let team = &self.members.teams[self.team];
-        let [first, own] = [head, self.rank].map(|rank| team.partition_point(|&member| member < rank));
-        let (place, at) =
-            ((own + team.len() - first) % team.len(), |place| team[(first + place) % team.len()]);
+        let first = team.partition_point(|&member| member < head);
+        let own = team.partition_point(|&member| member < self.rank);
+        let place = (own + team.len() - first) % team.len();
+        let at = |place| team[(first + place) % team.len()];
         let children =
             (0..place.trailing_zeros()).map(|bit| place + (1 << bit)).take_while(|&child| child < team.len());
         ((place > 0).then(|| at(place & (place - 1))), children.map(at).collect())

@@ -2,39 +2,59 @@
 
 use std::sync::Arc;
 
-use super::{Sink, Unexpected};
-use crate::Status;
-use crate::members::Members;
+use bytes::Bytes;
 use slabwire_data::{ElementType, Error, Result};
 use slabwire_wire::post::{Context, Envelope};
 
-/// Which messages a receive or a probe takes.
+use crate::Status;
+use crate::members::Members;
+
+/// Where a message is to go, lent until its receive is over.
+pub type Sink = Box<dyn AsMut<[u8]> + Send>;
+
+/// Which messages a receive or a probe matches.
 #[derive(Clone)]
 pub struct Filter {
     pub(crate) members: Arc<Members>,
     pub context: Context,
-    /// In the world.
+    /// The sender's rank in the world.
     pub source: Option<usize>,
     pub tag: Option<u64>,
 }
 
 pub struct Receive {
     pub filter: Filter,
-    /// As it travels; `None` takes any.
+    /// The element type on the wire. `None` takes any.
     pub element: Option<ElementType>,
-    /// In elements.
+    /// The most elements that the message may have.
     pub at_most: usize,
-    /// Without one, the bytes come back in the [`Arrival`].
+    /// Without a sink, the bytes come back in the [`Arrival`](crate::Arrival).
     pub sink: Option<Sink>,
 }
 
+/// A message that has arrived, or has been announced, and that no receive has matched yet.
+pub(super) struct Unexpected {
+    pub order: u64,
+    pub envelope: Envelope,
+    pub len: usize,
+    pub body: Body,
+}
+
+pub(super) enum Body {
+    /// The bytes came with the message. If there was no memory for them, only the last is left.
+    Whole(Bytes),
+    /// The bytes wait at the sender, and are pulled with this ticket.
+    Announced(u64),
+}
+
 impl Filter {
-    pub(super) fn takes(&self, from: usize, envelope: &Envelope) -> bool {
+    pub(super) fn matches(&self, from: usize, envelope: &Envelope) -> bool {
         self.source.is_none_or(|source| source == from) && self.tag.is_none_or(|tag| tag == envelope.tag)
     }
 
     pub(super) fn status(&self, from: usize, message: &Unexpected) -> Status {
-        let (rank, Envelope { tag, element, .. }) = (self.members.in_group.get(&from), &message.envelope);
+        let rank = self.members.in_group.get(&from);
+        let Envelope { tag, element, .. } = &message.envelope;
         Status {
             rank: rank.copied().unwrap_or_default(),
             tag: *tag,

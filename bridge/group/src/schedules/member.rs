@@ -7,7 +7,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use fastrand::Rng;
+use slabwire_data::{ElementType, Error, Result};
+use slabwire_job::simulated_network::{Machine, Node, Outage, Turn};
+use slabwire_job::{Action, Identity, Process, Shared, Time};
 use slabwire_peer::Contact;
+use slabwire_wire::post::{Channel, Context, Envelope};
 
 use super::script::{Call, Fate, LONG, MEMORY, Message, RankScript, Script};
 use crate::blame::Blame;
@@ -15,12 +19,6 @@ use crate::leader::GroupLeader;
 use crate::mailbox::{Filter, GroupRank, Mailbox, Receive, Source};
 use crate::members::Members;
 use crate::{Arrival, Status};
-use slabwire_data::{ElementType, Error, Result};
-use slabwire_job::Identity;
-use slabwire_job::Shared;
-use slabwire_job::simulated_network::{Machine, Node, Outage, Turn};
-use slabwire_job::{Action, Process, Time};
-use slabwire_wire::post::{Channel, Context, Envelope};
 
 /// A job that has not met the others waits for a new launch of one that has died, so `open` needs a timeout.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(600);
@@ -36,12 +34,12 @@ pub struct Record {
     pub has_opened: bool,
     /// The messages whose sends have not failed, as far as it has waited for them.
     pub sent: Vec<usize>,
-    /// Those that were still being sent when it closed.
+    /// The messages that were still being sent when it closed.
     pub dropped: Vec<usize>,
     pub received: Vec<usize>,
     pub long: usize,
     pub wildcards: usize,
-    /// The error that it gave up at.
+    /// The error that made it give up.
     pub error: Option<Error>,
     /// The message that a receive was for, if that named its source and failed while this rank was in the group.
     pub missed: Option<usize>,
@@ -56,7 +54,7 @@ pub struct Member {
     rank: usize,
     identity: Identity,
     mailbox: Arc<Shared<Mailbox>>,
-    /// `None` until the group is open.
+    /// It is `None` until the group is open.
     members: Option<Arc<Members>>,
     calls_made: usize,
     receiving: Option<u64>,
@@ -155,7 +153,7 @@ impl Member {
         if outcome.is_err() && self.mailbox.lock().failure.is_none() {
             self.record.missed = source.and_then(|source| self.oldest_unreceived(source, tag));
         }
-        self.look_at(&outcome?, source, tag);
+        self.check_arrival(&outcome?, source, tag);
         Ok(true)
     }
 
@@ -168,7 +166,12 @@ impl Member {
         })
     }
 
-    fn look_at(&mut self, Arrival { status, bytes, .. }: &Arrival, source: Option<usize>, tag: Option<u64>) {
+    fn check_arrival(
+        &mut self,
+        Arrival { status, bytes, .. }: &Arrival,
+        source: Option<usize>,
+        tag: Option<u64>,
+    ) {
         let script = &self.script;
         assert!(source.is_none_or(|source| source == status.rank), "{status:?}: {script:?}");
         let number = self.oldest_unreceived(status.rank, tag);
@@ -217,10 +220,10 @@ impl Node for Member {
     fn start(&mut self, contact: Contact) -> Box<dyn Machine> {
         let jobs = &self.script.jobs;
         let room = self.mailbox.lock().room;
-        let carrier =
+        let group_rank =
             GroupRank { mailbox: self.mailbox.clone(), identity: self.identity.clone(), jobs: jobs.clone() };
         let leader = || GroupLeader::new(&self.identity, jobs, self.own().job, room);
-        Box::new(Process::new(self.identity.clone(), contact, carrier, leader))
+        Box::new(Process::new(self.identity.clone(), contact, group_rank, leader))
     }
 
     fn turn(&mut self, now: Time, rng: &mut Rng) -> Turn {
@@ -248,7 +251,7 @@ impl Node for Member {
     fn on_polled(&mut self, _: &[Action], is_finished: bool) {
         let mailbox = self.mailbox.lock();
         self.record.has_ended = is_finished;
-        self.record.closed = (is_finished && !mailbox.is_aborted).then(|| mailbox.outcome());
+        self.record.closed = (is_finished && !mailbox.is_aborted).then(|| mailbox.close_result());
     }
 
     fn take_outage(&mut self) -> Option<Outage> {

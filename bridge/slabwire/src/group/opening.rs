@@ -12,10 +12,10 @@ use crate::Options;
 use crate::host::exit::{self, AtExit};
 use crate::shell::Background;
 
-/// Stands for the source in a job's listing, and is no job's name.
+/// A group lists itself with this in place of a source. No job can have this name.
 pub const MESSAGES: &str = "+messages";
 
-/// Each job's leader links to all the others.
+/// The number of jobs is limited, since each job's leader links to all the others.
 const MAX_JOBS: usize = 64;
 
 /// Opens a group whose element types are known only at run time, and waits until all `jobs` have.
@@ -31,14 +31,13 @@ pub fn open_group(coupling_file: &Path, jobs: &[&str], options: &Options, timeou
     let own =
         jobs.iter().position(|job| *job == identity.job).ok_or_else(|| invalid("add it to the list"))?;
     identity.source = Some(MESSAGES.into());
-    let (jobs, mailbox) = (
-        Vec::from_iter(jobs.iter().map(|job| job.to_string())),
-        Mailbox::new(&identity, coupling.settings.memory, coupling.settings.packet_size),
-    );
-    let (room, shared) = (mailbox.room, Arc::new(Shared::new(mailbox, options.interruptions.clone())));
-    let carrier = GroupRank { mailbox: shared.clone(), identity: identity.clone(), jobs: jobs.clone() };
+    let jobs = Vec::from_iter(jobs.iter().map(|job| job.to_string()));
+    let mailbox = Mailbox::new(&identity, coupling.settings.memory, coupling.settings.packet_size);
+    let room = mailbox.room;
+    let shared = Arc::new(Shared::new(mailbox, options.interruptions.clone()));
+    let group_rank = GroupRank { mailbox: shared.clone(), identity: identity.clone(), jobs: jobs.clone() };
     let background = Background::start(coupling, shared.clone(), |contact| {
-        Process::new(identity.clone(), contact, carrier, || GroupLeader::new(&identity, &jobs, own, room))
+        Process::new(identity.clone(), contact, group_rank, || GroupLeader::new(&identity, &jobs, own, room))
     })?;
     let at_exit = Arc::new(BlameAtExit(shared.clone()));
     exit::register(&at_exit);
@@ -46,7 +45,7 @@ pub fn open_group(coupling_file: &Path, jobs: &[&str], options: &Options, timeou
     Raw::wait_for_members(shared, Box::new(thread), timeout)
 }
 
-/// Dropping it aborts.
+/// The hold on a group's background thread. Dropping it aborts the group.
 struct Thread {
     background: Background<Mailbox>,
     _at_exit: Arc<BlameAtExit>,
