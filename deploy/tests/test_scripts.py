@@ -11,7 +11,7 @@ import pytest
 from networks import SLABWIRE
 from sites import BIN, ROOT, eventually
 
-SITES = sorted(file.stem for file in (ROOT / "deploy/sites").iterdir())
+SITES = sorted(file.stem for file in (ROOT / "bridge/cli/sites").iterdir())
 AWKWARD = [
     "a b",
     "",

@@ -27,10 +27,10 @@ fn templates() -> anyhow::Result<Environment<'static>> {
     templates.set_auto_escape_callback(|_| AutoEscape::None);
     templates.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     templates.add_filter("quote", |word: &str| quote(word.as_bytes()));
-    templates.add_template("job", include_str!("../../../deploy/templates/job.j2"))?;
-    templates.add_template("hub", include_str!("../../../deploy/templates/hub.j2"))?;
-    templates.add_template("queue", include_str!("../../../deploy/templates/queue.j2"))?;
-    templates.add_template("steps", include_str!("../../../deploy/templates/steps.j2"))?;
+    templates.add_template("job", include_str!("../templates/job.j2"))?;
+    templates.add_template("hub", include_str!("../templates/hub.j2"))?;
+    templates.add_template("queue", include_str!("../templates/queue.j2"))?;
+    templates.add_template("steps", include_str!("../templates/steps.j2"))?;
     Ok(templates)
 }
 

@@ -6,7 +6,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 macro_rules! built_in {
-    ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../../../deploy/sites/", $name, ".toml")))),*] };
+    ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../sites/", $name, ".toml")))),*] };
 }
 
 const BUILT_IN: &[(&str, &str)] = built_in![
