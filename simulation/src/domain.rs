@@ -33,7 +33,7 @@ impl Domain {
         Self { shape: [size; 3], start, count, padded: count.map(|cells| cells + 2), neighbours }
     }
 
-    /// Where a cell lies in a field, counting ghost cells.
+    /// Returns a cell's index in a field. The coordinates count the ghost cells too.
     pub fn offset(&self, [i, j, k]: [usize; 3]) -> usize {
         (i * self.padded[1] + j) * self.padded[2] + k
     }
@@ -55,6 +55,7 @@ impl Domain {
         }
     }
 
+    /// Returns the indices of the cells in one layer across an axis.
     fn face(&self, axis: usize, layer: usize) -> impl Iterator<Item = usize> {
         let range =
             move |other: usize| if other == axis { layer..layer + 1 } else { 1..self.count[other] + 1 };

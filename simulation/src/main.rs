@@ -69,7 +69,8 @@ fn simulate(arguments: &Arguments, world: &SimpleCommunicator) -> anyhow::Result
     for step in 0..arguments.steps {
         // These two lines let a viewer change the rates, or pause the run. A code that is not steered leaves them out.
         slabwire_mpi::steer(&mut writer, world, FOREVER)?;
-        (solver.feed, solver.kill) = (writer.parameter("feed")?, writer.parameter("kill")?);
+        solver.feed = writer.parameter("feed")?;
+        solver.kill = writer.parameter("kill")?;
         progress.computing(|| solver.advance(arguments.every, world));
         writer.begin_step(solver.time)?;
         for (name, field) in [("u", &solver.u), ("v", &solver.v)] {

@@ -12,7 +12,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 pub struct Progress {
     steps: u64,
-    is_speaker: bool,
+    is_root: bool,
     start: Instant,
     computing: Duration,
     next_line: Duration,
@@ -20,11 +20,12 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(steps: u64, world: &SimpleCommunicator) -> Self {
-        let (is_speaker, start) = (world.rank() == 0, Instant::now());
-        Self { steps, is_speaker, start, computing: Duration::ZERO, next_line: FIRST_PAUSE }
+        let is_root = world.rank() == 0;
+        let start = Instant::now();
+        Self { steps, is_root, start, computing: Duration::ZERO, next_line: FIRST_PAUSE }
     }
 
-    /// All time outside these calls counts as Slabwire's.
+    /// Runs `work`, and counts its time as computing. All other time counts as Slabwire's.
     pub fn computing(&mut self, work: impl FnOnce()) {
         let start = Instant::now();
         work();
@@ -33,7 +34,7 @@ impl Progress {
 
     pub fn show(&mut self, done: u64) {
         let elapsed = self.start.elapsed();
-        if self.is_speaker && elapsed >= self.next_line {
+        if self.is_root && elapsed >= self.next_line {
             self.next_line = elapsed + (elapsed / 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
             eprintln!("step {done} of {}, {:.1} a second", self.steps, done as f64 / elapsed.as_secs_f64());
         }
@@ -41,9 +42,10 @@ impl Progress {
 
     pub fn finish(self, world: &SimpleCommunicator) {
         let elapsed = self.start.elapsed().as_secs_f64();
-        let (own, mut worst) = (elapsed - self.computing.as_secs_f64(), 0.0f64);
+        let own = elapsed - self.computing.as_secs_f64();
+        let mut worst = 0.0f64;
         world.all_reduce_into(&own, &mut worst, SystemOperation::max());
-        if self.is_speaker {
+        if self.is_root {
             let share = 100.0 * worst / elapsed;
             eprintln!(
                 "{} steps in {elapsed:.2} s; {share:.1}% of it in Slabwire, on the rank with the most",

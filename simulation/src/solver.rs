@@ -6,7 +6,7 @@ use mpi::topology::SimpleCommunicator;
 
 use crate::domain::Domain;
 
-/// For a cell width and a time step of 1. The scheme is stable below 1/6.
+/// The diffusion coefficients, for a cell width and a time step of 1. The scheme is stable below 1/6.
 const DIFFUSION_U: f64 = 0.12;
 const DIFFUSION_V: f64 = 0.06;
 
@@ -29,18 +29,21 @@ pub struct Solver {
 impl Solver {
     pub fn new(domain: Domain, feed: f64, kill: f64) -> anyhow::Result<Self> {
         let field = |value: f64| {
-            let (mut field, cells) = (Vec::new(), domain.padded.iter().product());
+            let mut field = Vec::new();
+            let cells = domain.padded.iter().product();
             field.try_reserve_exact(cells).with_context(|| {
                 format!("no memory for {:?} cells; lower --size, or use more nodes", domain.count)
             })?;
             field.resize(cells, value);
             anyhow::Ok(field)
         };
-        let (mut u, mut v) = (field(1.0)?, field(0.0)?);
+        let mut u = field(1.0)?;
+        let mut v = field(0.0)?;
         let [rows, columns, layers] = domain.count.map(|cells| 1..cells + 1);
         for (i, j) in rows.flat_map(|i| columns.clone().map(move |j| (i, j))) {
             for cell in layers.clone().map(|k| [i, j, k]).filter(|&cell| is_seeded(&domain, cell)) {
-                (u[domain.offset(cell)], v[domain.offset(cell)]) = (0.5, 0.25);
+                u[domain.offset(cell)] = 0.5;
+                v[domain.offset(cell)] = 0.25;
             }
         }
         Ok(Self { u, v, time: 0.0, next_u: field(0.0)?, next_v: field(0.0)?, domain, feed, kill })
@@ -60,10 +63,14 @@ impl Solver {
     }
 
     fn advance_row(&mut self, first: usize) {
-        let (len, plane, row) = (self.domain.count[2], self.domain.offset([1, 0, 0]), self.domain.padded[2]);
+        let len = self.domain.count[2];
+        let plane = self.domain.offset([1, 0, 0]);
+        let row = self.domain.padded[2];
         let rows = [first, first - plane, first + plane, first - row, first + row, first - 1, first + 1];
-        let (u, v) = (rows.map(|at| &self.u[at..at + len]), rows.map(|at| &self.v[at..at + len]));
-        let (next_u, next_v) = (&mut self.next_u[first..first + len], &mut self.next_v[first..first + len]);
+        let u = rows.map(|at| &self.u[at..at + len]);
+        let v = rows.map(|at| &self.v[at..at + len]);
+        let next_u = &mut self.next_u[first..first + len];
+        let next_v = &mut self.next_v[first..first + len];
         for k in 0..len {
             let laplacian =
                 |f: &[&[f64]; 7]| f[1][k] + f[2][k] + f[3][k] + f[4][k] + f[5][k] + f[6][k] - 6.0 * f[0][k];

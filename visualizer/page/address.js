@@ -1,7 +1,8 @@
 /** The view, kept after the # of the page's address, so that it can be reloaded, shared and given to `--view`. */
 
-/** @import { Look, View } from "./feed.js" */
-/** @typedef {{view: View, look: Look, solid: boolean}} Choices */
+/** @import { Look } from "./api.js" */
+/** @import { ChosenView } from "./feed.js" */
+/** @typedef {{view: ChosenView, look: Look, solid: boolean}} Choices */
 
 /** Browsers limit how often an address may change. */
 const PAUSE_MS = 400;
@@ -40,7 +41,7 @@ const CHECKS = {
   },
 };
 
-/** @param {string | null} variable @returns {View} */
+/** @param {string | null} variable @returns {ChosenView} */
 export function wholeOf(variable) {
   return { variable, component: null, at: [null, null, null], zoom: [null, null, null], probe: null };
 }

@@ -4,7 +4,7 @@ import { ACCENT, INK, LINE, SOFT, find, sheet, stroke, write } from "./dom.js";
 import * as format from "./format.js";
 import { sampleOf } from "./history.js";
 
-/** @import { Frame } from "./feed.js" */
+/** @import { Frame } from "./api.js" */
 /** @import { Sample } from "./history.js" */
 /** @import { Scale } from "./scale.js" */
 
@@ -32,7 +32,8 @@ function drawHistogram(frame, scale) {
       counts[level >= 0 ? Math.min(BINS - 1, (BINS * level) | 0) : BINS]++;
     }
   }
-  const [lacking, { pen, width, height }] = [counts.pop(), sheet(canvas)];
+  const lacking = counts.pop();
+  const { pen, width, height } = sheet(canvas);
   const most = Math.log1p(Math.max(1, ...counts));
   for (const [bin, count] of counts.entries()) {
     pen.fillStyle = `rgb(${scale.colour((bin + 0.5) / BINS).map((channel) => 40 + 0.84 * channel)})`;
@@ -70,12 +71,10 @@ function drawSeries(selector, samples, frame, lines, isLog) {
     lines.map(([key]) => `${key} ${format.number(now?.[key] ?? NaN, 7)}`).join(", ") +
     `; ${values.length / lines.length} samples`;
   if (!values.length) return;
-  const [low, high, first, last] = [
-    Math.min(...values),
-    Math.max(...values),
-    samples[0].at,
-    samples[samples.length - 1].at,
-  ];
+  const low = Math.min(...values);
+  const high = Math.max(...values);
+  const first = samples[0].at;
+  const last = samples[samples.length - 1].at;
   /** @param {number} at */
   const x = (at) => LEFT + (width - LEFT - 3) * (last > first ? (at - first) / (last - first) : 1);
   /** @param {number} value */

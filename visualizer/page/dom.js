@@ -49,8 +49,10 @@ export function offer(select, names, chosen) {
 
 /** Clears a canvas, and gives it as many pixels as it covers. Drawing counts in CSS pixels. @param {HTMLCanvasElement} canvas */
 export function sheet(canvas) {
-  const [width, height] = [canvas.clientWidth, canvas.clientHeight];
-  [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
+  const width = canvas.clientWidth;
+  const height = canvas.clientHeight;
+  canvas.width = width * devicePixelRatio;
+  canvas.height = height * devicePixelRatio;
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.font = "11px system-ui, sans-serif";

@@ -24,7 +24,7 @@ export function ruler({ name, units }) {
   return units ? `${name} (${units})` : name;
 }
 
-/** @param {import("./feed.js").Frame} frame */
+/** @param {import("./api.js").Frame} frame */
 export function quantity({ variable, components, component }) {
   return components.length ? `${variable}, ${components[component ?? -1] ?? "magnitude"}` : variable;
 }

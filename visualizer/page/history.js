@@ -1,6 +1,6 @@
 /** The frames that this browser has had of the newest run, to scrub through, and their figures over time. */
 
-/** @import { Frame } from "./feed.js" */
+/** @import { Frame } from "./api.js" */
 /** @typedef {{step: number, at: number, low: number, mean: number, high: number, probe: number}} Sample */
 
 const MAX_BYTES = 256 * 2 ** 20;
@@ -47,7 +47,10 @@ export class History {
     const tooOld = this.frames.findLastIndex(({ parts }) => (bytes += parts[0].values.buffer.byteLength) > MAX_BYTES);
     this.frames.splice(0, Math.max(tooOld + 1, this.frames.length - MAX_FRAMES));
 
-    let [low, high, sum, count] = [Infinity, -Infinity, 0, 0];
+    let low = Infinity;
+    let high = -Infinity;
+    let sum = 0;
+    let count = 0;
     for (const values of sampleOf(frame)) {
       for (let at = 0; at < values.length; at++) {
         const value = values[at];

@@ -12,7 +12,7 @@ import { saveSnapshot } from "./snapshot.js";
 import { Space } from "./space.js";
 import { showSteering } from "./steering.js";
 
-/** @import { Frame, State, Status } from "./feed.js" */
+/** @import { Frame, State, StatusReply } from "./api.js" */
 
 const RETRY_MS = 1000;
 /** The charts cost more than the slices, and nobody reads them faster. */
@@ -30,7 +30,7 @@ const past = new History();
 const space = new Space(choices, onLook);
 /** @type {Panel[]} */
 const panels = [];
-/** @type {Status | undefined} */
+/** @type {StatusReply | undefined} */
 let status;
 let heardAt = 0;
 let chartedAt = 0;
@@ -70,7 +70,8 @@ function showAge() {
 }
 
 function showProbe() {
-  const [cell, frame] = [panels.map((panel) => panel.probe()).find(Boolean), past.shown];
+  const cell = panels.map((panel) => panel.probe()).find(Boolean);
+  const frame = past.shown;
   const value =
     cell && (Number.isNaN(cell.value) ? "no value" : `${format.number(cell.value, 7)} ${frame?.units ?? ""}`);
   write("#probe", cell && frame ? `${format.quantity(frame)}[${cell.indices.join(", ")}] = ${value}` : "");
@@ -86,7 +87,9 @@ function showControls(frame, scale, isLive) {
     palette.maps.findIndex((map) => map.colours === scale.colours),
   );
   component.hidden = !frame.components.length;
-  [lock.checked, log.checked, solid.checked] = [look.range !== null, look.log, choices.solid];
+  lock.checked = look.range !== null;
+  log.checked = look.log;
+  solid.checked = choices.solid;
   for (const [input, end] of /** @type {const} */ ([
     [low, scale.low],
     [high, scale.high],
@@ -123,10 +126,8 @@ function draw() {
   find("main", HTMLElement).classList.toggle("blank", !frame);
   offer(variable, state.variables, state.variables.indexOf(choices.view.variable ?? frame?.variable ?? ""));
   if (!frame) return showSteering(state, state.parameters, true);
-  const [scale, slices] = [
-    new Scale(choices.look, frame.range, palette),
-    frame.parts.filter(({ role }) => role.kind === "slice"),
-  ];
+  const scale = new Scale(choices.look, frame.range, palette);
+  const slices = frame.parts.filter(({ role }) => role.kind === "slice");
   if (panels.length !== slices.length) {
     panels
       .splice(0, Infinity, ...slices.map((_, place) => makePanel(place)))
@@ -155,14 +156,14 @@ function onLook() {
   draw();
 }
 
-/** @param {Partial<import("./feed.js").Look>} change */
+/** @param {Partial<import("./api.js").Look>} change */
 function changeLook(change) {
   Object.assign(choices.look, change);
   space.dropRendering();
   onLook();
 }
 
-/** The visualizer cuts it from the newest step. @param {Partial<import("./feed.js").View>} change */
+/** The visualizer cuts it from the newest step. @param {Partial<import("./feed.js").ChosenView>} change */
 function changeView(change) {
   Object.assign(choices.view, change);
   past.held = undefined;
@@ -186,7 +187,9 @@ async function follow() {
     });
     if (!news) continue;
     await drawn;
-    [status, heardAt, known.serial] = [news, performance.now(), news.serial];
+    status = news;
+    heardAt = performance.now();
+    known.serial = news.serial;
     if (news.id !== null) [known.frame, fault] = [news.id, news.fault ?? ""];
     if (news.frame && news.frame.run !== past.shown?.run) space.dropRendering();
     if (news.frame) past.add(news.frame);
@@ -218,7 +221,8 @@ low.oninput =
   high.oninput =
   lock.onchange =
     (/** @type {Event} */ event) => {
-      const [isLocked, isValid] = [event.target !== lock || lock.checked, low.valueAsNumber < high.valueAsNumber];
+      const isLocked = event.target !== lock || lock.checked;
+      const isValid = low.valueAsNumber < high.valueAsNumber;
       high.setCustomValidity(isLocked && !isValid ? "The highest value must be above the lowest." : "");
       if (!isLocked || isValid) changeLook({ range: isLocked ? [low.valueAsNumber, high.valueAsNumber] : null });
     };

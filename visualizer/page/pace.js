@@ -23,13 +23,17 @@ export class Pace {
 
   /** After a slow picture it rests for as long again. */
   get isBusy() {
-    const [{ gl }, drawing, now] = [this, this.#drawing, performance.now()];
+    const { gl } = this;
+    const drawing = this.#drawing;
+    const now = performance.now();
     if (drawing) {
       if (drawing.fence && gl.getSyncParameter(drawing.fence, gl.SYNC_STATUS) === gl.UNSIGNALED) return true;
       gl.deleteSync(drawing.fence);
       const took = now - drawing.at;
       this.#pixels = clamp(drawing.pixels * Math.min(2, AIM_MS / took), PIXELS.least, PIXELS.most);
-      [this.#drawing, this.#msEach, this.#finishedAt] = [undefined, took / drawing.pixels, now];
+      this.#drawing = undefined;
+      this.#msEach = took / drawing.pixels;
+      this.#finishedAt = now;
       this.#restUntil = now + clamp(took - AIM_MS, 0, 500);
     }
     return now < this.#restUntil;

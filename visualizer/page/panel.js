@@ -4,7 +4,7 @@ import { clamp, copyOf, find, pointer, update, write } from "./dom.js";
 import * as format from "./format.js";
 import { paint } from "./scale.js";
 
-/** @import { Frame, Part } from "./feed.js" */
+/** @import { Frame, Part } from "./api.js" */
 /** @import { Scale } from "./scale.js" */
 /**
  * @typedef {{slide: (index: number) => void, zoom: (window: number[][] | null) => void, pin: (cell: number[]) => void,
@@ -70,8 +70,10 @@ export class Panel {
       on.point();
     };
     this.canvas.onpointerup = (event) => {
-      const [dragged, cell] = [this.#dragged(event), this.#anchor && this.#cell(this.#anchor)];
-      [this.#anchor, band.hidden] = [undefined, true];
+      const dragged = this.#dragged(event);
+      const cell = this.#anchor && this.#cell(this.#anchor);
+      this.#anchor = undefined;
+      band.hidden = true;
       if (dragged) on.zoom(dragged.map(([from, to], side) => [this.#index(side, from), this.#index(side, to) + 1]));
       else if (cell) on.pin(cell.indices);
     };
@@ -137,10 +139,8 @@ export class Panel {
     this.whole.hidden = axes.every(
       (axis) => slice.start[axis] === 0 && slice.count[axis] * slice.strides[axis] >= frame.shape[axis],
     );
-    const [probe, pin] = [
-      frame.parts.find(({ role }) => role.kind === "probe"),
-      find(".pin", HTMLElement, this.element),
-    ];
+    const probe = frame.parts.find(({ role }) => role.kind === "probe");
+    const pin = find(".pin", HTMLElement, this.element);
     const cells = axes.map((axis) =>
       Math.floor(((probe?.start[axis] ?? -1) - slice.start[axis]) / slice.strides[axis]),
     );
@@ -148,7 +148,8 @@ export class Panel {
       cells.some((cell, side) => cell < 0 || cell >= slice.count[axes[side]]) ||
       (cut !== null && probe?.start[cut] !== slice.start[cut]);
     for (const [side, axis] of axes.entries()) {
-      const [positions, ends] = [slice.positions[axis], this.#shown?.sides[side].ends ?? []];
+      const positions = slice.positions[axis];
+      const ends = this.#shown?.sides[side].ends ?? [];
       const texts = [
         format.number(positions[0], 4),
         format.ruler(frame.rulers[axis]),

@@ -1,6 +1,6 @@
 /** How values become levels and colours, as in the visualizer's own pictures. */
 
-/** @import { Look, Palette } from "./feed.js" */
+/** @import { Look, Palette } from "./api.js" */
 
 export class Scale {
   /** A logarithmic scale that would reach 0 spans six decades. @param {Look} look @param {number[] | null} own @param {Palette} palette */
@@ -58,7 +58,8 @@ function words(colours) {
  * @param {Int32Array} rows @param {Int32Array} columns
  */
 export function paint(canvas, scale, values, rows, columns) {
-  const [height, width] = [rows.length, columns.length];
+  const height = rows.length;
+  const width = columns.length;
   if (canvas.height !== height || canvas.width !== width) [canvas.height, canvas.width] = [height, width];
   const image = new ImageData(width, height);
   const pixels = new Uint32Array(image.data.buffer);

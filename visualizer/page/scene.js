@@ -5,7 +5,7 @@ import { Pace } from "./pace.js";
 import { opacityAt } from "./scale.js";
 import { POINTS, VOLUME } from "./shaders.js";
 
-/** @import { Look, Part } from "./feed.js" */
+/** @import { Look, Part } from "./api.js" */
 /** @import { Scale } from "./scale.js" */
 
 /** Entries in the table that straightens a stretched axis. */
@@ -13,7 +13,10 @@ const RULER = 512;
 
 /** Toward the viewer, to the right, and up; each by axis. The projection is parallel. @param {Look} look */
 export function basis({ azimuth, elevation }) {
-  const [sin, cos, rise, flat] = [Math.sin(azimuth), Math.cos(azimuth), Math.sin(elevation), Math.cos(elevation)];
+  const sin = Math.sin(azimuth);
+  const cos = Math.cos(azimuth);
+  const rise = Math.sin(elevation);
+  const flat = Math.cos(elevation);
   return [
     [rise, flat * sin, flat * cos],
     [0, cos, -sin],
@@ -25,7 +28,8 @@ export function basis({ azimuth, elevation }) {
 export function boxOf({ role, positions, values }) {
   const ends = [0, 1, 2].map((axis) => {
     if (role.kind === "volume") return [positions[axis][0], positions[axis][positions[axis].length - 1]];
-    let [low, high] = [Infinity, -Infinity];
+    let low = Infinity;
+    let high = -Infinity;
     for (let at = axis + 1; at < values.length; at += 4) {
       if (Number.isFinite(values[at])) [low, high] = [Math.min(low, values[at]), Math.max(high, values[at])];
     }
@@ -75,7 +79,8 @@ export class Scene {
    * @param {number[]} size In CSS pixels. @param {boolean} isSharp
    */
   draw(part, scale, look, lengths, [width, height], isSharp) {
-    const [{ gl, pace }, isVolume] = [this, part.role.kind === "volume"];
+    const { gl, pace } = this;
+    const isVolume = part.role.kind === "volume";
     const [density, best] = [isSharp || !isVolume, true].map((sharp) =>
       Math.min(devicePixelRatio, Math.sqrt(pace.pixels(sharp) / width / height)),
     );
@@ -91,7 +96,8 @@ export class Scene {
     gl.activeTexture(gl.TEXTURE0);
     gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGBA, 256, 1, 0, gl.RGBA, gl.UNSIGNED_BYTE, new Uint8ClampedArray(transfer));
 
-    const [program, [toward, right, up]] = [this.programs[isVolume ? 0 : 1], basis(look)];
+    const program = this.programs[isVolume ? 0 : 1];
+    const [toward, right, up] = basis(look);
     /** @param {string} name */
     const at = (name) => gl.getUniformLocation(program, name);
     gl.useProgram(program);
@@ -129,7 +135,9 @@ export class Scene {
 
   /** @param {Part} part @param {Scale} scale */
   #loadVolume({ values, count, positions }, scale) {
-    const [{ gl }, cells, rulers] = [this, new Float32Array(2 * values.length), new Float32Array(4 * RULER)];
+    const { gl } = this;
+    const cells = new Float32Array(2 * values.length);
+    const rulers = new Float32Array(4 * RULER);
     for (let cell = 0; cell < values.length; cell++) {
       const level = scale.level(values[cell]);
       if (Number.isNaN(level)) cells[2 * cell + 1] = 1;

@@ -3,7 +3,7 @@
 import { GROUND, INK, SOFT, find } from "./dom.js";
 import * as format from "./format.js";
 
-/** @import { Frame } from "./feed.js" */
+/** @import { Frame } from "./api.js" */
 
 const [DENSITY, MARGIN, TITLE] = [2, 12, 44];
 
@@ -19,7 +19,9 @@ export function saveSnapshot(frame, ends) {
   pen.fillStyle = GROUND;
   pen.fillRect(0, 0, canvas.width, canvas.height);
   pen.scale(DENSITY, DENSITY);
-  [pen.fillStyle, pen.font, pen.textBaseline] = [INK, "15px system-ui, sans-serif", "middle"];
+  pen.fillStyle = INK;
+  pen.font = "15px system-ui, sans-serif";
+  pen.textBaseline = "middle";
   const facts = [format.ruler({ name: format.quantity(frame), units: frame.units }), `step ${frame.step}`];
   if (frame.time !== null) facts.push(`time ${format.number(frame.time, 7)}`);
   facts.push(...frame.parameters.slice(0, 6).map(({ name, value }) => `${name} ${format.number(value, 6)}`));
@@ -45,10 +47,8 @@ export function saveSnapshot(frame, ends) {
     pen.save();
     pen.translate(left + width / 2, top + height / 2);
     if (element.closest(".down")) pen.rotate(-Math.PI / 2);
-    [pen.fillStyle, pen.font] = [
-      element.matches("span") ? SOFT : INK,
-      `${getComputedStyle(element).fontSize} system-ui, sans-serif`,
-    ];
+    pen.fillStyle = element.matches("span") ? SOFT : INK;
+    pen.font = `${getComputedStyle(element).fontSize} system-ui, sans-serif`;
     pen.fillText(element.textContent ?? "", 0, 0);
     pen.restore();
   }

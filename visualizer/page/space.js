@@ -7,7 +7,7 @@ import { Scene, basis, boxOf } from "./scene.js";
 import { drawTransfer, editTransfer } from "./transfer.js";
 
 /** @import { Choices } from "./address.js" */
-/** @import { Frame, Look, Part } from "./feed.js" */
+/** @import { Frame, Look, Part } from "./api.js" */
 /** @import { Scale } from "./scale.js" */
 
 /** Radians for each pixel of a drag. */
@@ -96,7 +96,8 @@ export class Space {
     this.#shown = part && { frame, part, scale };
     card.hidden = !part;
     if (!part) return;
-    const [{ look }, isVolume] = [this.choices, part.role.kind === "volume"];
+    const { look } = this.choices;
+    const isVolume = part.role.kind === "volume";
     mode.hidden = button.hidden = !isVolume;
     button.disabled = this.#note === "Rendering…" || (!isLive && rendered.hidden);
     mode.value = look.surface === null ? "volume" : "surface";
@@ -111,7 +112,8 @@ export class Space {
 
   dropRendering() {
     URL.revokeObjectURL(rendered.src);
-    [rendered.hidden, this.#note] = [true, ""];
+    rendered.hidden = true;
+    this.#note = "";
   }
 
   #caption() {
@@ -134,7 +136,8 @@ export class Space {
   /** Draws when the GPU is free, and once more when nothing changes any longer. */
   #watch() {
     const pace = this.#scene?.pace;
-    const [isBusy, full] = [pace?.isBusy ?? false, canvas.clientWidth * canvas.clientHeight * devicePixelRatio ** 2];
+    const isBusy = pace?.isBusy ?? false;
+    const full = canvas.clientWidth * canvas.clientHeight * devicePixelRatio ** 2;
     const isDue = this.#picture === "stale" || (this.#picture === "rough" && Boolean(pace?.isAtRest(full)));
     if (!isBusy && isDue) this.#draw(this.#picture === "rough");
     this.#isWatching = isBusy || isDue || this.#picture !== "sharp";
@@ -145,7 +148,8 @@ export class Space {
   #draw(isSharp) {
     this.#picture = "sharp";
     if (!this.#shown || !canvas.clientHeight) return;
-    const [{ frame, part, scale }, { look }] = [this.#shown, this.choices];
+    const { frame, part, scale } = this.#shown;
+    const { look } = this.choices;
     const box = boxOf(part);
     drawBox(
       box,
@@ -160,19 +164,19 @@ export class Space {
 
   async #render() {
     if (!this.#shown) return;
-    const [{ frame, scale }, { view, look }] = [this.#shown, this.choices];
+    const { frame, scale } = this.#shown;
+    const { view, look } = this.choices;
     const side = Math.round(Math.min(canvas.clientWidth, canvas.clientHeight) * devicePixelRatio);
-    [this.#note, button.disabled] = ["Rendering…", true];
+    this.#note = "Rendering…";
+    button.disabled = true;
     this.#caption();
     try {
       const picture = await ask({ render: { view, look: { ...look, range: [scale.low, scale.high] }, side } });
       // The user may have moved on meanwhile.
       if (!this.#note) return;
-      [rendered.src, rendered.hidden, this.#note] = [
-        URL.createObjectURL(picture),
-        false,
-        `every cell, at about step ${frame.step}`,
-      ];
+      rendered.src = URL.createObjectURL(picture);
+      rendered.hidden = false;
+      this.#note = `every cell, at about step ${frame.step}`;
     } catch (error) {
       this.#note = String(error instanceof Error ? error.message : error);
     }
@@ -182,10 +186,11 @@ export class Space {
   }
 }
 
-/** @param {ReturnType<boxOf>} box @param {Look} look @param {import("./feed.js").Ruler[]} rulers */
+/** @param {ReturnType<boxOf>} box @param {Look} look @param {import("./api.js").Ruler[]} rulers */
 function drawBox({ ends, lengths }, look, rulers) {
   const { pen, width, height } = sheet(find("#box", HTMLCanvasElement));
-  const [[, right, up], size] = [basis(look), (Math.min(width, height) / 2) * look.zoom];
+  const [, right, up] = basis(look);
+  const size = (Math.min(width, height) / 2) * look.zoom;
   /** @param {number} vertex */
   const place = (vertex) =>
     [right, up].map((way, side) =>
@@ -195,7 +200,9 @@ function drawBox({ ends, lengths }, look, rulers) {
       ),
     );
   pen.translate(width / 2, height / 2);
-  [pen.fillStyle, pen.textAlign, pen.textBaseline] = [SOFT, "center", "middle"];
+  pen.fillStyle = SOFT;
+  pen.textAlign = "center";
+  pen.textBaseline = "middle";
   for (const axis of [0, 1, 2]) {
     const edges = [0, 1, 2, 3, 4, 5, 6, 7]
       .filter((vertex) => !((vertex >> axis) & 1))

@@ -3,7 +3,7 @@
 import { copyOf, find, write } from "./dom.js";
 import { ask } from "./feed.js";
 
-/** @import { Parameter, State } from "./feed.js" */
+/** @import { Parameter, Request, State } from "./api.js" */
 
 const pause = find("#pause", HTMLButtonElement);
 const single = find("#single", HTMLButtonElement);
@@ -18,9 +18,9 @@ let declarations = "";
 /** @type {Parameter[]} */
 let newest = [];
 
-/** Returns whether it was taken. @param {unknown} errand */
-async function order(errand) {
-  const refusal = await ask(errand).then(
+/** Returns whether it was taken. @param {Request} request */
+async function steer(request) {
+  const refusal = await ask(request).then(
     () => "",
     (error) => String(error.message),
   );
@@ -38,7 +38,7 @@ async function set(name, value) {
   isSending = true;
   for (const change of unsent) {
     unsent.delete(change[0]);
-    if (!(await order({ set: change }))) asked.delete(change[0]);
+    if (!(await steer({ set: change }))) asked.delete(change[0]);
   }
   isSending = false;
   showValues(newest, true);
@@ -79,7 +79,8 @@ function showValues(parameters, isNewest) {
     if (wish && (value === wish.value || (value !== wish.before && !slider.matches(":active")))) asked.delete(name);
     const shown = isNewest ? (asked.get(name)?.value ?? value) : value;
     list.children[place].classList.toggle("asked", shown !== value);
-    [slider.value, field.checked] = [String(shown), shown !== 0];
+    slider.value = String(shown);
+    field.checked = shown !== 0;
     if (document.activeElement !== field) field.value = String(shown);
   }
 }
@@ -89,14 +90,15 @@ export function showSteering({ phase, isSteerable, isPaused, isReadOnly }, param
   find("#steering", HTMLElement).hidden = !isSteerable && !parameters.length;
   const declared = JSON.stringify(parameters.map(({ name, kind, range }) => [name, kind, range]));
   if (declared !== declarations) list.replaceChildren(...parameters.map(row));
-  [declarations, newest] = [declared, parameters];
+  declarations = declared;
+  newest = parameters;
   if (phase !== "live") asked.clear();
   showValues(parameters, isNewest);
   write("#pause", isPaused ? "Resume" : "Pause");
   write("#rights", isReadOnly ? "– read-only" : isNewest ? "" : "– as it was then");
-  pause.onclick = () => order(isPaused ? "resume" : "pause");
+  pause.onclick = () => steer(isPaused ? "resume" : "pause");
   pause.disabled = single.disabled = isReadOnly || !isSteerable || phase !== "live";
   for (const input of list.querySelectorAll("input")) input.disabled = pause.disabled || !isNewest;
 }
 
-single.onclick = () => order("step");
+single.onclick = () => steer("step");

@@ -3,7 +3,7 @@
 import { GROUND, INK, clamp, find, sheet, stroke } from "./dom.js";
 import { opacityAt } from "./scale.js";
 
-/** @import { Look } from "./feed.js" */
+/** @import { Look } from "./api.js" */
 /** @import { Scale } from "./scale.js" */
 
 /** A corner's radius, and how near the pointer must be to take it. */

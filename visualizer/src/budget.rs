@@ -1,30 +1,34 @@
-//! Sizes the volume's copy to the link, by how much later steps arrive than they can.
+//! Chooses how many cells of the volume to fetch for the page. The number falls when steps arrive later than the
+//! quickest one did, and rises while the link keeps up.
 
 use std::time::{Duration, Instant};
 
+/// The fewest cells, the number to start with, and the most.
 const LEAST: usize = 1 << 12;
 const FIRST: usize = 1 << 14;
 const MOST: usize = 1 << 20;
 
-/// The delay that the copy may add: half the time between two steps, within these.
+/// The volume may delay a step by half the time between two steps, but within these bounds.
 const ALLOWED: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(500)];
 
-/// Steps that agree before the size changes, which also lets the last change take effect.
-const PATIENCE: i32 = 3;
+/// This many steps in a row must be early, or late, before the size changes. That also lets the last change take
+/// effect.
+const STREAK_FOR_CHANGE: i32 = 3;
 
-pub struct Budget {
+pub struct VolumeBudget {
     pub cells: usize,
     least_age: Duration,
     last_at: Option<Instant>,
-    /// Early steps in a row, or if negative late ones.
+    /// How many steps in a row were early. A negative number counts late ones.
     streak: i32,
 }
 
-impl Budget {
+impl VolumeBudget {
     pub fn new() -> Self {
         Self { cells: FIRST, least_age: Duration::MAX, last_at: None, streak: 0 }
     }
 
+    /// Takes note of a step that arrived `age` after the simulation ended it.
     pub fn note(&mut self, age: Duration, skipped: u64, now: Instant) {
         self.least_age = self.least_age.min(age);
         let Some(last_at) = self.last_at.replace(now) else { return };
@@ -34,7 +38,7 @@ impl Budget {
             delay if delay < allowed / 3 => self.streak.max(0) + 1,
             _ => 0,
         };
-        if self.streak.abs() == PATIENCE {
+        if self.streak.abs() == STREAK_FOR_CHANGE {
             self.cells = if self.streak > 0 { self.cells * 3 } else { self.cells / 2 }.clamp(LEAST, MOST);
             self.streak = 0;
         }
@@ -50,7 +54,8 @@ mod tests {
         for (bytes_a_second, least, most) in
             [(3e5, LEAST, LEAST * 4), (2e7, 1 << 15, 1 << 17), (1e9, MOST, MOST)]
         {
-            let (mut budget, mut now) = (Budget::new(), Instant::now());
+            let mut budget = VolumeBudget::new();
+            let mut now = Instant::now();
             for _ in 0..100 {
                 let age = Duration::from_secs_f64(0.045 + 8.0 * budget.cells as f64 / bytes_a_second);
                 now += age;

@@ -2,7 +2,7 @@
 
 use colorous::Gradient;
 
-/// The first is the default.
+/// The maps by name. The first is the default.
 pub const MAPS: [(&str, Gradient); 5] = [
     ("viridis", colorous::VIRIDIS),
     ("inferno", colorous::INFERNO),
@@ -11,7 +11,7 @@ pub const MAPS: [(&str, Gradient); 5] = [
     ("cividis", colorous::CIVIDIS),
 ];
 
-/// For cells with no finite value. No map has it.
+/// The colour of cells that have no finite value. It is in none of the maps.
 pub const NO_VALUE: [u8; 3] = [0xc8, 0xc8, 0xd0];
 
 /// A map's 256 colours, from low to high.

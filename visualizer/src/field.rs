@@ -5,34 +5,36 @@ use slabwire::{Array, Attribute, Complex32, Complex64, Element, ElementType, Var
 
 /// Where the cells lie along one axis.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Ruler {
     pub name: String,
     pub units: Option<String>,
     #[serde(skip)]
     pub positions: Vec<f64>,
-    /// `None` for a stretched axis.
+    /// The distance between two cells, or `None` if they are not evenly spaced.
     #[serde(skip)]
     pub spacing: Option<f64>,
 }
 
+/// Returns a variable's attribute, if that is a text.
 pub fn text<'a>(variable: &'a Variable, key: &str) -> Option<&'a str> {
     variable.attributes().get(key)?.text()
 }
 
-/// Rows of two or three coordinates.
+/// Returns whether the variable holds particles, as rows of two or three coordinates.
 pub fn is_points(variable: &Variable) -> bool {
     matches!(variable.shape(), [_, 2 | 3])
         && is_numeric(variable)
         && (variable.is_appended() || is_vector(variable))
 }
 
-/// The axes that span space, which come first.
+/// Returns the lengths of the axes that span space. Those come before the axis of a vector's components.
 pub fn extents(variable: &Variable) -> &[usize] {
     let shape = variable.shape();
     &shape[..shape.len() - usize::from(is_vector(variable) || is_points(variable))]
 }
 
-/// The names along a vector's last axis; none for a scalar.
+/// Returns the names of a vector's components. A scalar has none.
 pub fn components(variable: &Variable) -> Vec<String> {
     let count = variable.shape().get(extents(variable).len()).copied().unwrap_or_default();
     match variable.attributes().get("components") {
@@ -48,7 +50,7 @@ pub fn is_drawable(variable: &Variable) -> bool {
             && !variable.shape().contains(&0))
 }
 
-/// For each of its extents, the variable that gives the positions, if any.
+/// Returns, for each axis in space, the name of the variable that gives its positions, if there is one.
 pub fn coordinates(variable: &Variable) -> Vec<Option<&str>> {
     let names = match variable.attributes().get("coordinates") {
         Some(Attribute::Texts(names)) => &names[..],
@@ -61,7 +63,8 @@ pub fn coordinates(variable: &Variable) -> Vec<Option<&str>> {
 }
 
 impl Ruler {
-    /// From `origin` and `spacing`, of which one number serves all axes. Without them, positions are indices.
+    /// Makes an evenly spaced axis from the attributes `origin` and `spacing`, where a single number serves all axes.
+    /// Without those attributes, the positions are the indices.
     pub fn even(variable: &Variable, axis: usize) -> Self {
         let number = |key| {
             let numbers = variable.attributes().get(key)?.numbers()?;
@@ -70,8 +73,8 @@ impl Ruler {
                 .copied()
                 .filter(|number| number.is_finite())
         };
-        let (origin, spacing) =
-            (number("origin").unwrap_or(0.0), number("spacing").filter(|step| *step != 0.0).unwrap_or(1.0));
+        let origin = number("origin").unwrap_or(0.0);
+        let spacing = number("spacing").filter(|step| *step != 0.0).unwrap_or(1.0);
         Self {
             name: format!("axis {axis}"),
             units: text(variable, "axis_units").map(str::to_owned),
@@ -80,7 +83,7 @@ impl Ruler {
         }
     }
 
-    /// The length that it spans. A single cell has its spacing.
+    /// Returns the length that the axis spans. A single cell is as long as the spacing.
     pub fn length(&self) -> f64 {
         match self.positions[..] {
             [first, .., last] => (last - first).abs(),
@@ -89,7 +92,8 @@ impl Ruler {
     }
 }
 
-/// One real number for each cell: a component, or else the magnitude. Unwritten cells are NaN, whatever their type.
+/// Returns one real number for each cell: the chosen component, or else the magnitude. Cells that nobody wrote are
+/// NaN, whatever their type.
 pub fn scalars(array: &Array, variable: &Variable, component: Option<usize>) -> slabwire::Result<Vec<f64>> {
     let values = reals(array)?;
     let Some(&width) = variable.shape().get(extents(variable).len()) else { return Ok(values) };
@@ -100,13 +104,13 @@ pub fn scalars(array: &Array, variable: &Variable, component: Option<usize>) -> 
     Ok(values.chunks_exact(width).map(scalar).collect())
 }
 
-/// Elements of any type as real numbers. A complex one gives its magnitude.
+/// Converts elements of any type to real numbers. A complex element gives its magnitude.
 pub fn reals(array: &Array) -> slabwire::Result<Vec<f64>> {
     fn map<T: Element>(array: &Array, real: impl Fn(T) -> f64) -> slabwire::Result<Vec<f64>> {
         Ok(array.values()?.iter().copied().map(real).collect())
     }
     let mut values = match array.element_type() {
-        // C and Fortran have more than one true.
+        // In C and Fortran, any byte but 0 means true.
         ElementType::Bool => Ok(array.bytes().iter().map(|&byte| f64::from(byte != 0)).collect()),
         ElementType::I8 => map::<i8>(array, f64::from),
         ElementType::I16 => map::<i16>(array, f64::from),

@@ -1,4 +1,4 @@
-//! One step's parts of one view, assembled on rank 0.
+//! A frame is what one view shows of one step. The ranks fetch its parts, and rank 0 assembles them.
 
 use serde::Serialize;
 use slabwire::{ElementType, Step, Variable};
@@ -9,8 +9,9 @@ use crate::team::Team;
 use crate::view::{Patch, Role};
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Frame {
-    /// In hexadecimal, since JavaScript has no 64-bit numbers.
+    /// The run's id in hexadecimal, since JavaScript's numbers cannot hold 64 bits.
     pub run: String,
     pub step: u64,
     pub time: Option<f64>,
@@ -22,31 +23,46 @@ pub struct Frame {
     pub component: Option<usize>,
     pub rulers: Vec<Ruler>,
     pub parts: Vec<Part>,
-    /// Of the finite values; `None` if there are none.
+    /// The lowest and highest finite value, if there are any.
     pub range: Option<(f64, f64)>,
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Part {
     #[serde(flatten)]
     pub patch: Patch,
-    /// Of its cells, along each axis.
+    /// The positions of the part's cells along each axis.
     pub positions: Vec<Vec<f64>>,
-    /// One for each cell. A point has four: its value, and its position as the axes of a volume go, z first.
-    #[serde(skip)]
+    /// One value for each cell. A point has four: its value, and then z, y and x. The values travel after the JSON,
+    /// and the page puts them here.
+    #[serde(skip_serializing)]
+    #[cfg_attr(test, ts(type = "Float64Array"))]
     pub values: Vec<f64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Parameter {
     name: String,
-    kind: &'static str,
+    kind: ParameterKind,
     value: f64,
     range: (f64, f64),
 }
 
+/// Which control the page shows for a parameter.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "lowercase")]
+pub enum ParameterKind {
+    Switch,
+    Integer,
+    Number,
+}
+
 impl Frame {
-    /// All ranks call it. It fails on all if it does on any, and only rank 0's frame has values.
+    /// Fetches the patches of a variable. All ranks call it, and it fails on all if it fails on any. Only rank 0's
+    /// frame has values.
     pub fn cut(
         step: &Step,
         variable: &Variable,
@@ -110,7 +126,7 @@ impl Frame {
     }
 }
 
-/// Of the finite ones.
+/// Returns the lowest and highest of the finite values.
 pub fn range<'a>(values: impl Iterator<Item = &'a f64>) -> Option<(f64, f64)> {
     let ends = values
         .filter(|value| value.is_finite())
@@ -121,9 +137,9 @@ pub fn range<'a>(values: impl Iterator<Item = &'a f64>) -> Option<(f64, f64)> {
 impl From<&slabwire::Parameter> for Parameter {
     fn from(own: &slabwire::Parameter) -> Self {
         let kind = match own.element_type() {
-            ElementType::Bool => "switch",
-            ElementType::I64 => "integer",
-            _ => "number",
+            ElementType::Bool => ParameterKind::Switch,
+            ElementType::I64 => ParameterKind::Integer,
+            _ => ParameterKind::Number,
         };
         Self { name: own.name().to_owned(), kind, value: own.value(), range: own.range().into_inner() }
     }

@@ -7,23 +7,25 @@ use crate::colours::{self, MAPS};
 use crate::view::View;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(default)]
 pub struct Look {
     pub colours: String,
-    /// `None` for the values' own.
+    /// The values at the ends of the colour bar. Without it, the frame's own range is used.
     pub range: Option<(f64, f64)>,
     pub log: bool,
-    /// In radians, about axis 0 and above the plane across it.
+    /// The viewer's angle around axis 0, in radians.
     pub azimuth: f64,
+    /// The viewer's angle above the plane across axis 0, in radians.
     pub elevation: f64,
     pub zoom: f64,
-    /// The level of the isosurface, from 0 to 1; `None` for the translucent volume.
+    /// The level of the isosurface, from 0 to 1. Without it, the volume is drawn translucent.
     pub surface: Option<f64>,
     /// The corners of the transfer function: levels in rising order, each with an opacity from 0 to 1.
     pub opacity: Vec<(f64, f64)>,
 }
 
-/// A look, for one range of values.
+/// Maps one range of values to colours.
 pub struct Scale {
     pub ends: (f64, f64),
     pub colours: Vec<[u8; 3]>,
@@ -37,7 +39,7 @@ struct Saved {
     look: Look,
 }
 
-/// From the page's address, or the JSON in it.
+/// Reads a view and a look from the page's address, or from the JSON in that address.
 pub fn from_address(address: &str) -> anyhow::Result<(View, Look)> {
     let json = match address.split_once("#view=") {
         Some((_, encoded)) => {
@@ -67,11 +69,12 @@ impl Default for Look {
 }
 
 impl Look {
-    /// A logarithmic scale that would reach 0 spans six decades.
+    /// Returns the scale for values whose own range is `own`. A logarithmic scale that would reach 0 spans six
+    /// decades.
     pub fn scale(&self, own: Option<(f64, f64)>) -> Scale {
         let (low, high) = self.range.or(own).unwrap_or((0.0, 1.0));
-        let (log, map) =
-            (self.log && high > 0.0, MAPS.iter().find(|(name, _)| *name == self.colours).unwrap_or(&MAPS[0]));
+        let log = self.log && high > 0.0;
+        let map = MAPS.iter().find(|(name, _)| *name == self.colours).unwrap_or(&MAPS[0]);
         Scale {
             ends: (if log && low <= 0.0 { high * 1e-6 } else { low }, high),
             colours: colours::table(map.1),
@@ -79,9 +82,10 @@ impl Look {
         }
     }
 
-    /// Toward the viewer, to the right, and up; each by axis. The projection is parallel.
+    /// Returns the unit vectors that point toward the viewer, to the right, and up. The projection is parallel.
     pub fn basis(&self) -> [[f64; 3]; 3] {
-        let ((sin, cos), (rise, flat)) = (self.azimuth.sin_cos(), self.elevation.sin_cos());
+        let (sin, cos) = self.azimuth.sin_cos();
+        let (rise, flat) = self.elevation.sin_cos();
         [[rise, flat * sin, flat * cos], [0.0, cos, -sin], [flat, -rise * sin, -rise * cos]]
     }
 
@@ -96,9 +100,9 @@ impl Look {
 }
 
 impl Scale {
-    /// From 0 to 1, or NaN for a value that is not finite.
+    /// Returns where a value lies on the scale, from 0 to 1, or NaN if it is not finite.
     pub fn level(&self, value: f64) -> f64 {
-        // Halved, so that the span of two huge values stays finite.
+        // Values are halved, so that the span between two huge ones stays finite.
         let warp = |value: f64| if self.log { value.max(f64::MIN_POSITIVE).ln() } else { value / 2.0 };
         let level = (warp(value) - warp(self.ends.0)) / (warp(self.ends.1) - warp(self.ends.0));
         if !value.is_finite() {

@@ -1,6 +1,6 @@
 //! Shows a running simulation in a browser, writes its frames as pictures, or records it.
 
-mod album;
+mod picture_folder;
 mod budget;
 mod colours;
 mod field;
@@ -29,14 +29,14 @@ use clap::{ArgGroup, Parser};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use slabwire::{Error, Policy, Reader};
 
-use album::Album;
-use files::{Files, Film, Patience};
+use picture_folder::PictureFolder;
+use files::{Files, Pictures, WaitLimit};
 use look::Look;
 use reopening::Reopening;
 use server::State;
 use team::{AgreedError, Launch, Team};
 use view::View;
-use watch::Studio;
+use watch::Renderer;
 
 /// Shows a running simulation in a browser, writes it as PNG files, or records it for ParaView.
 #[derive(Clone, Parser)]
@@ -88,19 +88,19 @@ struct Arguments {
     region: Option<String>,
 }
 
-/// Why the visualizer no longer watches.
-enum Parting {
+/// Why the visualizer has stopped watching.
+enum StopReason {
     Done,
     /// The simulation has ended, and waits in `MPI_Finalize` for this program.
     LeavesLaunch,
 }
 
 /// Keeps the page up, once the visualizer has left a launch that it shared.
-type LonePage = JoinHandle<anyhow::Result<Parting>>;
+type PageThread = JoinHandle<anyhow::Result<StopReason>>;
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    // With a handler, a write beyond `ulimit -f` is an error that can be told, and does not kill the process.
+    // With a handler, a write beyond `ulimit -f` is an error that can be reported, and does not kill the process.
     signal_hook::flag::register(SIGXFSZ, Arc::default()).expect("SIGXFSZ may be handled");
     let launch = Launch::join(&arguments.job, !arguments.no_mpi);
     match run(&arguments, &launch) {
@@ -113,7 +113,8 @@ fn main() -> ExitCode {
                 Some(Err(_)) => ExitCode::FAILURE,
             }
         }
-        // With MPI_Finalize, so that the launcher lets a simulation on the same line run to its end.
+        // This path calls MPI_Finalize, so that the launcher lets a simulation on the same mpiexec line run to its
+        // end.
         Err(error) if error.is::<AgreedError>() && launch.is_shared() => {
             if launch.team.rank() == 0 {
                 report(&error)
@@ -122,7 +123,7 @@ fn main() -> ExitCode {
             }
         }
         Err(error) => {
-            // Without MPI_Finalize, so that the launcher ends the ranks that wait for this one.
+            // This path skips MPI_Finalize, so that the launcher ends the ranks that wait for this one.
             std::mem::forget(launch);
             report(&error)
         }
@@ -135,7 +136,7 @@ fn report(error: &anyhow::Error) -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn run(arguments: &Arguments, launch: &Launch) -> anyhow::Result<Option<LonePage>> {
+fn run(arguments: &Arguments, launch: &Launch) -> anyhow::Result<Option<PageThread>> {
     let team = &launch.team;
     let files = files(arguments, team)?;
     let is_stopped = Arc::<AtomicBool>::default();
@@ -151,10 +152,10 @@ fn run(arguments: &Arguments, launch: &Launch) -> anyhow::Result<Option<LonePage
     let address = address.filter(|_| team.rank() == 0);
     let board = address.map(|address| server::start(address, &token_file, state)).transpose()?;
     let variable = arguments.variable.first().cloned();
-    let frames_cut = getrandom::u32()?;
-    let mut studio = Studio { team, board, variable, files, is_stopped, last_run: None, frames_cut };
-    match watch_runs(arguments, &mut studio, reader, launch.is_shared())? {
-        Parting::LeavesLaunch if team.rank() == 0 => Ok(Some(go_on_alone(arguments.clone(), studio))),
+    let frame_id = getrandom::u32()?;
+    let mut renderer = Renderer { team, board, variable, files, is_stopped, last_run: None, frame_id };
+    match watch_runs(arguments, &mut renderer, reader, launch.is_shared())? {
+        StopReason::LeavesLaunch if team.rank() == 0 => Ok(Some(go_on_alone(arguments.clone(), renderer))),
         _ => Ok(None),
     }
 }
@@ -168,35 +169,35 @@ fn open(arguments: &Arguments, team: &Team) -> slabwire::Result<Reader> {
     Reader::open(&arguments.file, &arguments.source, arguments.policy, options)
 }
 
-/// Files are made from one reader. The page opens another after each run.
+/// Watches one run if files are wanted. For the page alone, it opens a new reader after each run.
 fn watch_runs(
     arguments: &Arguments,
-    studio: &mut Studio,
+    renderer: &mut Renderer,
     mut reader: Reader,
     is_launch_shared: bool,
-) -> anyhow::Result<Parting> {
-    let team = studio.team;
+) -> anyhow::Result<StopReason> {
+    let team = renderer.team;
     let mut reopening = Reopening::new();
-    // A page that goes on alone has told of the last run's end already.
-    let mut told = studio.last_run.map(|run| (Some(run), Ok(())));
+    // A page that goes on alone has already reported the end of the last run.
+    let mut reported = renderer.last_run.map(|run| (Some(run), Ok(())));
     loop {
-        let run_before = studio.last_run;
-        let (spent, outcome) = studio.watch(reader)?;
+        let run_before = renderer.last_run;
+        let (old_reader, outcome) = renderer.watch(reader)?;
         if outcome == Err(Error::Interrupted) {
-            spent.close()?;
-            return Ok(Parting::Done);
+            old_reader.close()?;
+            return Ok(StopReason::Done);
         }
-        let news = (studio.last_run, outcome.clone());
-        let is_told = team.rank() == 0 && told.replace(news.clone()) != Some(news);
-        if is_told && outcome.is_ok() {
+        let news = (renderer.last_run, outcome.clone());
+        let should_report = team.rank() == 0 && reported.replace(news.clone()) != Some(news);
+        if should_report && outcome.is_ok() {
             eprintln!("Job {:?} has ended.", arguments.source);
         }
-        if studio.files.are_wanted() {
-            let closed = spent.close();
-            team.agree(closed.and(outcome).map_err(Into::into).and_then(|()| studio.files.finish()))?;
-            return Ok(Parting::Done);
+        if renderer.files.are_wanted() {
+            let closed = old_reader.close();
+            team.agree(closed.and(outcome).map_err(Into::into).and_then(|()| renderer.files.finish()))?;
+            return Ok(StopReason::Done);
         }
-        if is_told {
+        if should_report {
             if let Err(error) = &outcome {
                 eprintln!("slabwire-view: {error}");
             }
@@ -204,48 +205,48 @@ fn watch_runs(
         }
         match outcome {
             Ok(()) if is_launch_shared => {
-                spent.close()?;
-                return Ok(Parting::LeavesLaunch);
+                old_reader.close()?;
+                return Ok(StopReason::LeavesLaunch);
             }
-            Ok(()) => reopening.after_end(spent)?,
-            Err(_) => reopening.after_loss(spent, studio.last_run != run_before)?,
+            Ok(()) => reopening.after_end(old_reader)?,
+            Err(_) => reopening.after_loss(old_reader, renderer.last_run != run_before)?,
         }
         reader = open(arguments, team)?;
     }
 }
 
 /// The page goes on without MPI, on a thread of its own, since `MPI_Finalize` may wait long for the other programs.
-fn go_on_alone(arguments: Arguments, studio: Studio) -> LonePage {
-    let Studio { board, variable, files, is_stopped, last_run, frames_cut, .. } = studio;
+fn go_on_alone(arguments: Arguments, renderer: Renderer) -> PageThread {
+    let Renderer { board, variable, files, is_stopped, last_run, frame_id, .. } = renderer;
     std::thread::spawn(move || {
         let team = &Team::alone();
-        let mut studio = Studio { team, board, variable, files, is_stopped, last_run, frames_cut };
-        watch_runs(&arguments, &mut studio, open(&arguments, team)?, false)
+        let mut renderer = Renderer { team, board, variable, files, is_stopped, last_run, frame_id };
+        watch_runs(&arguments, &mut renderer, open(&arguments, team)?, false)
     })
 }
 
 fn files(arguments: &Arguments, team: &Team) -> anyhow::Result<Files> {
-    let film = |folder: &PathBuf| {
+    let pictures = |folder: &PathBuf| {
         let (view, look) = arguments.view.clone().unwrap_or_default();
         let view = View { variable: arguments.variable.first().cloned().or(view.variable), cells: 0, ..view };
-        let album = (team.rank() == 0).then(|| Album::new(folder, arguments.overwrite)).transpose()?;
-        anyhow::Ok(Film { view, look, has_volume: !arguments.no_volume, policy: arguments.policy, album })
+        let picture_folder = (team.rank() == 0).then(|| PictureFolder::new(folder, arguments.overwrite)).transpose()?;
+        anyhow::Ok(Pictures { view, look, has_volume: !arguments.no_volume, policy: arguments.policy, picture_folder })
     };
     anyhow::ensure!(
         cfg!(feature = "hdf5") || arguments.record.is_none(),
         "this slabwire-view was built without HDF5, so it cannot --record; load or install HDF5, and build it again"
     );
-    let film = arguments.frames.as_ref().map(film).transpose()?;
+    let pictures = arguments.frames.as_ref().map(pictures).transpose()?;
     let recorded = arguments.variable.iter().filter(|_| arguments.record.is_some()).cloned();
     Ok(Files {
-        awaited: recorded.chain(film.as_ref().and_then(|film| film.view.variable.clone())).collect(),
-        patience: match arguments.policy {
-            _ if arguments.late => Patience::Endless,
-            Policy::All => Patience::None,
-            _ => Patience::Some,
+        awaited: recorded.chain(pictures.as_ref().and_then(|pictures| pictures.view.variable.clone())).collect(),
+        wait_limit: match arguments.policy {
+            _ if arguments.late => WaitLimit::Endless,
+            Policy::All => WaitLimit::Zero,
+            _ => WaitLimit::Brief,
         },
         waited: None,
-        film,
+        pictures,
         #[cfg(feature = "hdf5")]
         recorder: (arguments.record.as_ref())
             .map(|path| {

@@ -15,7 +15,7 @@ use crate::look::{Look, Scale};
 use crate::view::Role;
 use crate::volume::{Rendering, dot, proportions};
 
-/// In pixels. A picture's size does not depend on the data, so that the frames make a film.
+/// The side of a panel, in pixels. A picture's size does not depend on the data, so that the frames make a film.
 pub const PANEL: usize = 384;
 const MARGIN: usize = 16;
 const TOP: usize = 60;
@@ -36,12 +36,12 @@ struct Canvas {
     pixels: Vec<[u8; 3]>,
 }
 
-/// A PNG file of a frame. `style` is stored in it.
+/// Draws a frame as a PNG file, and stores `style` in it.
 pub fn draw(frame: &Frame, look: &Look, volume: Option<&Rendering>, style: &str) -> anyhow::Result<Vec<u8>> {
     paint(frame, look, volume).encode(Some((frame, style)))
 }
 
-/// A PNG file of the volume alone.
+/// Draws the volume alone as a PNG file.
 pub fn encode(volume: &Rendering, look: &Look) -> anyhow::Result<Vec<u8>> {
     let mut canvas = Canvas { width: volume.side, pixels: vec![BACKGROUND; volume.side * volume.side] };
     canvas.show_volume([0, 0], volume, look);
@@ -84,7 +84,8 @@ fn paint(frame: &Frame, look: &Look, volume: Option<&Rendering>) -> Canvas {
             cut.map(|axis| format!("{} = {}", frame.rulers[axis].name, number(part.positions[axis][0])));
         canvas.write(&caption.unwrap_or_default(), left(panel), TOP - 20);
         for (line, (way, &axis)) in ["down", "across"].into_iter().zip(&axes).enumerate() {
-            let (ruler, positions) = (&frame.rulers[axis], &part.positions[axis]);
+            let ruler = &frame.rulers[axis];
+            let positions = &part.positions[axis];
             let [from, to] = [positions[0], positions[positions.len() - 1]].map(number);
             canvas.write(
                 &format!("{way}: {}{}, {from} to {to}", ruler.name, units(&ruler.units)),
@@ -111,7 +112,7 @@ fn paint(frame: &Frame, look: &Look, volume: Option<&Rendering>) -> Canvas {
     canvas
 }
 
-/// How far each cell ends from where the first begins. Cells meet halfway between their positions.
+/// Returns how far each cell's end is from the first cell's start. Cells meet halfway between their positions.
 fn edges(positions: &[f64]) -> Vec<f64> {
     let gaps = Vec::from_iter(positions.windows(2).map(|pair| (pair[1] - pair[0]).abs()));
     let gap = |place: usize| gaps.get(place).or(gaps.last()).copied().unwrap_or(1.0);
@@ -120,7 +121,7 @@ fn edges(positions: &[f64]) -> Vec<f64> {
 }
 
 impl Canvas {
-    /// `colour` is also given what is there.
+    /// Fills a rectangle. `colour` gets each pixel's row and column, and the colour that it has so far.
     fn fill(
         &mut self,
         [top, left]: [usize; 2],
@@ -165,7 +166,7 @@ impl Canvas {
         });
     }
 
-    /// Each has its value, and then its position.
+    /// Draws points. Each takes four numbers: its value, and then its position.
     fn show_points(&mut self, corner: [usize; 2], points: &[f64], look: &Look, scale: &Scale) {
         let ends =
             [1, 2, 3].map(|axis| frame::range(points.iter().skip(axis).step_by(4)).unwrap_or_default());
@@ -221,11 +222,12 @@ impl Canvas {
     }
 
     fn write(&mut self, text: &str, left: usize, top: usize) {
-        let (corner, style) = (Point::new(left as i32, top as i32), MonoTextStyle::new(&FONT_8X13, INK));
+        let corner = Point::new(left as i32, top as i32);
+        let style = MonoTextStyle::new(&FONT_8X13, INK);
         let Ok(_) = Text::with_baseline(&text.replace('\n', " "), corner, style, Baseline::Top).draw(self);
     }
 
-    /// A frame's file also says what it shows, and has a checksum of the values behind it.
+    /// Encodes the canvas as PNG. A frame's file also says what it shows, and has a checksum of the values behind it.
     fn encode(&self, frame: Option<(&Frame, &str)>) -> anyhow::Result<Vec<u8>> {
         let mut file = Vec::new();
         let mut encoder = png::Encoder::new(&mut file, self.size().width, self.size().height);
@@ -245,7 +247,7 @@ impl Canvas {
     }
 }
 
-/// Far outside the picture, it is only roughly right.
+/// Returns the pixel at which a point appears. Points far outside the picture are moved nearer.
 fn project(at: [f64; 3], side: usize, look: &Look) -> Point {
     let [_, right, up] = look.basis();
     let [x, y] = [dot(at, right), -dot(at, up)]

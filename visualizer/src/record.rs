@@ -2,7 +2,7 @@
 
 mod growth;
 mod region;
-mod room;
+mod disk_space;
 mod table;
 mod vtkhdf;
 
@@ -23,24 +23,25 @@ use vtkhdf::Recording;
 /// Files that a step did not use stay open, up to this many. A mesh that comes back after more gets a new file.
 const MAX_IDLE: usize = 16;
 
-/// Of variables that come and go, this many stay subscribed.
+/// Variables that come and go stay subscribed, up to this many.
 const MAX_REMEMBERED: usize = 4096;
 
 pub struct Recorder {
     path: PathBuf,
-    /// Empty for all.
+    /// The variables to record. An empty list means all of them.
     names: Vec<String>,
     region: Vec<Span>,
-    /// On rank 0, with the one used last at the end.
+    /// The open files, with the one used last at the end. Only rank 0 has any.
     open: Vec<Recording>,
+    /// How many files have been created.
     files: usize,
     has_begun: bool,
     may_overwrite: bool,
     /// The time of the last step that the open files have.
     last_time: Option<f64>,
-    /// Fetched once in each run. Only rank 0 has their bytes.
+    /// The static variables, which are fetched once in each run. Only rank 0 has their bytes.
     statics: HashMap<String, Values>,
-    /// By variable, also for those that the last step lacked.
+    /// The subscription for each variable, including those that the last step lacked.
     needs: BTreeMap<String, Need>,
     policy: Policy,
     lost_steps: usize,
@@ -58,8 +59,9 @@ impl Recorder {
         policy: Policy,
         team: &Team,
     ) -> anyhow::Result<Self> {
-        let (region, open, statics) =
-            (region.map(region::parse).transpose()?.unwrap_or_default(), Vec::new(), HashMap::new());
+        let region = region.map(region::parse).transpose()?.unwrap_or_default();
+        let open = Vec::new();
+        let statics = HashMap::new();
         let own = Self {
             path: path.to_owned(),
             names: names.to_vec(),
@@ -78,7 +80,7 @@ impl Recorder {
             if let Some(earlier) = own.earlier().next().filter(|_| !may_overwrite) {
                 anyhow::bail!("{} exists; choose another name, or give --overwrite", earlier.display());
             }
-            // Better now than after hours in a queue.
+            // A folder that cannot be written to should show now, and not after hours of waiting for the simulation.
             let trial = path.with_extension(std::process::id().to_string());
             std::fs::File::create_new(&trial)
                 .and_then(|_| std::fs::remove_file(&trial))
@@ -114,7 +116,7 @@ impl Recorder {
         Ok(())
     }
 
-    /// All ranks call it.
+    /// Records one step. All ranks call it.
     pub fn record(&mut self, step: &Step, source: &mut Source, team: &Team) -> anyhow::Result<()> {
         let all = Vec::from_iter(step.variables());
         let chosen = self.chosen(&all);
@@ -123,7 +125,7 @@ impl Recorder {
         }
         if !std::mem::replace(&mut self.has_begun, true) {
             self.check(&all, &chosen)?;
-            // Only now, so that a mistake in the command costs nothing.
+            // Earlier files are removed only after the check, so that a mistake in the command costs nothing.
             let mut earlier = self.earlier().filter(|_| self.may_overwrite && team.rank() == 0);
             team.agree(
                 earlier.try_for_each(|path| std::fs::remove_file(&path).with_context(|| cannot_write(&path))),
@@ -160,17 +162,19 @@ impl Recorder {
                 Err(error) => {
                     (team.rank() == 0)
                         .then(|| eprintln!("slabwire-view: step {} is not recorded: {error}", step.index()));
-                    // Before the first, the subscriptions may not have reached a writer that retains only those.
+                    // Steps before the first recorded one do not count as lost. The subscriptions may not yet have
+                    // reached a writer that retains only what is subscribed.
                     self.lost_steps += usize::from(self.files > 0 && self.policy == Policy::All);
                     return Ok(());
                 }
             };
-            let (spans, shape) = (self.spans(variable), variable.shape());
+            let spans = self.spans(variable);
+            let shape = variable.shape();
             let counts =
                 Vec::from_iter(spans.iter().zip(shape).map(|(span, &extent)| span.indices(extent).len()));
             let (points, width) = counts.split_at(if is_rows(variable) { 1 } else { rulers.len().min(3) });
-            let (points, columns) =
-                (points.iter().product(), table::columns(variable, width.iter().product(), bytes));
+            let points = points.iter().product();
+            let columns = table::columns(variable, width.iter().product(), bytes);
             if is_rows(variable) {
                 let rows = field::is_points(variable).then(|| reals.chunks_exact(shape[1]));
                 let positions = rows.map(|rows| {
@@ -189,8 +193,8 @@ impl Recorder {
         team.agree(appended).with_context(|| not_recorded(step))
     }
 
-    /// Grids with the most axes come first, and so get the file that the user has named. Static coordinates are part
-    /// of their meshes.
+    /// Returns the variables to record. Grids with the most axes come first, and so get the file that the user has
+    /// named. Static coordinates are left out, since they are part of their meshes.
     fn chosen<'v>(&self, variables: &[&'v Variable]) -> Vec<&'v Variable> {
         let is_coordinate = |own: &Variable| {
             let names_it = |other: &&Variable| {
@@ -230,7 +234,8 @@ impl Recorder {
         Ok(())
     }
 
-    /// The region is for variables that have as many axes in space as it has.
+    /// Returns the part to record along each axis. `--region` applies to the variables that have as many axes in
+    /// space as it has entries.
     fn spans(&self, variable: &Variable) -> Vec<Span> {
         let region = if spatial_axes(variable) == self.region.len() { &self.region[..] } else { &[] };
         (0..variable.shape().len()).map(|axis| region.get(axis).copied().unwrap_or(Span::ALL)).collect()
@@ -246,7 +251,7 @@ impl Recorder {
             return Ok(known.clone());
         }
         let own = fetch(step, &self.need(variable, team)?, |array| {
-            // One with no axes cannot be shared.
+            // A variable with no axes cannot be divided among the ranks, so rank 0's copy is used.
             let bytes = if variable.shape().is_empty() && team.rank() > 0 { &[] } else { array.bytes() };
             Ok((bytes.to_vec(), if field::is_points(variable) { field::reals(array)? } else { Vec::new() }))
         });
@@ -270,7 +275,8 @@ impl Recorder {
             eprintln!("The time of step {index} is {time}, which is not after {last}, so a new file begins.");
             self.open.clear();
         }
-        let (mut idle, mut used) = (Vec::new(), Vec::new());
+        let mut idle = Vec::new();
+        let mut used = Vec::new();
         for recording in std::mem::take(&mut self.open) {
             match table::join(&mut tables, |table| recording.takes(table)) {
                 Some(table) => used.push((recording, table)),
@@ -295,7 +301,7 @@ impl Recorder {
             used.push((recording, empty));
         }
         self.open = idle.split_off(idle.len().saturating_sub(MAX_IDLE));
-        // Every file has its room before any is written, so that the step is in all of them or in none.
+        // Disk space is reserved for every file before any is written, so that the step is in all of them or in none.
         let mut prepared = Vec::new();
         for (recording, table) in used {
             let step = recording
@@ -317,20 +323,20 @@ impl Recorder {
         index: u64,
     ) -> anyhow::Result<Recording> {
         let columns = if table.columns.is_empty() { scalars } else { &table.columns };
-        let (path, names) =
-            (self.path_of(self.files), Vec::from_iter(columns.iter().map(|(column, _)| &column.name)));
+        let path = self.path_of(self.files);
+        let names = Vec::from_iter(columns.iter().map(|(column, _)| &column.name));
         eprintln!("Recording {names:?} in {}, from step {index}", path.display());
         self.files += 1;
         Recording::create(&path, table, scalars).with_context(|| cannot_write(&path))
     }
 
-    /// The files that a recording under this name has left.
+    /// Lists the files that an earlier recording under this name has left.
     fn earlier(&self) -> impl Iterator<Item = PathBuf> {
         let parts = (1..).map(|number| self.path_of(number)).take_while(|path| path.exists());
         self.path.exists().then(|| self.path.clone()).into_iter().chain(parts)
     }
 
-    /// `out.vtkhdf`, `out.part1.vtkhdf`, and so on.
+    /// Returns the path of the file with this number: `out.vtkhdf`, `out.part1.vtkhdf`, and so on.
     fn path_of(&self, number: usize) -> PathBuf {
         let extension = self.path.extension().unwrap_or("vtkhdf".as_ref()).display();
         if number == 0 {
@@ -356,13 +362,14 @@ fn is_rows(variable: &Variable) -> bool {
     variable.is_appended() || field::is_points(variable)
 }
 
-/// Further axes count as components.
+/// Returns how many of a variable's axes span space. Any further axes count as components.
 fn spatial_axes(variable: &Variable) -> usize {
     if is_rows(variable) { 1 } else { field::extents(variable).len().min(3) }
 }
 
 fn mesh(rulers: &[Ruler], spans: &[Span]) -> Mesh {
-    let (mut positions, mut spacings) = ([(); 3].map(|()| vec![0.0]), [Some(1.0); 3]);
+    let mut positions = [(); 3].map(|()| vec![0.0]);
+    let mut spacings = [Some(1.0); 3];
     for (axis, (ruler, span)) in (3 - rulers.len().min(3)..3).zip(rulers.iter().zip(spans)) {
         positions[axis] = span.indices(ruler.positions.len()).map(|index| ruler.positions[index]).collect();
         spacings[axis] = ruler.spacing.map(|spacing| spacing * span.step as f64);

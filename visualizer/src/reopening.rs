@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use slabwire::Reader;
 
-/// Between two attempts to watch, so that a run that lingers or refuses is not asked in a loop.
+/// The pause between two attempts to watch, so that a run that lingers or refuses is not asked in a tight loop.
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// Closing takes about 3 s when the peer is dead, so this many are enough for one attempt in each `PAUSE`.
@@ -22,17 +22,19 @@ impl Reopening {
         Self { opened_at: Instant::now(), closing: VecDeque::new() }
     }
 
-    /// A run that has ended may linger for other readers, and its successor is in no hurry.
+    /// Closes the reader of a run that has ended, and pauses. That run may linger for other readers, and there is no
+    /// hurry to meet the next.
     pub fn after_end(&mut self, reader: Reader) -> slabwire::Result<()> {
         reader.close()?;
         self.pause(PAUSE);
         Ok(())
     }
 
-    /// The next run may be there already. So there is no wait, unless this attempt was short and brought no new run.
+    /// Closes the reader of a lost run in the background. The next run may be there already, so there is a pause only
+    /// if this attempt was short and found no new run.
     pub fn after_loss(&mut self, reader: Reader, had_new_run: bool) -> std::io::Result<()> {
         if self.closing.len() == MAX_CLOSING {
-            // `linger` bounds a close.
+            // This wait ends, since the `linger` setting limits how long closing takes.
             self.closing.pop_front().map(JoinHandle::join);
         }
         // The run's loss has been reported, and a failure to close its reader would add nothing.

@@ -1,6 +1,7 @@
 //! Serves the page from a thread of its own. A browser asks for the newest frame of its view when it is ready for it,
 //! so a slow one holds up nothing.
 
+mod api;
 mod board;
 mod guard;
 
@@ -15,20 +16,19 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
-use serde::Deserialize;
 use serde_json::json;
 
 use crate::colours::{self, MAPS, NO_VALUE};
 use crate::look::Look;
-use crate::view::View;
-pub use board::{Board, Errand, Phase, State, Status};
+use api::{ColourMap, Palette, Poll, RequestBody, StatusReply};
+pub use board::{Board, Request, Phase, State, Status};
 use guard::Guard;
 
 /// A request for news is answered after this long even if there is none, so each side can tell that the other is alive.
 const LONG_POLL: Duration = Duration::from_secs(5);
 
-/// A whole field may have to cross the link first.
-const ERRAND_TIMEOUT: Duration = Duration::from_secs(300);
+/// How long a browser's request may take. A whole field may have to cross the link first.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);
 
 macro_rules! files {
     ($($kind:literal: $($name:literal)*;)*) => {
@@ -36,7 +36,7 @@ macro_rules! files {
     };
 }
 
-/// These are the same for everyone, and need no token.
+/// The page's static files, each with its path and content type. They are the same for everyone, and need no token.
 const FILES: &[(&str, &str, &str)] = files![
     "text/css": "page.css";
     "text/javascript": "address.js" "charts.js" "dom.js" "feed.js" "format.js" "history.js" "main.js" "panel.js" "scale.js";
@@ -46,22 +46,7 @@ const FILES: &[(&str, &str, &str)] = files![
 type Shared = extract::State<Arc<Board>>;
 type Reply = Result<Vec<u8>, (StatusCode, String)>;
 
-#[derive(Deserialize)]
-struct Poll {
-    browser: u32,
-    view: View,
-    /// Of the state and the frame that it has.
-    serial: Option<u32>,
-    frame: Option<u32>,
-}
-
-#[derive(Deserialize)]
-struct Request {
-    browser: u32,
-    errand: Errand,
-}
-
-/// Prints the page's address. It is served until the process ends.
+/// Starts the server, and prints the page's address. The page is served until the process ends.
 pub fn start(address: &str, token_file: &Path, state: State) -> anyhow::Result<Arc<Board>> {
     let listener = TcpListener::bind(address).with_context(|| {
         format!("cannot serve the page on {address:?}; try --http 127.0.0.1:0, for any free port")
@@ -92,7 +77,7 @@ fn routes(guard: Arc<Guard>) -> Router<Arc<Board>> {
         .route("/", get(async || axum::response::Html(include_str!("../page/index.html"))))
         .route("/colours", get(colour_maps))
         .route("/status", post(status))
-        .route("/errand", post(errand))
+        .route("/errand", post(request))
         .route("/leave", post(async |board: Shared, Json(browser): Json<u32>| board.leave(browser)))
         .layer(DefaultBodyLimit::max(16 << 10))
         .route_layer(middleware::from_fn_with_state(guard, guard::check_token));
@@ -103,14 +88,15 @@ fn routes(guard: Arc<Guard>) -> Router<Arc<Board>> {
 }
 
 async fn colour_maps() -> Json<serde_json::Value> {
-    let maps = MAPS.map(|(name, map)| json!({ "name": name, "colours": colours::table(map) }));
-    Json(json!({ "maps": maps, "noValue": NO_VALUE, "look": Look::default() }))
+    let maps = MAPS.map(|(name, map)| ColourMap { name, colours: colours::table(map) });
+    Json(json!(Palette { maps: maps.into(), no_value: NO_VALUE, look: Look::default() }))
 }
 
-/// The length of a JSON text (u32), the text, and the values (f64) of a new frame's parts, from a multiple of 8.
+/// Waits until there is news for a browser. The reply holds the length of a JSON text (u32), that text, and the
+/// values (f64) of a new frame's parts. The text is padded so that the values start at a multiple of 8.
 async fn status(board: Shared, Json(poll): Json<Poll>) -> Reply {
     board.visit(poll.browser, &poll.view).map_err(|why| (StatusCode::TOO_MANY_REQUESTS, why))?;
-    // After the run nothing can be cut anew, and a browser that has no frame gets any.
+    // Once the run has ended, no new view can be fetched, so a browser that has no frame yet gets whichever there is.
     let new = |status: &Status| {
         let any = status.frames.first().filter(|_| status.state.phase != Phase::Live && poll.frame.is_none());
         status
@@ -129,14 +115,12 @@ async fn status(board: Shared, Json(poll): Json<Poll>) -> Reply {
     .await;
     let status = news.borrow().clone();
     let (frame, id) = new(&status).map(|(_, frame, id)| (frame, id)).unzip();
-    let (frame, fault) = (frame.clone().and_then(Result::ok), frame.and_then(Result::err));
+    let fault = frame.clone().and_then(Result::err);
+let frame = frame.and_then(Result::ok);
     let Status { state, serial, skipped, rate, ended_at, .. } = status;
     let age = ended_at.map(|time| time.elapsed().as_secs_f64());
     let lengths = Vec::from_iter(frame.iter().flat_map(|frame| &frame.parts).map(|part| part.values.len()));
-    let text = json!({
-        "state": state, "serial": serial, "skipped": skipped, "rate": rate, "age": age,
-        "id": id, "frame": frame, "fault": fault, "lengths": lengths,
-    });
+    let text = json!(StatusReply { state, serial, skipped, rate, age, id, frame: frame.as_deref(), fault, lengths });
     let mut text = text.to_string().into_bytes();
     text.resize((text.len() + 4).next_multiple_of(8) - 4, b' ');
     let len = (text.len() as u32).to_le_bytes();
@@ -144,15 +128,15 @@ async fn status(board: Shared, Json(poll): Json<Poll>) -> Reply {
     Ok(Vec::from_iter([&len[..], &text].into_iter().chain(values)).concat())
 }
 
-async fn errand(board: Shared, Json(Request { browser, errand }): Json<Request>) -> Reply {
-    if board.status.borrow().state.is_read_only && !matches!(errand, Errand::Render { .. }) {
+async fn request(board: Shared, Json(RequestBody { browser, request }): Json<RequestBody>) -> Reply {
+    if board.status.borrow().state.is_read_only && !matches!(request, Request::Render { .. }) {
         return Err((
             StatusCode::FORBIDDEN,
             "This viewer is read-only. Start it without --read-only to steer.".into(),
         ));
     }
-    let answered = board.ask(browser, errand).map_err(|why| (StatusCode::TOO_MANY_REQUESTS, why))?;
-    match tokio::time::timeout(ERRAND_TIMEOUT, answered).await {
+    let answered = board.ask(browser, request).map_err(|why| (StatusCode::TOO_MANY_REQUESTS, why))?;
+    match tokio::time::timeout(REQUEST_TIMEOUT, answered).await {
         Ok(Ok(answer)) => answer.map_err(|why| (StatusCode::BAD_REQUEST, why)),
         _ => Err((StatusCode::SERVICE_UNAVAILABLE, "The simulation is not there to ask.".into())),
     }

@@ -1,4 +1,5 @@
-//! This rank's parts of a step: from subscriptions where they have caught up with what is needed, and else by asking.
+//! Fetches this rank's parts of a step. A part comes from a subscription if that was made in time, and is requested
+//! otherwise.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -14,20 +15,23 @@ const GET_TIMEOUT: Duration = Duration::from_secs(120);
 /// A variable's name, and this rank's part of it.
 pub type Need = (String, Selection);
 
-/// It lasts as long as its reader, which with `follow` is for several runs.
+/// The subscriptions and cached coordinates of one reader. With the `follow` setting, a reader lasts for several
+/// runs.
 #[derive(Default)]
 pub struct Source {
     labels: BTreeSet<String>,
-    /// Of static coordinates.
+    /// The positions that each coordinate variable gave. Those of static variables are fetched only once.
     positions: HashMap<String, Vec<f64>>,
-    complaints: BTreeSet<String>,
+    /// The coordinate variables that have been warned about in this run.
+    warned_about: BTreeSet<String>,
 }
 
 impl Source {
-    /// The reader takes its subscriptions into the next run, until [`require`](Self::require) replaces them.
+    /// Forgets the last run's coordinates. The reader keeps its subscriptions until [`require`](Self::require)
+    /// replaces them.
     pub fn begin_run(&mut self) {
         self.positions.clear();
-        self.complaints.clear();
+        self.warned_about.clear();
     }
 
     /// Subscribes to these, and to nothing else.
@@ -41,12 +45,13 @@ impl Source {
         Ok(())
     }
 
-    /// One for each of the variable's extents. To be drawn, they must rise or fall.
+    /// Returns a ruler for each of the variable's axes in space. If they are to be drawn, their positions must rise
+    /// or fall.
     pub fn rulers(
         &mut self,
         step: &Step,
         variable: &Variable,
-        is_speaker: bool,
+        should_warn: bool,
         is_drawn: bool,
     ) -> Result<Vec<Ruler>> {
         let mut rulers = Vec::new();
@@ -58,12 +63,13 @@ impl Source {
                 }
                 Some((_, Err(error))) => return Err(error),
                 Some((name, Ok(_))) => {
-                    let (count, of) = (ruler.positions.len(), variable.name());
-                    let complaint = format!(
+                    let count = ruler.positions.len();
+                    let of = variable.name();
+                    let warning = format!(
                         "{name:?} is not {count} rising or falling positions, so axis {axis} of {of:?} is evenly spaced"
                     );
-                    if self.complaints.insert(name.to_owned()) && is_speaker {
-                        eprintln!("slabwire-view: {complaint}");
+                    if self.warned_about.insert(name.to_owned()) && should_warn {
+                        eprintln!("slabwire-view: {warning}");
                     }
                 }
                 None => {}
@@ -86,11 +92,13 @@ impl Source {
         }
         let positions = self.positions[name].clone();
 
-        let (name, units) = (name.to_owned(), field::text(variable, "units").map(str::to_owned));
+        let name = name.to_owned();
+        let units = field::text(variable, "units").map(str::to_owned);
         Ok(Some(Ruler { name, units, positions, spacing: None }))
     }
 }
 
+/// Passes a part of the step to `read`, and first requests it from the writer if no subscription brought it.
 pub fn fetch<T>(step: &Step, need: &Need, read: impl FnOnce(&Array) -> Result<T>) -> Result<T> {
     match step.array(&label(need)) {
         Ok(array) if step.selection(&label(need))? == &need.1 => read(array),
@@ -107,8 +115,9 @@ pub fn may_be_kept(error: &anyhow::Error) -> bool {
     )
 }
 
-/// Nothing of a variable that is absent. A writer that asks `wants` may be waiting for just this.
-pub fn beckon(name: &str, variables: &[&Variable]) -> Option<Need> {
+/// Returns an empty subscription to a variable that the step lacks. A writer that asks `wants` may be waiting for one
+/// before it publishes the variable.
+pub fn ask_for_absent(name: &str, variables: &[&Variable]) -> Option<Need> {
     let is_name = (1..=256).contains(&name.len()) && !name.contains('\0');
     (is_name && variables.iter().all(|own| own.name() != name))
         .then(|| (name.to_owned(), Selection::new([(0..0).into()])))
@@ -119,7 +128,7 @@ fn is_ordered(positions: &[f64]) -> bool {
         && (positions.is_sorted_by(|a, b| a < b) || positions.is_sorted_by(|a, b| a > b))
 }
 
-/// Equal needs share a subscription.
+/// Returns the label of a need's subscription. Equal needs get the same label, and so share a subscription.
 fn label(need: &Need) -> String {
     use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
     format!("{:x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(format!("{need:?}")))

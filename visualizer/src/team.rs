@@ -12,7 +12,7 @@ pub use together::{Launch, Team};
 #[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub struct AgreedError {
     text: String,
-    /// If it was the library's.
+    /// The original error, if it came from Slabwire.
     pub cause: Option<slabwire::Error>,
 }
 
@@ -25,12 +25,12 @@ impl std::fmt::Display for AgreedError {
 impl std::error::Error for AgreedError {}
 
 impl Team {
-    /// This rank's even part of so many.
+    /// Returns this rank's even share of `count` items.
     pub fn share(&self, count: usize) -> Range<usize> {
         count * self.rank() / self.size()..count * (self.rank() + 1) / self.size()
     }
 
-    /// On rank 0, all ranks' values in rank order. Elsewhere, nothing.
+    /// Returns all ranks' values on rank 0, in rank order. The other ranks get an empty list.
     pub fn gather<T: Pod>(&self, mut values: Vec<T>) -> Vec<T> {
         if self.rank() > 0 {
             self.send(&values, 0);
@@ -85,7 +85,7 @@ mod together {
     use serde::de::DeserializeOwned;
     use slabwire::{Options, Reader, Step};
 
-    /// MPI counts in 32 bits.
+    /// The most bytes in one message, since MPI counts in 32 bits.
     const PIECE: usize = 1 << 30;
 
     /// MPI's start cannot be given a timeout. After this long, the visualizer says what it may be waiting for.
@@ -93,7 +93,7 @@ mod together {
 
     /// All programs of the mpiexec line. Dropping it finalizes MPI, which waits for every one of them.
     pub struct Launch {
-        /// It comes first, since its communicator must be freed before MPI is finalized.
+        /// This field comes first, since its communicator must be freed before MPI is finalized.
         pub team: Team,
         universe: Option<Universe>,
     }
@@ -147,7 +147,7 @@ mod together {
             }
         }
 
-        /// All ranks time out, or none.
+        /// Waits for the next step. Either all ranks time out, or none does.
         pub fn next(&self, reader: &mut Reader, timeout: Duration) -> slabwire::Result<Option<Step>> {
             match &self.0 {
                 Some(ranks) => slabwire_mpi::next(reader, ranks, timeout),
@@ -160,7 +160,7 @@ mod together {
             self.0.as_ref().map_or(yes, |ranks| slabwire_mpi::Communicator::maximum(ranks, yes.into()) > 0)
         }
 
-        /// Rank 0's value.
+        /// Returns rank 0's value on every rank.
         pub fn broadcast<T: Serialize + DeserializeOwned>(&self, value: T) -> anyhow::Result<T> {
             let Some(ranks) = &self.0 else { return Ok(value) };
             let mut bytes = serde_json::to_vec(&value)?;

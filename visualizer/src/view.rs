@@ -15,16 +15,18 @@ const MAX_SIDE: usize = 512;
 const MAX_POINTS: usize = 1 << 17;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(default)]
 pub struct View {
-    /// `None` for the first with the most axes.
+    /// The variable to show. Without a name, it is the first of those with the most axes.
     pub variable: Option<String>,
-    /// Of a vector; `None` for its magnitude.
+    /// The component of a vector to show. Without one, the magnitude is shown.
     pub component: Option<usize>,
-    /// The index at which each axis is cut; `None` for its middle.
+    /// The index at which each axis is sliced. Without one, it is sliced in the middle.
     pub at: [Option<usize>; 3],
-    /// For each slice, the indices from and below which it runs down and across.
+    /// For each slice, the ranges of indices that it shows: first downward, and then across.
     pub zoom: [Option<[[usize; 2]; 2]>; 3],
+    /// The indices of the cell whose value is charted over time.
     pub probe: Option<Vec<usize>>,
     /// The most cells of the volume that the browser can take. With 0 it gets none.
     pub cells: usize,
@@ -32,6 +34,7 @@ pub struct View {
 
 /// Evenly spaced cells, with an entry for each of a variable's extents.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Patch {
     pub role: Role,
     pub start: Vec<usize>,
@@ -40,9 +43,10 @@ pub struct Patch {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase", tag = "kind", content = "cut")]
 pub enum Role {
-    /// With the axis that is held fixed, unless the variable has only two.
+    /// A slice, with the axis that is held fixed. A variable with two axes is shown whole, and has no such axis.
     Slice(Option<usize>),
     Volume,
     Points,
@@ -50,7 +54,7 @@ pub enum Role {
 }
 
 impl View {
-    /// The error says what there is instead.
+    /// Returns the variable that this view shows. If there is none, the error lists those that could be shown.
     pub fn choose<'a>(&self, variables: &[&'a Variable]) -> anyhow::Result<&'a Variable> {
         let drawable = variables.iter().copied().filter(|variable| field::is_drawable(variable));
         let names = || drawable.clone().map(Variable::name).take(50).collect::<Vec<_>>();
@@ -64,7 +68,8 @@ impl View {
         }
     }
 
-    /// The volume has at most `cells`, which is what the link can take.
+    /// Returns the patches that this view shows. The volume gets at most `cells` cells, which is what the link can
+    /// take.
     pub fn patches(&self, variable: &Variable, cells: usize) -> Vec<Patch> {
         let shape = field::extents(variable);
         let whole = |role| Patch {
@@ -74,7 +79,8 @@ impl View {
             count: shape.to_vec(),
         };
         if field::is_points(variable) {
-            // A power of two, so that a count that wavers keeps its subscription.
+            // The stride is a power of two, so that the subscription stays the same while the number of points varies
+            // a little.
             return vec![whole(Role::Points).thinned(|_| shape[0].div_ceil(MAX_POINTS).next_power_of_two())];
         }
         let cuts = if shape.len() == 2 { vec![None] } else { vec![Some(0), Some(1), Some(2)] };
@@ -87,8 +93,8 @@ impl View {
                 slice.count[axis] = to.clamp(slice.start[axis] + 1, shape[axis]) - slice.start[axis];
             }
             if let Some(axis) = cut {
-                (slice.start[axis], slice.count[axis]) =
-                    (self.at[axis].unwrap_or(shape[axis] / 2).min(shape[axis] - 1), 1);
+                slice.start[axis] = self.at[axis].unwrap_or(shape[axis] / 2).min(shape[axis] - 1);
+                slice.count[axis] = 1;
             }
             slice.thinned(|count| count.div_ceil(MAX_SIDE))
         }));
@@ -118,7 +124,8 @@ impl Patch {
         self.count.iter().product()
     }
 
-    /// Ranks share the first axis that has several cells, so their parts join in row-major order.
+    /// Returns this rank's part of the patch. The ranks divide the first axis that has several cells, so their parts
+    /// join in row-major order.
     pub fn need(&self, variable: &Variable, team: &Team) -> slabwire::Result<Need> {
         let name = variable.name().to_owned();
         if self.role == Role::Points {
@@ -141,7 +148,8 @@ impl Patch {
     }
 }
 
-/// This rank's part of the first axis of a selection that follows the shape. `axes` name them all.
+/// Returns this rank's part of a selection, divided along the first axis whatever the variable's shape is. `axes`
+/// must have an entry for every axis.
 pub fn shared(axes: Vec<Axis>, team: &Team) -> slabwire::Result<Selection> {
     let grid = Vec::from_iter((0..axes.len()).map(|axis| if axis == 0 { team.size() } else { 1 }));
     Ok(match grid.first() {

@@ -15,7 +15,8 @@ use crate::look::{Look, Scale};
 use crate::source::{Need, Source, fetch};
 use crate::team::Team;
 
-/// Beyond a rank's own planes: one for the next sample, one for the gradient, and one to interpolate.
+/// How many planes a rank needs on each side of its own: one for the next sample, one for the gradient, and one to
+/// interpolate.
 const GHOSTS: usize = 3;
 
 /// At full opacity, light falls by e this many times across the box's diagonal.
@@ -31,14 +32,14 @@ type Vector = [f64; 3];
 
 pub struct Rendering {
     pub side: usize,
-    /// On rank 0.
+    /// Only rank 0 has the pixels.
     pub pixels: Vec<Pixel>,
     pub scale: Scale,
     /// The box's sides, for a diagonal of 2.
     pub lengths: Vector,
 }
 
-struct Caster<'a> {
+struct RayCaster<'a> {
     look: &'a Look,
     scale: &'a Scale,
     /// The last index along each axis.
@@ -47,11 +48,12 @@ struct Caster<'a> {
     lengths: Vector,
     /// For each axis, the index at evenly spaced places along it.
     indices: [Vec<f64>; 3],
+    /// The planes of axis 0 that this rank renders.
     own: Range<usize>,
-    /// From the first ghost plane on.
+    /// Each cell's level on the colour scale, from the first ghost plane on.
     levels: Vec<f32>,
     samples: usize,
-    /// Of one sample, for each of 256 levels, and then for no value.
+    /// The opacity of one sample at each of 256 levels, followed by that of a sample with no value.
     opacities: Vec<f32>,
 }
 
@@ -69,7 +71,7 @@ pub fn need(variable: &Variable, team: &Team) -> Need {
     (variable.name().to_owned(), Selection::new([Axis::from(planes)]))
 }
 
-/// All ranks call it, for a variable with three extents.
+/// Renders a variable that has three axes in space. All ranks call it.
 pub fn render(
     step: &Step,
     (variable, component): (&Variable, Option<usize>),
@@ -92,7 +94,7 @@ pub fn render(
     let samples = ((3.0 / finest) as usize).clamp(128, 4096);
     let opacities =
         (0..=256).map(|level| if level < 256 { look.opacity_at(f64::from(level) / 255.0) } else { HAZE });
-    let caster = Caster {
+    let caster = RayCaster {
         look,
         scale: &scale,
         last: shape.map(|extent| (extent - 1) as f64),
@@ -117,7 +119,7 @@ pub fn render(
     Ok(Rendering { side, pixels, scale, lengths })
 }
 
-/// For a diagonal of 2. No side is too thin to see.
+/// Scales a box's sides so that its diagonal is 2, and widens any side that would be too thin to see.
 pub fn proportions(lengths: Vector) -> Vector {
     let longest = lengths.into_iter().fold(f64::MIN_POSITIVE, f64::max);
     let lengths = lengths.map(|length| (length / longest).max(0.02));
@@ -146,7 +148,7 @@ fn index_table(Ruler { positions, spacing, .. }: &Ruler) -> Vec<f64> {
     (0..=entries).map(|entry| index(entry as f64 / entries as f64)).collect()
 }
 
-impl Caster<'_> {
+impl RayCaster<'_> {
     fn cast(&self, x: f64, y: f64, [toward, right, up]: &[Vector; 3]) -> Pixel {
         // The box runs from 0 to 1 in these terms, and sample n lies at first + n × stride.
         let gap = 2.0 / self.samples as f64;
@@ -154,12 +156,15 @@ impl Caster<'_> {
             (x * right[axis] + y * up[axis] + (1.0 - gap / 2.0) * toward[axis]) / self.lengths[axis] + 0.5
         });
         let stride: Vector = from_fn(|axis| -gap * toward[axis] / self.lengths[axis]);
-        let (mut from, mut to, mut pixel) = (0.0, self.samples as f64, [0.0; 4]);
+        let mut from = 0.0;
+        let mut to = self.samples as f64;
+        let mut pixel = [0.0; 4];
         for axis in 0..3 {
             let [a, b] = [0.0, 1.0].map(|face| (face - first[axis]) / stride[axis]);
-            (from, to) = (a.min(b).max(from), a.max(b).min(to));
+            from = a.min(b).max(from);
+            to = a.max(b).min(to);
         }
-        // Signed integers here and below, since they convert to and from floats in a fraction of the time.
+        // The integers here and below are signed, since those convert to and from floats much faster.
         let index = |sample: i64, axis: usize| self.index(axis, first[axis] + sample as f64 * stride[axis]);
         for sample in from.ceil() as i64..to.ceil() as i64 {
             let plane = index(sample, 0);
@@ -199,17 +204,20 @@ impl Caster<'_> {
 
     #[inline(always)]
     fn index(&self, axis: usize, place: f64) -> f64 {
-        let (table, last) = (&self.indices[axis], self.indices[axis].len() as i64 - 1);
+        let table = &self.indices[axis];
+        let last = self.indices[axis].len() as i64 - 1;
         let place = place.clamp(0.0, 1.0) * last as f64;
         let entry = (place as i64).min(last - 1);
-        let (low, high) = (table[entry as usize], table[entry as usize + 1]);
+        let low = table[entry as usize];
+        let high = table[entry as usize + 1];
         low + (high - low) * (place - entry as f64)
     }
 
     #[inline(always)]
     fn between(&self, axis: usize, at: f64) -> Between {
         let place = at.max(0.0).min(self.last[axis]);
-        let (whole, stride) = (place as i64, self.strides[axis]);
+        let whole = place as i64;
+        let stride = self.strides[axis];
         let low =
             (whole as usize - if axis == 0 { self.own.start.saturating_sub(GHOSTS) } else { 0 }) * stride;
         Between(low, low + stride * usize::from(place < self.last[axis]), (place - whole as f64) as f32)
@@ -224,18 +232,19 @@ impl Caster<'_> {
     fn level(&self, [z, y, x]: [Between; 3]) -> f64 {
         let mix = |low: f32, high: f32, part: f32| low + (high - low) * part;
         let row = |at: usize| mix(self.levels[at + x.0], self.levels[at + x.1], x.2);
-        let (near, far) =
-            (mix(row(z.0 + y.0), row(z.0 + y.1), y.2), mix(row(z.1 + y.0), row(z.1 + y.1), y.2));
+        let near = mix(row(z.0 + y.0), row(z.0 + y.1), y.2);
+        let far = mix(row(z.1 + y.0), row(z.1 + y.1), y.2);
         mix(near, far, z.2).into()
     }
 
-    /// From a lamp at the viewer. Where the field is flat, there is no shade.
+    /// Returns the brightness under a lamp at the viewer. Where the field is flat, there is no shade.
     fn light(&self, at: Vector, cell: [Between; 3], toward: Vector) -> f32 {
         let mut slope = [0.0; 3];
         for axis in 0..3 {
-            let (mut before, mut after) = (cell, cell);
-            (before[axis], after[axis]) =
-                (self.between(axis, at[axis] - 0.5), self.between(axis, at[axis] + 0.5));
+            let mut before = cell;
+            let mut after = cell;
+            before[axis] = self.between(axis, at[axis] - 0.5);
+            after[axis] = self.between(axis, at[axis] + 0.5);
             slope[axis] =
                 (self.level(after) - self.level(before)) * (self.last[axis] + 1.0) / self.lengths[axis];
         }

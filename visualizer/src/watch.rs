@@ -1,5 +1,5 @@
-//! The loop that all ranks run in step, for as long as one reader lasts: hear the browsers, take a step, and cut it for them,
-//! for the pictures and for the recording.
+//! The loop that all ranks run together for as long as one reader lasts. It serves the browsers' requests, takes a
+//! step, and makes from it the browsers' frames, the pictures and the recording.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,71 +9,76 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use slabwire::{Error, Reader, Step, Variable};
 
-use crate::budget::Budget;
+use crate::budget::VolumeBudget;
 use crate::field;
 use crate::files::Files;
 use crate::frame::Frame;
-use crate::server::{Board, Errand, Phase, Status};
-use crate::source::{Source, beckon};
+use crate::server::{Board, Request, Phase, Status};
+use crate::source::{Source, ask_for_absent};
 use crate::team::Team;
 use crate::view::View;
 use crate::{picture, volume};
 
-/// How soon a slider is heard while no step comes.
+/// The longest wait for a step before the browsers' requests are served again.
 const TICK: Duration = Duration::from_millis(25);
 
 /// The link rate is the mean over about this long.
 const RATE_WINDOW: Duration = Duration::from_secs(2);
 
-/// What lasts from run to run.
-pub struct Studio<'a> {
+/// Turns steps into frames and files. It lasts from run to run.
+pub struct Renderer<'a> {
     pub team: &'a Team,
-    /// On rank 0, if there is a page.
+    /// Only rank 0 has a board, and only if it serves a page.
     pub board: Option<Arc<Board>>,
-    /// For views that name none.
+    /// The variable to show in views that name none.
     pub variable: Option<String>,
     pub files: Files,
-    /// By a signal. The reader is then closed, so that the simulation does not wait for it.
+    /// A signal sets this. The reader is then closed, so that the simulation does not wait for it.
     pub is_stopped: Arc<AtomicBool>,
     pub last_run: Option<u64>,
-    pub frames_cut: u32,
+    /// The id of the newest frame. It starts at random, so that an open page notices when the visualizer is
+    /// restarted.
+    pub frame_id: u32,
 }
 
+/// The state that lasts as long as one reader.
 struct Watch<'a, 'b> {
-    studio: &'b mut Studio<'a>,
+    renderer: &'b mut Renderer<'a>,
     reader: Reader,
     source: Source,
     views: Vec<View>,
-    /// The volume's size on all ranks, and rank 0's reckoning of it.
+    /// The number of cells in the page's volume. All ranks take it from rank 0's `budget`.
     cells: usize,
-    budget: Budget,
+    budget: VolumeBudget,
     /// The newest step, kept so that it can be cut again.
     step: Option<Step>,
     /// The bytes that all ranks had received, at recent times.
     received: VecDeque<(Instant, u64)>,
 }
 
-impl Studio<'_> {
+impl Renderer<'_> {
     /// Returns the reader, still open, and how the simulation ended, which is the same on all ranks. After an error the
     /// reader is dropped instead, so that the step in hand is not released.
     pub fn watch(&mut self, reader: Reader) -> anyhow::Result<(Reader, slabwire::Result<()>)> {
         let (source, views, received) = Default::default();
         let mut watch = Watch {
-            studio: self,
+            renderer: self,
             reader,
             source,
             views,
             cells: 0,
-            budget: Budget::new(),
+            budget: VolumeBudget::new(),
             step: None,
             received,
         };
         let outcome = watch.follow()?;
-        let (is_stopped, is_news) = (outcome == Err(Error::Interrupted), watch.step.is_some());
-        watch.studio.tell(|Status { state, rate, .. }| {
-            (*rate, state.is_paused) = (0.0, false);
+        let is_stopped = outcome == Err(Error::Interrupted);
+        let had_step = watch.step.is_some();
+        watch.renderer.update_status(|Status { state, rate, .. }| {
+            *rate = 0.0;
+            state.is_paused = false;
             (state.phase, state.detail) = match &outcome {
-                _ if !is_news && state.phase == Phase::Ended => return,
+                _ if !had_step && state.phase == Phase::Ended => return,
                 Ok(()) => (Phase::Ended, String::new()),
                 Err(_) if is_stopped => (Phase::Lost, "slabwire-view was stopped.".to_owned()),
                 Err(error) => (Phase::Lost, error.to_string()),
@@ -82,7 +87,7 @@ impl Studio<'_> {
         Ok((watch.reader, outcome))
     }
 
-    fn tell(&self, change: impl FnOnce(&mut Status)) {
+    fn update_status(&self, change: impl FnOnce(&mut Status)) {
         if let Some(board) = &self.board {
             board.update(change);
         }
@@ -91,12 +96,13 @@ impl Studio<'_> {
 
 impl Watch<'_, '_> {
     fn follow(&mut self) -> anyhow::Result<slabwire::Result<()>> {
-        let (team, mut has_started) = (self.studio.team, false);
+        let team = self.renderer.team;
+        let mut has_started = false;
         loop {
-            if team.any(self.studio.is_stopped.load(Relaxed)) {
+            if team.any(self.renderer.is_stopped.load(Relaxed)) {
                 return Ok(Err(Error::Interrupted));
             }
-            if self.hear()? {
+            if self.serve_requests()? {
                 self.show(false)?;
             }
             // Waiting for the writer's variables lets even the first step come with its parts. `next` reports any
@@ -104,7 +110,7 @@ impl Watch<'_, '_> {
             if !has_started {
                 let variables = self.reader.variables(TICK);
                 if let Err(Error::Timeout { waiting_for, .. }) = &variables {
-                    self.on_silence(waiting_for);
+                    self.on_timeout(waiting_for);
                 }
                 has_started = !team.any(matches!(variables, Err(Error::Timeout { .. })));
                 self.subscribe(&Vec::from_iter(variables.iter().flatten()))?;
@@ -114,16 +120,16 @@ impl Watch<'_, '_> {
                 // A run that has ended may still linger for other readers.
                 Ok(Some(step))
                     if self.step.is_none()
-                        && self.studio.last_run == Some(step.run())
+                        && self.renderer.last_run == Some(step.run())
                         && self.has_ended() => {}
                 Ok(Some(step)) => self.on_step(step)?,
                 Ok(None) => return Ok(Ok(())),
-                Err(Error::Timeout { waiting_for, .. }) => self.on_silence(&waiting_for),
+                Err(Error::Timeout { waiting_for, .. }) => self.on_timeout(&waiting_for),
                 Err(void @ Error::StepVoid { .. }) => {
-                    self.studio.files.complain(&void, team);
-                    self.studio.tell(|status| status.state.detail = void.to_string());
+                    self.renderer.files.warn(&void, team);
+                    self.renderer.update_status(|status| status.state.detail = void.to_string());
                 }
-                // Only this rank knows of it.
+                // Only this rank knows of these errors, so the ranks cannot end the run together.
                 Err(error @ (Error::TooLarge { .. } | Error::Invalid(_))) => return Err(error.into()),
                 Err(error) => return Ok(Err(error)),
             }
@@ -132,23 +138,23 @@ impl Watch<'_, '_> {
     }
 
     fn has_ended(&self) -> bool {
-        self.studio.team.any(
-            self.studio.board.as_ref().is_some_and(|board| board.status.borrow().state.phase == Phase::Ended),
+        self.renderer.team.any(
+            self.renderer.board.as_ref().is_some_and(|board| board.status.borrow().state.phase == Phase::Ended),
         )
     }
 
-    /// Does the browsers' errands. Returns whether their views have changed.
-    fn hear(&mut self) -> anyhow::Result<bool> {
-        let (mut views, errands) =
-            self.studio.board.as_ref().map(|board| board.collect()).unwrap_or_default();
-        if views.is_empty() && self.studio.board.is_some() {
-            // For a browser that comes after the end.
+    /// Carries out the browsers' requests. Returns whether their views have changed.
+    fn serve_requests(&mut self) -> anyhow::Result<bool> {
+        let (mut views, requests) =
+            self.renderer.board.as_ref().map(|board| board.collect()).unwrap_or_default();
+        if views.is_empty() && self.renderer.board.is_some() {
+            // The default view is kept up, so that a browser that comes after the run's end has a frame to show.
             views.push(View::default());
         }
-        let (errands, mut answers): (Vec<_>, VecDeque<_>) = errands.into_iter().unzip();
-        let (views, errands, cells) = self.studio.team.broadcast((views, errands, self.budget.cells))?;
-        for errand in errands {
-            let outcome = self.run_errand(errand).map_err(|error| format!("{error:#}"));
+        let (requests, mut answers): (Vec<_>, VecDeque<_>) = requests.into_iter().unzip();
+        let (views, requests, cells) = self.renderer.team.broadcast((views, requests, self.budget.cells))?;
+        for request in requests {
+            let outcome = self.run_request(request).map_err(|error| format!("{error:#}"));
             // The browser may have gone.
             answers.pop_front().map(|answer| answer.send(outcome));
         }
@@ -156,10 +162,10 @@ impl Watch<'_, '_> {
         Ok(std::mem::replace(&mut self.views, views) != self.views)
     }
 
-    fn run_errand(&mut self, errand: Errand) -> anyhow::Result<Vec<u8>> {
-        let team = self.studio.team;
-        match errand {
-            Errand::Render { view, look, side } => {
+    fn run_request(&mut self, request: Request) -> anyhow::Result<Vec<u8>> {
+        let team = self.renderer.team;
+        match request {
+            Request::Render { view, look, side } => {
                 let step = self.step.as_ref().context("there is no step to render")?;
                 let variable = self.choose(&view, &Vec::from_iter(step.variables()))?;
                 anyhow::ensure!(field::extents(variable).len() == 3, "{:?} is no volume", variable.name());
@@ -174,26 +180,26 @@ impl Watch<'_, '_> {
                 return if team.rank() == 0 { picture::encode(&rendering, &look) } else { Ok(Vec::new()) };
             }
             _ if team.rank() > 0 => {}
-            Errand::Set(name, value) => self.reader.set_parameter(&name, value)?,
-            Errand::Pause => self.reader.pause()?,
-            Errand::Resume => self.reader.resume()?,
-            Errand::Step => self.reader.single_step()?,
+            Request::Set(name, value) => self.reader.set_parameter(&name, value)?,
+            Request::Pause => self.reader.pause()?,
+            Request::Resume => self.reader.resume()?,
+            Request::Step => self.reader.single_step()?,
         }
         Ok(Vec::new())
     }
 
     fn choose<'v>(&self, view: &View, variables: &[&'v Variable]) -> anyhow::Result<&'v Variable> {
-        View { variable: view.variable.clone().or(self.studio.variable.clone()), ..View::default() }
+        View { variable: view.variable.clone().or(self.renderer.variable.clone()), ..View::default() }
             .choose(variables)
     }
 
     fn subscribe(&mut self, variables: &[&Variable]) -> anyhow::Result<()> {
-        let team = self.studio.team;
-        let mut needs = self.studio.files.needs(variables, team)?;
+        let team = self.renderer.team;
+        let mut needs = self.renderer.files.needs(variables, team)?;
         for view in &self.views {
             let Ok(variable) = self.choose(view, variables) else {
-                let name = view.variable.as_ref().or(self.studio.variable.as_ref());
-                needs.extend(name.and_then(|name| beckon(name, variables)));
+                let name = view.variable.as_ref().or(self.renderer.variable.as_ref());
+                needs.extend(name.and_then(|name| ask_for_absent(name, variables)));
                 continue;
             };
             for patch in view.patches(variable, self.cells) {
@@ -209,21 +215,22 @@ impl Watch<'_, '_> {
             self.begin_run(&step);
         }
         self.budget.note(step.age(), step.skipped(), Instant::now());
-        self.studio.last_run = Some(step.run());
-        self.studio.tell(|status| {
+        self.renderer.last_run = Some(step.run());
+        self.renderer.update_status(|status| {
             let names = step
                 .variables()
                 .filter(|variable| field::is_drawable(variable))
                 .map(|variable| variable.name().to_owned());
-            (status.state.phase, status.state.variables, status.state.detail) =
-                (Phase::Live, names.collect(), String::new());
+            status.state.phase = Phase::Live;
+            status.state.variables = names.collect();
+            status.state.detail = String::new();
             status.state.is_steerable = step.is_steerable();
             status.state.parameters = step.parameters().iter().map(Into::into).collect();
             // The steps before a reader attaches were not skipped by it.
             status.skipped = if self.step.is_some() { status.skipped + step.skipped() } else { 0 };
             status.ended_at = Instant::now().checked_sub(step.age());
         });
-        self.studio.files.write(&step, &mut self.source, self.studio.team)?;
+        self.renderer.files.write(&step, &mut self.source, self.renderer.team)?;
         self.step = Some(step);
         self.show(true)
     }
@@ -231,33 +238,33 @@ impl Watch<'_, '_> {
     fn begin_run(&mut self, step: &Step) {
         self.step = None;
         self.source.begin_run();
-        self.studio.files.begin_run(step, self.studio.team);
-        if self.studio.last_run != Some(step.run()) {
-            self.studio.tell(|status| status.frames.clear());
+        self.renderer.files.begin_run(step, self.renderer.team);
+        if self.renderer.last_run != Some(step.run()) {
+            self.renderer.update_status(|status| status.frames.clear());
         }
     }
 
-    fn on_silence(&self, waiting_for: &str) {
-        self.studio.tell(|Status { state, .. }| {
+    fn on_timeout(&self, waiting_for: &str) {
+        self.renderer.update_status(|Status { state, .. }| {
             if state.phase == Phase::Waiting {
                 state.detail = format!("Waiting for {waiting_for}");
             }
         });
     }
 
-    /// Cuts all views from a new step, or else the new views from the old one.
+    /// Makes frames: for every view if the step is new, and otherwise only for the views that are new.
     fn show(&mut self, is_new: bool) -> anyhow::Result<()> {
         let Some(step) = self.step.take() else { return Ok(()) };
         let variables = Vec::from_iter(step.variables());
         self.subscribe(&variables)?;
         let known = self
-            .studio
+            .renderer
             .board
             .iter()
             .flat_map(|board| board.status.borrow().frames.clone())
             .map(|(view, ..)| view);
         let known: Vec<View> =
-            if is_new { Vec::new() } else { self.studio.team.broadcast(known.collect())? };
+            if is_new { Vec::new() } else { self.renderer.team.broadcast(known.collect())? };
         for view in self.views.iter().filter(|view| !known.contains(view)) {
             let frame = match self.choose(view, &variables) {
                 Ok(variable) => {
@@ -269,7 +276,7 @@ impl Watch<'_, '_> {
                         view.component,
                         patches,
                         &mut self.source,
-                        self.studio.team,
+                        self.renderer.team,
                     ) else {
                         continue;
                     };
@@ -277,10 +284,10 @@ impl Watch<'_, '_> {
                 }
                 Err(error) => Err(error.to_string()),
             };
-            self.studio.frames_cut = self.studio.frames_cut.wrapping_add(1);
-            self.studio.tell(|status| {
+            self.renderer.frame_id = self.renderer.frame_id.wrapping_add(1);
+            self.renderer.update_status(|status| {
                 status.frames.retain(|(old, ..)| old != view && self.views.contains(old));
-                status.frames.push((view.clone(), frame, self.studio.frames_cut));
+                status.frames.push((view.clone(), frame, self.renderer.frame_id));
             });
         }
         self.step = Some(step);
@@ -288,14 +295,15 @@ impl Watch<'_, '_> {
     }
 
     fn measure(&mut self) -> anyhow::Result<()> {
-        let (total, now) =
-            (self.studio.team.gather(vec![self.reader.received_bytes()?]).iter().sum(), Instant::now());
+        let total = self.renderer.team.gather(vec![self.reader.received_bytes()?]).iter().sum();
+        let now = Instant::now();
         self.received.push_back((now, total));
         while self.received.get(1).is_some_and(|(time, _)| now - *time >= RATE_WINDOW) {
             self.received.pop_front();
         }
-        let ((then, before), is_paused) = (self.received[0], self.reader.is_paused()?);
-        self.studio.tell(|status| {
+        let (then, before) = self.received[0];
+        let is_paused = self.reader.is_paused()?;
+        self.renderer.update_status(|status| {
             status.state.is_paused = is_paused;
             status.rate = (total - before) as f64 / (now - then).max(TICK).as_secs_f64();
         });

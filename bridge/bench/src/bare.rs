@@ -1,4 +1,5 @@
-//! quinn with nothing on top: one stream of the same bytes again and again, with large windows and socket buffers.
+//! Measures quinn with nothing on top. One stream carries the same bytes again and again, with large windows and
+//! socket buffers.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -15,7 +16,7 @@ const TIME: Duration = Duration::from_millis(1500);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The sender's.
+    /// The sender's address.
     address: SocketAddr,
     /// Where the sender leaves its certificate.
     certificate: PathBuf,
@@ -50,10 +51,12 @@ pub fn run(Arguments { address, certificate, send }: Arguments) -> anyhow::Resul
         let mut config = ClientConfig::with_root_certificates(roots.into())?;
         config.transport_config(transport.into());
         let connection = endpoint.connect_with(config, address, "bare")?.await?;
-        let (mut stream, mut rate) = (connection.accept_uni().await?, 0.0);
+        let mut stream = connection.accept_uni().await?;
+        let mut rate = 0.0;
         // The first turn warms up.
         for time in [TIME / 5, TIME] {
-            let (start, mut bytes) = (Instant::now(), 0);
+            let start = Instant::now();
+            let mut bytes = 0;
             while start.elapsed() < time {
                 bytes += stream.read_chunk(usize::MAX, false).await?.context("it ended")?.bytes.len();
             }

@@ -26,7 +26,7 @@ struct Cell {
     other: Link,
 }
 
-/// A cell as a message of its own. Links are numbers from 1.
+/// A cell that is sent as a message of its own. A link is the number of its target, counted from 1, or 0 for none.
 #[derive(Record)]
 struct Single {
     value: f64,
@@ -40,7 +40,8 @@ pub fn run(Arguments { file, job, nodes }: Arguments) -> anyhow::Result<serde_js
     Ok(figures)
 }
 
-/// Each time runs until the receiver has the whole structure, and has said so.
+/// Times each form of structure, sent whole and cell by cell. The clock runs until the receiver has confirmed all of
+/// it.
 fn linked(group: &Group, nodes: usize) -> Result<serde_json::Value> {
     let mut figures = serde_json::Map::new();
     for name in ["list", "mesh", "random"] {
@@ -69,7 +70,8 @@ fn linked(group: &Group, nodes: usize) -> Result<serde_json::Value> {
     Ok(figures.into())
 }
 
-/// In a mesh, each cell also points to the one a row further on, round a torus. In a random graph, to any one.
+/// Builds a list of cells. In a mesh, each cell also points to the one a row further on, round a torus. In a random
+/// graph, it also points to a random cell.
 fn build(nodes: usize, form: &str) -> Link {
     let cells = Vec::from_iter(
         (0..nodes).map(|value| Rc::new(RefCell::new(Cell { value: value as f64, ..Cell::default() }))),
@@ -82,12 +84,13 @@ fn build(nodes: usize, form: &str) -> Link {
             _ => None,
         };
         let mut cell = cell.borrow_mut();
-        (cell.next, cell.other) = (cells.get(place + 1).cloned(), other.map(|other| cells[other].clone()));
+        cell.next = cells.get(place + 1).cloned();
+        cell.other = other.map(|other| cells[other].clone());
     }
     cells.first().cloned()
 }
 
-/// Returns the number of cells that are in order.
+/// Unlinks the cells so that they are freed, and returns how many were in the right place.
 fn dismantle(root: Link) -> usize {
     let cells = Vec::from_iter(std::iter::successors(root, |cell| cell.borrow_mut().next.take()));
     cells.iter().for_each(|cell| cell.borrow_mut().other = None);
@@ -96,7 +99,8 @@ fn dismantle(root: Link) -> usize {
 
 /// The sends do not wait for their receives, so the link is never idle.
 fn send_singly(group: &Group, root: &Rc<RefCell<Cell>>) -> Result<()> {
-    let (mut numbers, mut queue) = (HashMap::from([(Rc::as_ptr(root), 1)]), VecDeque::from([root.clone()]));
+    let mut numbers = HashMap::from([(Rc::as_ptr(root), 1)]);
+    let mut queue = VecDeque::from([root.clone()]);
     while let Some(cell) = queue.pop_front() {
         let cell = cell.borrow();
         let links = [&cell.next, &cell.other].map(|link| {
@@ -112,7 +116,8 @@ fn send_singly(group: &Group, root: &Rc<RefCell<Cell>>) -> Result<()> {
 }
 
 fn receive_singly(group: &Group) -> Result<Link> {
-    let (mut cells, mut filled) = (vec![Rc::<RefCell<Cell>>::default()], 0);
+    let mut cells = vec![Rc::<RefCell<Cell>>::default()];
+    let mut filled = 0;
     while filled < cells.len() {
         let Single { value, links } = group.recv(Some(0), Some(0), FOREVER)?.0.remove(0);
         let [next, other] = links.map(|number| {

@@ -29,7 +29,7 @@ pub struct Arguments {
     save: Option<PathBuf>,
     #[arg(long, default_value_t = 0)]
     rank: usize,
-    /// They share axis 1.
+    /// How many ranks read. They share axis 1.
     #[arg(long, default_value_t = 1)]
     ranks: usize,
 }
@@ -44,7 +44,9 @@ pub fn run(
     axes.iter_mut().skip(plane.unwrap_or(3)).take(1).for_each(|axis| *axis = Axis::Index(1));
     let mut reader = Reader::open(file, "sim", policy, Options::new(job).rank(rank, ranks))?;
     reader.subscribe("u", if whole { Selection::all() } else { Selection::new(axes) })?;
-    let (mut ages, mut bytes, mut times) = (Vec::new(), 0, Vec::new());
+    let mut ages = Vec::new();
+    let mut bytes = 0;
+    let mut times = Vec::new();
     while let Some(step) = reader.next(FOREVER)? {
         if ages.is_empty() {
             println!("attached");
@@ -57,7 +59,8 @@ pub fn run(
         }
     }
     reader.close()?;
-    // From the first step's arrival to the last one's. What had come of later steps by then does not count.
+    // The rate is taken between the first step's arrival and the last one's. Bytes of later steps that came before
+    // the first step was whole do not count.
     let rate = times.first().zip(times.last()).map(|(first, last)| {
         (1.0 - first.1 / last.1) * times.len() as f64 / (last.0 - first.0).as_secs_f64()
     });

@@ -35,7 +35,8 @@ pub struct Arguments {
 pub fn run(
     &Arguments { ref file, size, steps, pause_ms, period_ms, ref field, rank, ranks }: &Arguments,
 ) -> anyhow::Result<Value> {
-    let (first, end) = (size * rank / ranks, size * (rank + 1) / ranks);
+    let first = size * rank / ranks;
+    let end = size * (rank + 1) / ranks;
     let count = [end - first, size, size];
     let mut block: Vec<f64> = (first * size * size..end * size * size).map(|cell| cell as f64).collect();
     if let Some(field) = field {
@@ -43,7 +44,8 @@ pub fn run(
     }
     let mut copy = block.clone();
     let mut writer = Writer::open(file, Options::new("sim").rank(rank, ranks))?;
-    let (mut puts, mut copies) = (Vec::new(), Vec::new());
+    let mut puts = Vec::new();
+    let mut copies = Vec::new();
     for _ in 0..steps {
         // Both come after a pause, so that they meet the same caches and the same background work.
         if let Some(pause) = pause_ms.map(|pause| Duration::from_millis(pause) / 2) {
@@ -60,6 +62,7 @@ pub fn run(
         puts.push(start.elapsed().as_secs_f64());
         std::thread::sleep(Duration::from_millis(period_ms).saturating_sub(start.elapsed()));
     }
-    let (skipped, longest) = (writer.close()?.skipped, puts.iter().copied().reduce(f64::max));
+    let skipped = writer.close()?.skipped;
+    let longest = puts.iter().copied().reduce(f64::max);
     Ok(json!({ "put": median(puts), "longest_put": longest, "memcpy": median(copies), "skipped": skipped }))
 }

@@ -17,9 +17,10 @@ use serde::de::DeserializeOwned;
 pub use plan::is_plan;
 pub use profile::list as list_profiles;
 
-/// A real plan or profile has a few hundred bytes.
+/// The largest plan or profile that is read. A real one has a few hundred bytes.
 const MAX_BYTES: u64 = 1 << 20;
 
+/// Loads the templates of the job scripts, and of the commands that run on login nodes.
 fn templates() -> anyhow::Result<Environment<'static>> {
     let mut templates = Environment::new();
     templates.set_trim_blocks(true);
@@ -34,7 +35,8 @@ fn templates() -> anyhow::Result<Environment<'static>> {
     Ok(templates)
 }
 
-/// One word for bash. Control characters are spelt out, since schedulers refuse a script with some of them.
+/// Quotes bytes as one word for bash. Control characters are spelt out, since schedulers refuse a script that
+/// contains some of them.
 fn quote(word: &[u8]) -> String {
     let text = str::from_utf8(word).ok().filter(|text| !text.contains(char::is_control));
     match text.and_then(|text| shlex::try_quote(text).ok()) {
@@ -44,7 +46,7 @@ fn quote(word: &[u8]) -> String {
     }
 }
 
-/// A path at a site, as a word for bash. It may start from `~`, or from a variable such as `$SCRATCH`.
+/// Quotes a path at a site as one word for bash. The path may start from `~`, or from a variable such as `$SCRATCH`.
 fn quote_path(path: &str) -> String {
     let (first, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
     let is_name =
@@ -57,7 +59,8 @@ fn quote_path(path: &str) -> String {
     }
 }
 
-/// No error quotes a line of the file, which may be a coupling file that was named by mistake.
+/// Reads a TOML file. No error quotes a line of it, since it may be a coupling file that was named by mistake, and
+/// those hold a secret.
 fn read<T: DeserializeOwned>(what: &str, path: &Path) -> anyhow::Result<T> {
     let shown = path.display();
     let text = std::fs::File::open(path).and_then(|file| std::io::read_to_string(file.take(MAX_BYTES + 1)));

@@ -8,12 +8,12 @@ use plotters::prelude::*;
 use serde::Serialize;
 use slabwire::{Axis, Group, Operation, Selection};
 
-use crate::trial::{PATIENCE, Side, Sites};
+use crate::trial::{TIMEOUT, Side, Sites};
 
 const SIZES: [usize; 7] = [8, 128, 1 << 10, 8 << 10, 64 << 10, 512 << 10, 4 << 20];
 const MIB: f64 = (1 << 20) as f64;
 
-/// Some series, each with a value for each place along the x axis.
+/// One table and its plot. Each series has a value for each entry of `x`.
 #[derive(Serialize)]
 struct Curves {
     name: &'static str,
@@ -29,6 +29,7 @@ struct Series {
     values: Vec<f64>,
 }
 
+/// The name of a series, and the function that measures its value at one `x`.
 type Measure<'a> = (&'static str, &'a dyn Fn(usize) -> slabwire::Result<f64>);
 
 pub fn bench(file: &Path, side: Side, output: &Path) -> anyhow::Result<()> {
@@ -36,7 +37,7 @@ pub fn bench(file: &Path, side: Side, output: &Path) -> anyhow::Result<()> {
     std::fs::create_dir_all(output).with_context(cannot_write)?;
     let sites = Sites::meet(file, side, "bench")?;
     let all = measure(&sites)?;
-    if sites.is_speaker() {
+    if sites.is_first_of_side() {
         let table = all.iter().map(Curves::table).collect::<Result<Vec<_>, _>>()?.join("\n");
         let ranks = [sites.sim_ranks, sites.group.size() - sites.sim_ranks];
         let json = serde_json::json!({ "ranks": ranks, "round_trip_ms": sites.round_trip.as_secs_f64() * 1e3, "curves": all });
@@ -52,14 +53,15 @@ pub fn bench(file: &Path, side: Side, output: &Path) -> anyhow::Result<()> {
             .with_context(cannot_write)?;
         eprintln!("The table, its JSON and the plots are in {}", output.display());
     }
-    Ok(sites.group.close(PATIENCE)?)
+    Ok(sites.group.close(TIMEOUT)?)
 }
 
 fn measure(sites: &Sites) -> slabwire::Result<Vec<Curves>> {
     let most = sites.sim_ranks.min(sites.group.size() - sites.sim_ranks);
     let counts =
         Vec::from_iter(std::iter::successors(Some(1), |&count| (count < most).then(|| most.min(2 * count))));
-    // Twice, since a rank that enters late leaves early. The second call has its root at the other site.
+    // Each collective is called twice, since a rank that enters late leaves early. The second call has its root at
+    // the other site.
     let collective = |count: usize, call: &dyn Fn(&Group, usize) -> slabwire::Result<()>| {
         let ranks = Vec::from_iter((0..count).chain(sites.sim_ranks..sites.sim_ranks + count));
         let group = sites.group.subgroup(count as u64, &ranks)?;
@@ -76,7 +78,7 @@ fn measure(sites: &Sites) -> slabwire::Result<Vec<Curves>> {
         let mut series = Vec::new();
         for &(own_name, measure) in measures {
             let value = |&at: &usize| {
-                if sites.is_speaker() {
+                if sites.is_first_of_side() {
                     eprintln!("[{done}/4] {name}: {own_name}, {x_label} {at}");
                 }
                 measure(at)
@@ -106,12 +108,12 @@ fn measure(sites: &Sites) -> slabwire::Result<Vec<Curves>> {
             "ms, for 8 bytes",
             &counts,
             &[
-                ("barrier", &|count| collective(count, &|group, _| group.barrier(PATIENCE))),
+                ("barrier", &|count| collective(count, &|group, _| group.barrier(TIMEOUT))),
                 ("broadcast", &|count| {
-                    collective(count, &|group, root| group.broadcast(&[0.0], root, PATIENCE).map(drop))
+                    collective(count, &|group, root| group.broadcast(&[0.0], root, TIMEOUT).map(drop))
                 }),
                 ("allreduce", &|count| {
-                    collective(count, &|group, _| group.allreduce(&[1.0], Operation::Sum, PATIENCE).map(drop))
+                    collective(count, &|group, _| group.allreduce(&[1.0], Operation::Sum, TIMEOUT).map(drop))
                 }),
             ],
         )?,

@@ -81,7 +81,7 @@ enum Command {
     Submit {
         /// The jobs and their sites
         plan: PathBuf,
-        /// Show every command, and run none
+        /// Show every command, and log in nowhere. Only `ssh -G` is run, to read your ssh settings
         #[arg(long)]
         dry_run: bool,
     },

@@ -81,7 +81,8 @@ fn describe(
         writeln!(out, "  reader    {} ({policy}), {} steps behind", reader.job, reader.lag)?;
     }
     if let Some(route) = &status.route {
-        let (total, rate) = (ByteSize(status.bytes), ByteSize(*bytes_per_second as u64));
+        let total = ByteSize(status.bytes);
+        let rate = ByteSize(*bytes_per_second as u64);
         writeln!(out, "  received  {total}; {rate} a second")?;
         writeln!(
             out,

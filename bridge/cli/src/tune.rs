@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use slabwire::Selection;
 use slabwire_tools as tools;
 
-use crate::trial::{PATIENCE, Side, Sites};
+use crate::trial::{TIMEOUT, Side, Sites};
 
 /// No trial starts that would end later than this.
 const BUDGET: Duration = Duration::from_secs(27);
@@ -14,12 +14,14 @@ const BUDGET: Duration = Duration::from_secs(27);
 /// An earlier value stays unless a later one is this much faster, so that noise changes nothing.
 const WORTH_CHANGING: f64 = 1.05;
 
-/// In bytes a second. On a slower path the trial of packets would take too long, and their size does not matter.
+/// Packet sizes are tried only above this many bytes a second. On a slower path the trial would take too long, and
+/// the size does not matter.
 const LEAST_FOR_PACKETS: f64 = 10e6;
 
+/// The length of the longest bar in a chart, in characters.
 const BAR: f64 = 40.0;
 
-/// In the order of how much they matter. Each starts with the default.
+/// The settings to try, with the most important first. Each list of values starts with the default.
 const CHOICES: [(&str, &[&str]); 4] = [
     ("transport", &["quic", "tcp"]),
     ("links", &["1", "4", "2", "8"]),
@@ -27,7 +29,7 @@ const CHOICES: [(&str, &[&str]); 4] = [
     ("packet_size", &["256 KiB", "1 MiB", "64 KiB"]),
 ];
 
-type Found = [(&'static str, String); 4];
+type Candidate = [(&'static str, String); 4];
 
 struct Tuner {
     sites: Sites,
@@ -38,23 +40,25 @@ struct Tuner {
 pub fn tune(file: &Path, side: Side) -> anyhow::Result<()> {
     let mut tuner =
         Tuner { sites: Sites::meet(file, side, "tune")?, start: Instant::now(), longest: Duration::ZERO };
-    let is_speaker = tuner.sites.is_speaker();
-    if is_speaker {
+    let is_first_of_side = tuner.sites.is_first_of_side();
+    if is_first_of_side {
         println!("The round trip is {:.1?}. Rates are in MiB/s.", tuner.sites.round_trip);
     }
-    let mut best: Found = CHOICES.map(|(name, values)| (name, values[0].to_owned()));
+    let mut best: Candidate = CHOICES.map(|(name, values)| (name, values[0].to_owned()));
     // TCP may win only with several links, so those are tried before the transport is settled.
-    let quic = tuner.try_out(&best, 0)?.unwrap_or_default();
+    let quic = tuner.measure(&best, 0)?.unwrap_or_default();
     best[0].1 = "tcp".into();
     let mut rate = tuner.choose(&mut best, 1, None, &[("quic", quic)])?;
     if rate < quic * WORTH_CHANGING {
-        (best[0].1, best[1].1, rate) = ("quic".into(), "1".into(), quic);
+        best[0].1 = "quic".into();
+        best[1].1 = "1".into();
+        rate = quic;
     }
     anyhow::ensure!(rate > 0.0, "no stream got through; try `slabwire doctor`");
     if tuner.choose(&mut best, 2, Some(rate), &[])? > LEAST_FOR_PACKETS {
         tuner.choose(&mut best, 3, None, &[])?;
     }
-    if is_speaker {
+    if is_first_of_side {
         let (saved, overridden) = tools::save_tuned(file, &best)?;
         println!("\nSaved in {}, after {:.0?}:", saved.display(), tuner.start.elapsed());
         for (name, value) in &best {
@@ -66,12 +70,12 @@ pub fn tune(file: &Path, side: Side) -> anyhow::Result<()> {
             println!("  {name} = {value}{note}");
         }
     }
-    Ok(tuner.sites.group.close(PATIENCE)?)
+    Ok(tuner.sites.group.close(TIMEOUT)?)
 }
 
 impl Tuner {
-    /// `None` once the time is up.
-    fn try_out(&mut self, settings: &Found, setting: usize) -> slabwire::Result<Option<f64>> {
+    /// Measures the rate with these settings, or returns `None` if the time is up.
+    fn measure(&mut self, settings: &Candidate, setting: usize) -> slabwire::Result<Option<f64>> {
         if self.sites.agree((self.start.elapsed() + self.longest < BUDGET).into())? == 0.0 {
             return Ok(None);
         }
@@ -84,22 +88,25 @@ impl Tuner {
         Ok(Some(rate))
     }
 
-    /// Shows one setting's curve, and leaves its best value in `best`. `known` is the rate with the default.
+    /// Tries each value of one setting, prints the rates, and leaves the best value in `best`. `known` is the rate
+    /// with the default value, if that has been measured.
     fn choose(
         &mut self,
-        best: &mut Found,
+        best: &mut Candidate,
         setting: usize,
         mut known: Option<f64>,
         rivals: &[(&str, f64)],
     ) -> slabwire::Result<f64> {
-        let ((name, values), mut curve, mut chosen) = (CHOICES[setting], Vec::new(), ("", 0.0));
-        if self.sites.is_speaker() {
+        let (name, values) = CHOICES[setting];
+        let mut curve = Vec::new();
+        let mut chosen = ("", 0.0);
+        if self.sites.is_first_of_side() {
             println!("\n{}", if name == "links" { "transport, and links over tcp" } else { name });
         }
         for &value in values {
             best[setting].1 = value.to_owned();
             let Some(rate) =
-                known.take().map_or_else(|| self.try_out(best, setting), |rate| Ok(Some(rate)))?
+                known.take().map_or_else(|| self.measure(best, setting), |rate| Ok(Some(rate)))?
             else {
                 break;
             };
@@ -112,7 +119,7 @@ impl Tuner {
             }
         }
         best[setting].1 = if chosen.1 > 0.0 { chosen.0 } else { values[0] }.to_owned();
-        if self.sites.is_speaker() {
+        if self.sites.is_first_of_side() {
             curve.sort_by_key(|(value, _)| value.parse::<bytesize::ByteSize>().ok());
             show(&[rivals, &curve].concat());
         }

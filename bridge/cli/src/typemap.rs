@@ -100,7 +100,7 @@ pub fn typemap(arguments: &Arguments) -> anyhow::Result<String> {
     .write()
 }
 
-/// Its typedef and its tag.
+/// Returns the names by which a struct is known: its typedef and its tag.
 fn names(declared: &Declarations, place: usize) -> impl Iterator<Item = &String> {
     let found = &declared.structs[place];
     found.name.iter().map(|(name, _)| name).chain(&found.tag)
@@ -109,7 +109,8 @@ fn names(declared: &Declarations, place: usize) -> impl Iterator<Item = &String>
 impl<'a> Typemap<'a> {
     fn write(mut self) -> anyhow::Result<String> {
         let [mut members, mut values, mut macros] = [const { String::new() }; 3];
-        let (constant, mut next) = (self.constant.clone(), 0);
+        let constant = self.constant.clone();
+        let mut next = 0;
         while let Some(&place) = self.wanted.get(next) {
             let (name, spelling) =
                 self.declared.structs[place].name.as_ref().context("a struct has no name")?;
@@ -138,9 +139,11 @@ impl<'a> Typemap<'a> {
         ))
     }
 
-    /// One line for each field of `inner`, which is the struct `outer`, or lies in it with no type name of its own.
+    /// Returns one line of C for each field of the struct `inner`. That is either `outer` itself, or a struct inside
+    /// `outer` that has no type name.
     fn fields(&mut self, outer: usize, inner: usize, prefix: &str) -> anyhow::Result<Vec<String>> {
-        let (declared, mut lines) = (self.declared, Vec::new());
+        let declared = self.declared;
+        let mut lines = Vec::new();
         let members = declared.structs[inner].members.as_deref().unwrap_or_default();
         for (name, member) in members {
             let path = format!("{prefix}{name}");
@@ -181,13 +184,14 @@ impl<'a> Typemap<'a> {
         sibling: impl Fn(&str) -> Option<&'a Type>,
     ) -> anyhow::Result<String> {
         let (name, spelling) = self.declared.structs[outer].name.as_ref().context("a struct has no name")?;
-        let unfit = |what: &str| {
+        let unsupported = |what: &str| {
             anyhow!("{name}.{path} is {what}, which cannot be sent; leave it out with --skip {name}.{path}")
         };
         let size_of = |path: &str| format!("sizeof((({spelling} *)0)->{path})");
         let mut element = path.to_owned();
         while let Type::Array(inner) = member {
-            (member, element) = (inner, element + "[0]");
+            member = inner;
+            element = element + "[0]";
         }
         let count =
             if element == path { "0".into() } else { format!("{} / {}", size_of(path), size_of(&element)) };
@@ -211,8 +215,8 @@ impl<'a> Typemap<'a> {
             (Type::Pointer(target), _) => match **target {
                 Type::Struct(_) => ("LINK", &**target, "0, 0".into()),
                 Type::Char if element == path => ("TEXT", &Type::Char, "0, 0".into()),
-                Type::Unfit(what) => return Err(unfit(&format!("a pointer to {what}"))),
-                _ if element != path => return Err(unfit("an array of pointers to values")),
+                Type::Unsupported(what) => return Err(unsupported(&format!("a pointer to {what}"))),
+                _ if element != path => return Err(unsupported("an array of pointers to values")),
                 _ => bail!(
                     "{name}.{path} is a pointer with no length; name the field that has it with --length {name}.{path}=COUNT, or use --skip"
                 ),
@@ -229,19 +233,19 @@ impl<'a> Typemap<'a> {
                     .name
                     .as_ref()
                     .filter(|_| found.members.is_some())
-                    .ok_or_else(|| unfit("made of a struct with no name or no definition"))?;
+                    .ok_or_else(|| unsupported("made of a struct with no name or no definition"))?;
                 self.wanted.extend((!self.wanted.contains(&place)).then_some(place));
                 ("0".into(), format!("&{}.record_{inner}", self.constant))
             }
-            Type::Unfit(what) => return Err(unfit(what)),
-            Type::Pointer(_) | Type::Array(_) => return Err(unfit("a list of pointers or arrays")),
+            Type::Unsupported(what) => return Err(unsupported(what)),
+            Type::Pointer(_) | Type::Array(_) => return Err(unsupported("a list of pointers or arrays")),
         };
         Ok(format!(
             "        {{\"{path}\", offsetof({spelling}, {path}), {code}, SLABWIRE_{form}, {count}, {record}, {counter}}},\n"
         ))
     }
 
-    /// Those that are for this struct, each also without the struct's name.
+    /// Returns the options that name this struct. Each comes whole, and also without the struct's name.
     fn options(
         &self,
         options: &'a [String],

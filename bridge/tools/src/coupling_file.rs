@@ -10,19 +10,20 @@ pub fn init(path: &Path, hub: Option<&str>, keep_for: &[String]) -> Result<()> {
     Coupling::create(path, hub, keep_for)
 }
 
-/// The names of the settings in a sound coupling file.
+/// Checks a coupling file, and returns the names of the settings that it has.
 pub fn settings_in(path: &Path) -> Result<Vec<String>> {
     Coupling::load(path, &[])?;
     let table: Option<toml::Table> = std::fs::read_to_string(path).ok().and_then(|text| text.parse().ok());
     Ok(table.into_iter().flatten().map(|(name, _)| name).collect())
 }
 
-/// Whether its settings name a hub.
+/// Returns whether the coupling's settings name a hub.
 pub fn has_hub(path: &Path) -> Result<bool> {
     Coupling::load(path, &[]).map(|coupling| coupling.settings.has_hub())
 }
 
-/// Saves what `slabwire tune` has found. Returns where, and which of those settings something else overrides.
+/// Saves what `slabwire tune` has found. Returns the file's path, and those of the settings that the coupling file or
+/// the environment overrides.
 pub fn save_tuned<'a>(path: &Path, found: &[(&'a str, String)]) -> Result<(PathBuf, Vec<&'a str>)> {
     let saved = Coupling::load(path, &[])?.save_tuned(found)?;
     let in_force = Coupling::load(path, &[])?.settings;

@@ -12,29 +12,31 @@ use slabwire::raw::{Coupling, enter_log, runtime};
 /// quinn probes for the MTU over several round trips.
 const MTU_SEARCH: Duration = Duration::from_millis(200);
 
+/// How long to wait for a route to a job, whether direct or through hubs.
 const RELAY_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Tells its findings line by line. Returns whether a job here could reach the hub, and every job that is listed.
-pub fn doctor(path: &Path, tell: impl Fn(String)) -> Result<bool> {
+/// Reports its findings line by line. Returns whether a job on this machine could reach the hub and every listed job.
+pub fn doctor(path: &Path, report: impl Fn(String)) -> Result<bool> {
     let coupling = Coupling::load(path, &[])?;
     let _log = enter_log();
     runtime()?.block_on(async {
-        let (endpoint, settings) = (coupling.bind()?, &coupling.settings);
+        let endpoint = coupling.bind()?;
+        let settings = &coupling.settings;
         let ips = Vec::from_iter(endpoint.contact().addresses.iter().map(|address| address.ip().to_string()));
-        tell(format!("The coupling file is sound. This machine would use {}.", ips.join(", ")));
+        report(format!("The coupling file is sound. This machine would use {}.", ips.join(", ")));
         let links = Links::new(&endpoint);
-        let mut is_well = check_hubs(&coupling, &endpoint, &tell).await;
-        let listings = if is_well { Directory::new(links.handle(), &coupling.path).listings().await? } else { Vec::new() };
-        if is_well && listings.is_empty() {
-            tell("No job is listed. Run this again while the other job runs, to try the way to it.".into());
+        let mut is_healthy = check_hubs(&coupling, &endpoint, &report).await;
+        let listings = if is_healthy { Directory::new(links.handle(), &coupling.path).listings().await? } else { Vec::new() };
+        if is_healthy && listings.is_empty() {
+            report("No job is listed. Run this again while the other job runs, to try the way to it.".into());
         }
         for listing in listings {
-            tell(format!("Job {}, at {:?}:", listing.name, listing.contact.addresses));
-            let dial = |way| try_out(way, endpoint.dial(&listing.contact, Some(way)), &tell);
+            report(format!("Job {}, at {:?}:", listing.name, listing.contact.addresses));
+            let dial = |way| report_dial(way, endpoint.dial(&listing.contact, Some(way)), &report);
             let (quic, tcp) = tokio::join!(dial(Transport::Quic), dial(Transport::Tcp));
             let route = timeout(RELAY_TIMEOUT, links.handle().probe(&listing)).await.ok().and_then(|route| route.ok());
-            is_well &= route.is_some();
-            tell(match route {
+            is_healthy &= route.is_some();
+            report(match route {
                 Some(route) if route.hubs > 0 => format!(
                     "  It is reached through {} hub(s), round trip {:.1?}. Set route = \"hub\" to go that way at once.",
                     route.hubs, route.round_trip
@@ -48,24 +50,25 @@ pub fn doctor(path: &Path, tell: impl Fn(String)) -> Result<bool> {
             });
         }
         links.finish().await;
-        Ok(is_well)
+        Ok(is_healthy)
     })
 }
 
-async fn check_hubs(coupling: &Coupling, endpoint: &Endpoint, tell: &impl Fn(String)) -> bool {
+/// Dials each hub. Returns whether one can be reached, or none is needed.
+async fn check_hubs(coupling: &Coupling, endpoint: &Endpoint, report: &impl Fn(String)) -> bool {
     let settings = &coupling.settings;
     if let Some(via) = &settings.via {
-        tell(format!("The hub behind `{via}`:"));
-        return try_out(Transport::Command, endpoint.dial_hub(None, None), tell).await;
+        report(format!("The hub behind `{via}`:"));
+        return report_dial(Transport::Command, endpoint.dial_hub(None, None), report).await;
     }
     if settings.hubs.is_empty() {
-        tell("There is no hub, so jobs meet in the folder beside the coupling file. Both must see that folder.".into());
+        report("There is no hub, so jobs meet in the folder beside the coupling file. Both must see that folder.".into());
         return true;
     }
     let mut is_reached = false;
     for hub in &settings.hubs {
-        tell(format!("The hub {hub}:"));
-        let dial = |way| try_out(way, endpoint.dial_hub(Some(hub), Some(way)), tell);
+        report(format!("The hub {hub}:"));
+        let dial = |way| report_dial(way, endpoint.dial_hub(Some(hub), Some(way)), report);
         if settings.proxy.is_some() {
             is_reached |= dial(Transport::Proxy).await;
             continue;
@@ -79,9 +82,9 @@ async fn check_hubs(coupling: &Coupling, endpoint: &Endpoint, tell: &impl Fn(Str
         is_reached |= is_usable;
         match (quic, tcp) {
             _ if !is_usable && quic != tcp => {
-                tell("  `transport` names the way that is blocked. Set transport = \"auto\".".into())
+                report("  `transport` names the way that is blocked. Set transport = \"auto\".".into())
             }
-            (false, true) => tell(
+            (false, true) => report(
                 "  UDP is blocked, so TCP will be used. Set transport = \"tcp\" to skip the wait for QUIC."
                     .into(),
             ),
@@ -89,19 +92,20 @@ async fn check_hubs(coupling: &Coupling, endpoint: &Endpoint, tell: &impl Fn(Str
         }
     }
     if !is_reached {
-        tell("No hub can be reached. Check that `slabwire hub` runs. If this site lets only HTTP out, set `proxy`; if only ssh, \
+        report("No hub can be reached. Check that `slabwire hub` runs. If this site lets only HTTP out, set `proxy`; if only ssh, \
               set via = \"ssh HOST\"; or run a hub on a login node here, and join the two.".into());
     }
     is_reached
 }
 
-async fn try_out(
+/// Waits for one attempt to connect, reports how it went, and returns whether it worked.
+async fn report_dial(
     way: Transport,
     dialling: impl Future<Output = Result<Connection, LinkError>>,
-    tell: &impl Fn(String),
+    report: &impl Fn(String),
 ) -> bool {
     let dialled = dialling.await;
-    tell(match &dialled {
+    report(match &dialled {
         Ok(connection) => {
             sleep(MTU_SEARCH + 10 * connection.route.round_trip.min(MTU_SEARCH)).await;
             let mtu =

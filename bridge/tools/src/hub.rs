@@ -8,8 +8,9 @@ use slabwire::{Error, Result};
 use slabwire_job::DEFAULT_MEMORY;
 use slabwire_link::{Config, Endpoint, Hub, resolve, split_host_port};
 
-/// Runs a hub until the process ends. Without `listen`, it takes the port of the entry of `hub` that names this
-/// machine, or else of the first: on loopback if the entry names that, else on `interface` or on all interfaces.
+/// Runs a hub until the process ends. Without `listen`, the port comes from the entry of the `hub` setting that names
+/// this machine, or else from the first entry. If that entry is a loopback address, the hub listens there. Otherwise
+/// it listens on `interface`, or on all interfaces.
 pub fn hub(
     path: &Path,
     listen: Option<&str>,
@@ -19,7 +20,7 @@ pub fn hub(
     serve(Coupling::load(path, &[])?, listen, join, listening)
 }
 
-/// Runs the hub of a coupling whose file names none, as if it named this one.
+/// Runs a hub for a coupling whose file names none, as if the file named `address`.
 pub fn hub_at(
     path: &Path,
     address: &str,
@@ -28,7 +29,7 @@ pub fn hub_at(
     serve(Coupling::load(path, &[("hub".into(), address.into())])?, None, &[], listening)
 }
 
-/// Runs a hub on loopback that joins these, which are the near ends of tunnels, and no other.
+/// Runs a hub on loopback that joins only the hubs in `join`, which are the near ends of ssh tunnels.
 pub fn relay(
     path: &Path,
     join: &[String],
@@ -45,7 +46,8 @@ fn serve(
     join: &[String],
     listening: impl FnOnce(&[SocketAddr]),
 ) -> Result<std::convert::Infallible> {
-    let (settings, _log) = (&coupling.settings, enter_log());
+    let settings = &coupling.settings;
+    let _log = enter_log();
     join.iter().try_for_each(|hub| split_host_port(hub).map(drop))?;
     runtime()?.block_on(async {
         let (interface, port) = match (listen, settings.hubs.first()) {

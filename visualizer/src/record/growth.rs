@@ -4,10 +4,10 @@ use hdf5_metno::types::VarLenUnicode;
 use hdf5_metno::{Dataset, Extent, Group, H5Type, Hyperslab, Result, SliceOrIndex};
 use slabwire::ElementType;
 
-/// Numbers in a chunk of a list, unless a step has more.
+/// How many numbers a chunk of a dataset holds, unless one step has more.
 const CHUNK: usize = 1 << 10;
 
-/// HDF5's chunks stay below 4 GiB.
+/// The most numbers in a chunk. HDF5 needs a chunk to stay below 4 GiB.
 const MAX_CHUNK: usize = 1 << 26;
 
 /// A node of the B-tree that finds a dataset's chunks has room for 64 of them, which takes 4,176 bytes with 5 axes.
@@ -28,14 +28,14 @@ pub struct Growth {
     row: Vec<usize>,
     element: ElementType,
     bytes: Vec<u8>,
-    /// `None` if it has yet to be made.
+    /// The dataset, or `None` if it has yet to be made.
     dataset: Option<Dataset>,
     /// The attributes of a new dataset.
     pub notes: Vec<(&'static str, String)>,
 }
 
 impl Growth {
-    /// It changes nothing in the file.
+    /// Describes rows to add. This changes nothing in the file.
     pub fn new(
         root: &Group,
         path: &str,
@@ -47,12 +47,13 @@ impl Growth {
         Ok(Self { path: path.to_owned(), row: row.to_vec(), element, bytes, dataset, notes: Vec::new() })
     }
 
-    /// Where the new rows start.
+    /// Returns the index of the first new row.
     pub fn first(&self) -> usize {
         self.dataset.as_ref().map_or(0, |dataset| dataset.shape()[0])
     }
 
-    /// HDF5 allocates whole chunks. Each new one may split a node on every level of the B-tree.
+    /// Returns the most bytes that writing can add to the file. HDF5 allocates whole chunks, and each new one may
+    /// split a node on every level of the B-tree.
     pub fn most_bytes(&self) -> u64 {
         let chunk = self.dataset.as_ref().and_then(Dataset::chunk).unwrap_or_else(|| self.first_chunk());
         let across: usize = self.row.iter().zip(&chunk[1..]).map(|(row, side)| row.div_ceil(*side)).product();
@@ -69,7 +70,8 @@ impl Growth {
             as u64
     }
 
-    /// The dataset must stay open until the file is flushed. Closing it writes its chunks too, but hides any error.
+    /// Writes the rows. The returned dataset must stay open until the file is flushed: closing it would write its
+    /// chunks too, but hide any error.
     pub fn write(self, root: &Group) -> Result<Dataset> {
         macro_rules! by_type {
             ($($variant:ident $rust:ty),*) => {

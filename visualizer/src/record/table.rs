@@ -7,11 +7,11 @@ use crate::field;
 /// Where the values of a file lie.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Mesh {
-    /// By axis, z first: the first position, the spacing, and the count.
+    /// An evenly spaced grid. Each axis has its first position, its spacing and its count, and z comes first.
     Image([(f64, f64, usize); 3]),
-    /// The positions along each axis, z first.
+    /// An unevenly spaced grid, with the positions along each axis. Here too z comes first.
     Stretched([Vec<f64>; 3]),
-    /// Their number changes from step to step.
+    /// Particles or other rows, whose number changes from step to step.
     Rows,
 }
 
@@ -30,14 +30,15 @@ pub struct Column {
 pub struct Table {
     pub mesh: Mesh,
     pub points: usize,
-    /// Of rows, as x, y and z. Rows that are no particles have none, and lie along x.
+    /// The x, y and z of each row. Rows that are not particles have no positions, and are placed along x.
     pub positions: Option<Vec<f64>>,
     pub columns: Vec<(Column, Vec<u8>)>,
 }
 
-/// A variable's values, `width` for each point, as columns. Each field of a record has its own.
+/// Turns a variable's values, `width` for each point, into columns. Each field of a record gets its own column.
 pub fn columns(variable: &Variable, width: usize, bytes: Vec<u8>) -> Vec<(Column, Vec<u8>)> {
-    let (name, units) = (variable.name().to_owned(), field::text(variable, "units").map(str::to_owned));
+    let name = variable.name().to_owned();
+    let units = field::text(variable, "units").map(str::to_owned);
     split(
         Column {
             name,
@@ -64,7 +65,8 @@ fn split(whole: Column, bytes: Vec<u8>) -> Vec<(Column, Vec<u8>)> {
             let own = bytes
                 .chunks_exact(record.size())
                 .flat_map(|record| &record[field.offset..][..count * field.element.size()]);
-            let (name, components) = (format!("{}_{}", whole.name, field.name), whole.components * count);
+            let name = format!("{}_{}", whole.name, field.name);
+            let components = whole.components * count;
             split(
                 Column { name, element: field.element.clone(), components, ..whole.clone() },
                 own.copied().collect(),
@@ -74,7 +76,7 @@ fn split(whole: Column, bytes: Vec<u8>) -> Vec<(Column, Vec<u8>)> {
     }
 }
 
-/// Takes the first table that fits, and with it those that fit and have the same points.
+/// Removes the first table that fits, and merges into it the others that fit and have the same points.
 pub fn join(tables: &mut Vec<Table>, fits: impl Fn(&Table) -> bool) -> Option<Table> {
     let mut whole = tables.remove(tables.iter().position(&fits)?);
     tables.retain_mut(|table| {
@@ -90,7 +92,8 @@ pub fn join(tables: &mut Vec<Table>, fits: impl Fn(&Table) -> bool) -> Option<Ta
     Some(whole)
 }
 
-/// A file's columns in its order. Those that a step lacks hold NaN, or 0.
+/// Puts a step's columns in the file's order. A column that the step lacks is filled with NaN, or with 0 if it holds
+/// integers.
 pub fn complete(
     wanted: &[Column],
     mut there: Vec<(Column, Vec<u8>)>,

@@ -16,7 +16,7 @@ use hdf5_metno::{File, Group, Result};
 use slabwire::{Element, ElementType};
 
 use super::growth::Growth;
-use super::room;
+use super::disk_space;
 use super::table::{Column, Mesh, Table, complete};
 
 const WAITING: &str = "/Series";
@@ -51,7 +51,7 @@ pub struct Prepared {
     geometry: Option<[usize; 4]>,
 }
 
-/// The file, apart from HDF5. One that never got a whole step is removed, since VTK cannot read it.
+/// The same file, opened without HDF5. It is removed if it never got a whole step, since VTK could not read it.
 struct DiskFile {
     path: PathBuf,
     handle: std::fs::File,
@@ -71,9 +71,9 @@ impl Recording {
         let disk =
             DiskFile { path: path.to_owned(), handle: std::fs::File::create_new(path)?, has_step: false };
         // HDF5 empties the file again. This only gives a plain error in place of its obscure one.
-        room::reserve(&disk.handle, 0, SPARE_BYTES)?;
+        disk_space::reserve(&disk.handle, 0, SPARE_BYTES)?;
         let file = File::create(path)?;
-        room::reserve(&disk.handle, disk.handle.metadata()?.len(), SPARE_BYTES)?;
+        disk_space::reserve(&disk.handle, disk.handle.metadata()?.len(), SPARE_BYTES)?;
         let root = file.create_group("VTKHDF")?;
         root.new_attr_builder().with_data(&[2i64, 2]).create("Version")?;
         // Made one after the other, the count and the times' header are neighbours, which HDF5 flushes in one write.
@@ -187,10 +187,10 @@ impl Recording {
 
     /// The size that HDF5 gives includes what it has allocated and not yet written.
     fn reserve(&self, bytes: u64) -> std::io::Result<()> {
-        room::reserve(&self.disk.handle, self.file.size(), bytes)
+        disk_space::reserve(&self.disk.handle, self.file.size(), bytes)
     }
 
-    /// A grid's is written once, and every step points to it.
+    /// Plans the step's points and cells. Those of a grid are written once, and every step refers to them.
     fn plan_geometry(&self, table: &Table, plan: &mut Plan) -> Result<[usize; 4]> {
         let [part, points, cells, connectivity] = match (self.geometry, &self.mesh) {
             (Some(known), Mesh::Stretched(_)) => known,
@@ -234,7 +234,7 @@ impl Drop for Recording {
 impl Drop for DiskFile {
     fn drop(&mut self) {
         if !self.has_step {
-            // The error that led here is the one to tell.
+            // The error that led here is the one to report.
             _ = std::fs::remove_file(&self.path);
         }
     }
@@ -278,14 +278,15 @@ fn ascii<const N: usize>(text: &str) -> Result<FixedAscii<N>> {
     FixedAscii::from_ascii(text).map_err(|error| error.to_string().into())
 }
 
-/// The image's own axes, fastest first. VTK wants those with one point last.
+/// Returns the order of the image's axes, with the fastest first. VTK wants the axes that have one point last.
 fn order(axes: &[(f64, f64, usize); 3]) -> [usize; 3] {
     let mut order = [2, 1, 0];
     order.sort_by_key(|&axis| axes[axis].2 == 1);
     order
 }
 
-/// The last axis is x, and the direction puts each of the image's axes along the right one.
+/// Writes an image's attributes. The variable's last axis is x, and `Direction` turns each of the image's axes the
+/// right way.
 fn describe_image(root: &Group, axes: &[(f64, f64, usize); 3]) -> Result<()> {
     let order = order(axes);
     let extent = order.map(|axis| [0, axes[axis].2 as i64 - 1]);
@@ -297,7 +298,7 @@ fn describe_image(root: &Group, axes: &[(f64, f64, usize); 3]) -> Result<()> {
     root.new_attr_builder().with_data(direction.as_flattened()).create("Direction").map(drop)
 }
 
-/// The number of axes that have several points, and the corners of every cell. `counts` has x first.
+/// Returns the number of axes that have several points, and the corners of every cell. `counts` has x first.
 fn cells(counts: [usize; 3]) -> (usize, Vec<i64>) {
     let strides = [1, counts[0], counts[0] * counts[1]];
     let long = Vec::from_iter((0..3).filter(|&axis| counts[axis] > 1));
@@ -311,7 +312,7 @@ fn cells(counts: [usize; 3]) -> (usize, Vec<i64>) {
     (long.len(), firsts.flat_map(|first| reaches.iter().map(move |reach| (first + reach) as i64)).collect())
 }
 
-/// VTKHDF allows neither `/` nor `.` in a name.
+/// Returns a distinct dataset name for each column. VTKHDF allows neither `/` nor `.` in a name.
 fn names(columns: Scalars) -> Vec<String> {
     columns.iter().fold(Vec::new(), |mut names, (column, _)| {
         let mut name = column.name.replace(['/', '.'], "_");

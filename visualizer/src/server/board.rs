@@ -1,4 +1,4 @@
-//! What the browsers and the ranks leave for each other. Neither waits for the other.
+//! The state that the web server and the ranks share. Each leaves things here for the other, and neither waits.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,20 +11,21 @@ use crate::frame::{Frame, Parameter};
 use crate::look::Look;
 use crate::view::View;
 
-/// Each different view is cut and sent by itself.
+/// Browsers are limited, because each different view is fetched and sent separately.
 const MAX_BROWSERS: usize = 16;
-const MAX_ERRANDS: usize = 32;
+const MAX_REQUESTS: usize = 32;
 
 /// A browser that has not asked for news for this long is gone.
 const GONE_AFTER: Duration = Duration::from_secs(12);
 
 /// What every page is told.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct State {
     pub source: String,
     pub phase: Phase,
-    /// What it waits for, or what went wrong.
+    /// What the visualizer waits for, or what went wrong.
     pub detail: String,
     pub variables: Vec<String>,
     pub parameters: Vec<Parameter>,
@@ -36,18 +37,19 @@ pub struct State {
 #[derive(Debug, Clone, Default)]
 pub struct Status {
     pub state: State,
-    /// Changes with the state, and differs between launches.
+    /// This number changes whenever the state does, and starts at random in each launch.
     pub serial: u32,
-    /// For each view: the frame, or why there is none, and a number that is new each time.
+    /// For each view, its frame or the reason why it has none, and an id that is new each time.
     pub frames: Vec<(View, Result<Arc<Frame>, String>, u32)>,
     pub skipped: u64,
-    /// In bytes a second.
+    /// The bytes that arrive from the simulation each second.
     pub rate: f64,
     /// When the simulation ended the newest step.
     pub ended_at: Option<Instant>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
     #[default]
@@ -57,9 +59,11 @@ pub enum Phase {
     Lost,
 }
 
+/// What a browser can ask the visualizer to do.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
-pub enum Errand {
+pub enum Request {
     Set(String, f64),
     Pause,
     Resume,
@@ -67,7 +71,7 @@ pub enum Errand {
     Render { view: Box<View>, look: Look, side: usize },
 }
 
-/// The body, or why there is none.
+/// Takes the body of the reply to a request, or the reason why the request failed.
 pub type Answer = oneshot::Sender<Result<Vec<u8>, String>>;
 
 pub struct Board {
@@ -77,9 +81,10 @@ pub struct Board {
 
 #[derive(Default)]
 struct Browsers {
-    /// By the id that each has drawn, with when it was last heard.
+    /// Each browser's view and when it was last heard from, by the browser's id.
     views: BTreeMap<u32, (View, Instant)>,
-    errands: Vec<(Errand, Answer)>,
+    requests: Vec<(Request, Answer)>,
+    /// The browser that has paused the simulation, if any.
     pauser: Option<u32>,
 }
 
@@ -91,6 +96,7 @@ impl Board {
         }
     }
 
+    /// Notes that a browser is still there, and what it wants to see.
     pub fn visit(&self, browser: u32, view: &View) -> Result<(), String> {
         let views = &mut self.browsers().views;
         if views.len() >= MAX_BROWSERS && !views.contains_key(&browser) {
@@ -106,40 +112,44 @@ impl Board {
         self.browsers().views.remove(&browser);
     }
 
+    /// Queues a request for the ranks, and returns the channel on which its answer will come.
     pub fn ask(
         &self,
         browser: u32,
-        errand: Errand,
+        request: Request,
     ) -> Result<oneshot::Receiver<Result<Vec<u8>, String>>, String> {
-        let (mut browsers, (answer, answered)) = (self.browsers(), oneshot::channel());
-        if browsers.errands.len() >= MAX_ERRANDS {
+        let mut browsers = self.browsers();
+        let (answer, answered) = oneshot::channel();
+        if browsers.requests.len() >= MAX_REQUESTS {
             return Err("Too many requests are waiting. Try again in a moment.".into());
         }
-        match errand {
-            Errand::Pause | Errand::Step => browsers.pauser = Some(browser),
-            Errand::Resume => browsers.pauser = None,
+        match request {
+            Request::Pause | Request::Step => browsers.pauser = Some(browser),
+            Request::Resume => browsers.pauser = None,
             _ => {}
         }
-        browsers.errands.push((errand, answer));
+        browsers.requests.push((request, answer));
         Ok(answered)
     }
 
-    /// The different views, and the errands. The end of a pause whose browser has gone is among those.
-    pub fn collect(&self) -> (Vec<View>, Vec<(Errand, Answer)>) {
-        let (Browsers { views, errands, pauser }, mut different) = (&mut *self.browsers(), Vec::new());
+    /// Returns the different views, and takes the waiting requests. If the browser that paused the simulation has
+    /// gone, a request to resume is among them.
+    pub fn collect(&self) -> (Vec<View>, Vec<(Request, Answer)>) {
+        let Browsers { views, requests, pauser } = &mut *self.browsers();
+        let mut different = Vec::new();
         views.retain(|_, (_, heard_at)| heard_at.elapsed() < GONE_AFTER);
         if pauser.take_if(|browser| !views.contains_key(browser)).is_some() {
-            errands.push((Errand::Resume, oneshot::channel().0));
+            requests.push((Request::Resume, oneshot::channel().0));
         }
         for (view, _) in views.values() {
             if !different.contains(view) {
                 different.push(view.clone());
             }
         }
-        (different, std::mem::take(errands))
+        (different, std::mem::take(requests))
     }
 
-    /// Browsers hear at once of a new state or frame. The figures go along with those.
+    /// Changes the status. Browsers hear at once of a new state or frame, and get the other figures along with those.
     pub fn update(&self, change: impl FnOnce(&mut Status)) {
         self.status.send_modify(|status| {
             let before = status.state.clone();

@@ -71,7 +71,8 @@ pub async fn check_token(
     refuse("The token is missing or wrong. Open the whole address that slabwire-view printed.".into())
 }
 
-/// Any port will do, since `ssh -L` may change it.
+/// Refuses requests that name another host than loopback, or that come from another site's page. Any port is
+/// accepted, since `ssh -L` may change it.
 pub async fn check_site(request: Request, next: Next) -> Response {
     let [host, origin] = [header::HOST, header::ORIGIN].map(|name| {
         request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())

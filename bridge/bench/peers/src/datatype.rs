@@ -8,22 +8,24 @@ use slabwire_slab::Spread;
 
 use crate::Slabs;
 
-/// Nested vectors, which start at the first selected element. That one's offset comes with them.
+/// Builds nested MPI vectors that start at the first selected element, and returns them with that element's offset.
 pub fn vectors(shape: &[usize], slabs: &Slabs) -> (UserDatatype, usize) {
-    let (mut datatype, mut step, mut first) =
-        (UserDatatype::contiguous(1, &f64::equivalent_datatype()), 1, 0);
+    let mut datatype = UserDatatype::contiguous(1, &f64::equivalent_datatype());
+    let mut step = 1;
+    let mut first = 0;
     for (&extent, &[start, stride, count, block]) in shape.iter().zip(slabs).rev() {
         for (count, stride) in
             [(block, step), (count, stride * step)].into_iter().filter(|(count, _)| *count > 1)
         {
             datatype = UserDatatype::heterogeneous_vector(count as i32, 1, 8 * stride as isize, &datatype);
         }
-        (first, step) = (first + start * step, step * extent);
+        first = first + start * step;
+        step = step * extent;
     }
     (datatype, first)
 }
 
-/// `MPI_Type_create_darray`.
+/// Calls `MPI_Type_create_darray`.
 #[allow(unsafe_code)]
 pub fn darray(
     rank: usize,
@@ -40,8 +42,9 @@ pub fn darray(
         })
         .unzip();
     let order = if column_major { ffi::MPI_ORDER_FORTRAN } else { ffi::MPI_ORDER_C } as i32;
-    let (size, axes, element) =
-        (grid.iter().product(), shape.len() as i32, f64::equivalent_datatype().as_raw());
+    let size = grid.iter().product();
+    let axes = shape.len() as i32;
+    let element = f64::equivalent_datatype().as_raw();
     let mut datatype = element;
     // SAFETY: all four lists have one number for each axis, and the new datatype has no other owner.
     unsafe {
@@ -63,7 +66,7 @@ pub fn darray(
     }
 }
 
-/// `MPI_Pack` of one datatype, which must lie within `array`. Returns the bytes packed.
+/// Calls `MPI_Pack` for one datatype, which must lie within `array`. Returns the number of bytes packed.
 #[allow(unsafe_code)]
 pub fn pack(datatype: &UserDatatype, array: &[f64], packed: &mut [f64]) -> usize {
     // SAFETY: the callers' datatypes were made for this array's shape.

@@ -1,5 +1,5 @@
 //! The real libhdf5's selections. One thread at a time may use them.
-// A language boundary. Every call gets live ids, and lists as long as the dataspace has axes.
+// This file calls C. Every call gets live ids, and lists with an entry for each axis of the dataspace.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks, missing_docs)]
 
 use std::ptr::{null, null_mut};
@@ -49,9 +49,11 @@ impl Space {
         unsafe { h5s::H5Sget_select_npoints(self.0) }.try_into().unwrap()
     }
 
-    /// `array` has the space's shape.
+    /// Copies the selected elements of `array`, which has the space's shape, into `packed`.
     pub fn gather(&self, array: &[f64], packed: &mut [f64]) {
-        let (from, to, bytes) = (array.as_ptr().cast(), packed.as_mut_ptr().cast(), size_of_val(packed));
+        let from = array.as_ptr().cast();
+        let to = packed.as_mut_ptr().cast();
+        let bytes = size_of_val(packed);
         assert!(
             bytes == 0
                 || unsafe {

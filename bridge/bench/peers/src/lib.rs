@@ -8,7 +8,7 @@ use slabwire_slab::{Axis, Pattern, Placement, Plan, Region, Selection};
 /// Start, stride, count and block, on each axis.
 pub type Slabs = [[usize; 4]];
 
-/// As Slabwire's.
+/// Returns Slabwire's selection for these slabs.
 pub fn hyperslab(slabs: &Slabs) -> Selection {
     Selection::new(slabs.iter().map(|&[start, stride, count, block]| Axis::Slab {
         start,
@@ -18,7 +18,7 @@ pub fn hyperslab(slabs: &Slabs) -> Selection {
     }))
 }
 
-/// What a writer that holds the whole array packs for a selection.
+/// Returns the pattern that a writer of the whole array packs for a selection.
 pub fn pattern(selection: &Selection, shape: &[usize]) -> Pattern {
     let block = Placement { rank: 0, slot: 0, region: Region::whole(shape) };
     let plan = Plan::new(&selection.resolve(shape, 0, 1).unwrap(), shape, shape, &[block], 8).unwrap();

@@ -21,7 +21,7 @@ fn main() {
     }
 }
 
-/// Seconds for each rival. The one that goes first changes from round to round.
+/// Returns each rival's median time in seconds. The one that goes first changes from round to round.
 fn race<const N: usize>(rounds: usize, rivals: [&mut dyn FnMut(); N]) -> [f64; N] {
     let mut times = [(); N].map(|()| Vec::new());
     for turn in (0..rounds).flat_map(|round| (0..N).map(move |place| (round + place) % N)) {
@@ -34,7 +34,8 @@ fn race<const N: usize>(rounds: usize, rivals: [&mut dyn FnMut(); N]) -> [f64; N
 
 /// Disjoint rectangles of uneven sizes, one in each cell of a square grid or of a single column.
 fn rectangles(count: usize, is_grid: bool, shuffled: bool) -> (Vec<Square>, [usize; 2]) {
-    let (side, mut rng) = (if is_grid { count.isqrt() } else { 1 }, fastrand::Rng::with_seed(1));
+    let side = if is_grid { count.isqrt() } else { 1 };
+    let mut rng = fastrand::Rng::with_seed(1);
     let mut all: Vec<Square> =
         (0..count).map(|n| [n / side, n % side].map(|cell| [4 * cell, 1, 1, rng.usize(1..4)])).collect();
     if shuffled {
@@ -87,7 +88,9 @@ fn unions() {
 
 fn packing() {
     let _universe = mpi::initialize().unwrap();
-    let (shape, all, one) = ([256; 3], [0, 1, 1, 256], [100, 1, 1, 1]);
+    let shape = [256; 3];
+    let all = [0, 1, 1, 256];
+    let one = [100, 1, 1, 1];
     let array: Vec<f64> = (0..1 << 24).map(f64::from).collect();
     let every = |stride: usize| [[0, stride, 256 / stride, 1]; 3];
     for (case, slabs) in [
@@ -98,11 +101,9 @@ fn packing() {
         ("stride 4", every(4)),
         ("padded interior", [[2, 1, 1, 252]; 3]),
     ] {
-        let (ours, space, (vectors, first)) = (
-            pattern(&hyperslab(&slabs), &shape),
-            Space::new(&shape, &slabs),
-            datatype::vectors(&shape, &slabs),
-        );
+        let ours = pattern(&hyperslab(&slabs), &shape);
+        let space = Space::new(&shape, &slabs);
+        let (vectors, first) = datatype::vectors(&shape, &slabs);
         let packed = std::cell::RefCell::new(vec![0.0; ours.bytes() / 8]);
         let mut rivals: [&mut dyn FnMut(); 3] = [
             &mut || ours.gather(cast_slice(&array), 0, cast_slice_mut(&mut packed.borrow_mut())),
@@ -125,7 +126,8 @@ fn packing() {
     }
 }
 
-/// One reader's plan, from writers with blocks of `from[0]` on `from[1]` processes along each axis.
+/// Makes one reader's plan. `from` is for the writers and `to` for the readers: the block length, and the number of
+/// processes along each axis.
 fn plan(method: Method, shape: &[usize], from: [usize; 2], to: [usize; 2], stride: i64) -> Plan {
     let deal = |[block, processes]: [usize; 2], rank| {
         Distribution::new(&vec![Spread::Cyclic(block); shape.len()], &vec![processes; shape.len()], rank)
@@ -180,7 +182,8 @@ fn deposit() {
     for (from, to) in [([36, 2], [128, 2]), ([3, 2], [5, 2]), ([1, 2], [2048, 2])] {
         let plan = plan(Method::Chosen, &[8192; 2], from, to, 1);
         let bytes: usize = plan.parts.iter().map(|part| part.bytes()).sum();
-        let (chunk, result) = (vec![1u8; CHUNK], std::cell::RefCell::new(vec![2u8; bytes]));
+        let chunk = vec![1u8; CHUNK];
+        let result = std::cell::RefCell::new(vec![2u8; bytes]);
         let mut staging = vec![3u8; bytes];
         let direct = &mut || {
             for part in &plan.parts {

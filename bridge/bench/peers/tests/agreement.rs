@@ -24,7 +24,8 @@ fn combinations_have_the_counts_order_and_bytes_that_hdf5_gives() {
         let shape: Vec<usize> = (0..rng.usize(1..4)).map(|_| rng.usize(4..24)).collect();
         let slabs = |rng: &mut Rng| {
             Vec::from_iter(shape.iter().map(|&extent| {
-                let (start, block) = (rng.usize(..extent / 2), rng.usize(1..=extent / 2));
+                let start = rng.usize(..extent / 2);
+                let block = rng.usize(1..=extent / 2);
                 let stride = block + rng.usize(..4);
                 [start, stride, rng.usize(1..=(extent - start - block) / stride + 1), block]
             }))
@@ -39,7 +40,8 @@ fn combinations_have_the_counts_order_and_bytes_that_hdf5_gives() {
             }
         };
         let first = slabs(rng);
-        let (mut theirs, mut ours) = (Space::new(&taller, &first), hyperslab(&first));
+        let mut theirs = Space::new(&taller, &first);
+        let mut ours = hyperslab(&first);
         for _ in 0..rng.usize(1..8) {
             let other = slabs(rng);
             let (operation, ours_next) = match rng.u8(..5) {
@@ -68,7 +70,8 @@ fn each_process_owns_what_mpi_type_create_darray_gives_it() {
     let _universe = mpi::initialize().unwrap();
     for seed in 0..3000 {
         let rng = &mut Rng::with_seed(seed);
-        let (axes, column_major) = (rng.usize(1..4), rng.bool());
+        let axes = rng.usize(1..4);
+        let column_major = rng.bool();
         let (gsizes, grid): (Vec<_>, Vec<_>) = (0..axes).map(|_| (rng.usize(1..30), rng.usize(1..5))).unzip();
         let spreads: Vec<_> = (0..axes)
             .map(|_| if rng.u8(..3) == 0 { Spread::Block } else { Spread::Cyclic(rng.usize(1..8)) })

@@ -9,19 +9,20 @@ use minijinja::{Value, context};
 use super::plan::Site;
 use super::{quote, quote_path, templates};
 
-/// What a login shell prints before this is not ours.
+/// Each step prints this line before its answer. Anything earlier comes from the user's login scripts.
 const MARKER: &str = "slabwire-answers";
 
+/// Runs commands on one site's login node.
 pub struct Login<'a> {
     pub site: &'a Site,
-    /// With its options, and without the host.
+    /// The ssh command with its options, but without the host.
     ssh: Vec<String>,
-    is_dry: bool,
+    is_dry_run: bool,
 }
 
 impl<'a> Login<'a> {
     /// All commands share one connection, so a second factor is asked for once, and all reach the same login node.
-    pub fn new(site: &'a Site, is_dry: bool) -> Self {
+    pub fn new(site: &'a Site, is_dry_run: bool) -> Self {
         let mut ssh = vec!["ssh".to_owned()];
         if let Some(host) = &site.ssh {
             let settings = Command::new("ssh")
@@ -46,28 +47,28 @@ impl<'a> Login<'a> {
                 Vec::from_iter(has("controlpersist no").then(|| "ControlPersist=10m".to_owned()))
             };
             let liveness = has("serveraliveinterval 0").then(|| "ServerAliveInterval=20".to_owned());
-            let patience = has("connecttimeout none").then(|| "ConnectTimeout=60".to_owned());
+            let timeout = has("connecttimeout none").then(|| "ConnectTimeout=60".to_owned());
             ssh.extend(
-                options.into_iter().chain(liveness).chain(patience).map(|option| format!("-o{option}")),
+                options.into_iter().chain(liveness).chain(timeout).map(|option| format!("-o{option}")),
             );
         }
-        Self { site, ssh, is_dry }
+        Self { site, ssh, is_dry_run }
     }
 
-    /// For a site that is not this machine.
+    /// Returns an ssh command that reaches the site, or `None` if the site is this machine.
     pub fn ssh(&self, options: &[&str]) -> Option<Command> {
         let mut command = Command::new(&self.ssh[0]);
         command.args(&self.ssh[1..]).args(options).arg(self.site.ssh.as_ref()?);
         Some(command)
     }
 
-    /// Returns what the step prints. A dry run shows it, and returns nothing.
-    pub fn run(&self, step: &str, facts: Value) -> anyhow::Result<String> {
-        self.run_with(step, facts, (b"", ""))
+    /// Runs a step, and returns what it prints. A dry run shows the step instead, and returns an empty text.
+    pub fn run(&self, step: &str, variables: Value) -> anyhow::Result<String> {
+        self.run_with(step, variables, (b"", ""))
     }
 
-    /// The file appears whole, for its owner alone. A dry run does not show a `private` one, and an earlier one that
-    /// differs is kept beside it.
+    /// Copies a file to the site, where it appears whole and only its owner can read it. If it is private, a dry run
+    /// does not show its content, and an earlier version that differs is kept beside it.
     pub fn copy(&self, name: &str, bytes: &[u8], is_private: bool) -> anyhow::Result<()> {
         let shown = if is_private {
             format!("(the bytes of {name})\n").into()
@@ -77,16 +78,16 @@ impl<'a> Login<'a> {
         self.run_with("copy", context! { name, is_kept => is_private }, (bytes, &shown)).map(drop)
     }
 
-    /// With the data that follows the step, and what a dry run shows in its place.
-    pub fn run_with(&self, step: &str, facts: Value, (data, shown): (&[u8], &str)) -> anyhow::Result<String> {
+    /// Runs a step that reads `data` from its standard input. A dry run prints `shown` in place of the data.
+    pub fn run_with(&self, step: &str, variables: Value, (data, shown): (&[u8], &str)) -> anyhow::Result<String> {
         let Site { name, folder, owner, jobs, profile, .. } = self.site;
         let prefix = self.site.prefix.as_deref().map(quote_path);
-        let facts = context! { step, marker => MARKER, folder, owner, prefix, jobs, scheduler => profile.scheduler, ..facts };
-        let script = templates()?.get_template("steps")?.render(facts)?;
-        // A login shell, since many sites put the scheduler on the PATH only there.
+        let variables = context! { step, marker => MARKER, folder, owner, prefix, jobs, scheduler => profile.scheduler, ..variables };
+        let script = templates()?.get_template("steps")?.render(variables)?;
+        // A remote site gets a login shell, since many sites put the scheduler on the PATH only there.
         let mut command = self.ssh(&["-T"]).unwrap_or_else(|| Command::new("env"));
         command.arg("bash").args(self.site.ssh.as_ref().map(|_| "-l")).arg("-s");
-        if self.is_dry {
+        if self.is_dry_run {
             let words = std::iter::once(command.get_program())
                 .chain(command.get_args())
                 .map(|word| quote(word.as_encoded_bytes()));
@@ -102,7 +103,7 @@ impl<'a> Login<'a> {
             .stdout(Stdio::piped())
             .spawn()
             .context("cannot run ssh; install OpenSSH's client")?;
-        // If it has ended early, its status says so.
+        // The write fails if the shell has ended early, which its exit status reports below.
         let _ = child.stdin.take().map(|mut input| input.write_all(&[script.as_bytes(), data].concat()));
         let output = child.wait_with_output()?;
         match (String::from_utf8_lossy(&output.stdout).split_once(&format!("{MARKER}\n")), &self.site.ssh) {

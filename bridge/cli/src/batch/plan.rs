@@ -12,23 +12,23 @@ use super::{quote, quote_path, templates};
 
 pub struct Plan {
     pub coupling: PathBuf,
-    /// Of the coupling file, here and at every site.
+    /// The name of the coupling file, which is the same here and at every site.
     pub file_name: String,
     pub keep_for: Vec<String>,
-    /// Those that have jobs.
+    /// The sites that have at least one job.
     pub sites: Vec<Site>,
-    /// In the order of submitting.
+    /// The jobs, in the order in which they are submitted.
     pub jobs: Vec<Job>,
 }
 
 pub struct Site {
     pub name: String,
     pub profile: Profile,
-    /// `None` for this machine.
+    /// The host to log in to, or `None` if the site is this machine.
     pub ssh: Option<String>,
-    /// As a word for bash.
+    /// The folder in which the jobs run, quoted as one word for bash.
     pub folder: String,
-    /// The plan's absolute path, by which the folder knows whose it is.
+    /// The plan's absolute path. The folder records it, so that two plans do not share a folder by accident.
     pub owner: String,
     pub prefix: Option<String>,
     pub address: Option<String>,
@@ -36,20 +36,21 @@ pub struct Site {
     pub jobs: Vec<String>,
 }
 
+/// A plan as the user wrote it, before it is checked and its defaults are filled in.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+struct PlanFile {
     coupling: Option<PathBuf>,
     #[serde(default)]
     keep_for: Vec<String>,
     #[serde(default)]
-    site: BTreeMap<String, WrittenSite>,
+    site: BTreeMap<String, SiteEntry>,
     job: Vec<Job>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct WrittenSite {
+struct SiteEntry {
     profile: Option<String>,
     ssh: Option<String>,
     folder: Option<String>,
@@ -68,8 +69,9 @@ pub fn is_plan(path: &Path) -> bool {
 impl Plan {
     /// Everything that can be checked without a login is checked here.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let Written { coupling, keep_for, site: mut written, job: mut jobs } = super::read("plan", path)?;
-        let (base, mut sites) = (std::path::absolute(path)?.with_file_name(""), Vec::<Site>::new());
+        let PlanFile { coupling, keep_for, site: mut written, job: mut jobs } = super::read("plan", path)?;
+        let base = std::path::absolute(path)?.with_file_name("");
+        let mut sites = Vec::<Site>::new();
         let canonical = path.canonicalize()?;
         ensure!(!jobs.is_empty(), "{} has no job; add a [[job]]", path.display());
         for job in &mut jobs {
@@ -103,15 +105,16 @@ impl Plan {
         Ok(Self { coupling, file_name, keep_for, sites, jobs })
     }
 
-    /// The place of a job's site.
-    pub fn place_of(&self, job: &Job) -> usize {
+    /// Returns the index of a job's site in `sites`.
+    pub fn site_index(&self, job: &Job) -> usize {
         self.sites.iter().position(|site| site.name == job.site).unwrap_or_default()
     }
 }
 
 impl Site {
-    fn new(first: &Job, written: &WrittenSite, base: &Path, plan: &Path) -> anyhow::Result<Self> {
-        let (name, WrittenSite { prefix, address, port, .. }) = (first.site.clone(), written);
+    fn new(first: &Job, written: &SiteEntry, base: &Path, plan: &Path) -> anyhow::Result<Self> {
+        let name = first.site.clone();
+        let SiteEntry { prefix, address, port, .. } = written;
         let profile_name = written.profile.as_ref().unwrap_or(&name);
         let profile = profile::load(profile_name, base)?;
         let ssh =
@@ -132,7 +135,7 @@ impl Site {
             (Some(folder), _) if ssh.is_some() || folder.starts_with(['~', '$']) => quote_path(folder),
             (folder, None) => quote_path(&base.join(folder.as_deref().unwrap_or_default()).to_string_lossy()),
             (_, Some(_)) => {
-                let work = templates()?.render_str(&profile.work, first.facts(&profile)?)?;
+                let work = templates()?.render_str(&profile.work, first.variables(&profile)?)?;
                 format!(
                     "\"{work}\"/{}",
                     quote(format!("slabwire-{}", plan.file_stem().unwrap_or_default().display()).as_bytes())

@@ -28,7 +28,7 @@ pub struct Profile {
     pub interface: String,
     pub way_out: WayOut,
     pub proxy: String,
-    /// These are templates, which see the job.
+    /// This field and those below are templates, which can use the job's variables.
     pub directives: Vec<String>,
     pub resources: String,
     pub launcher: String,
@@ -46,7 +46,7 @@ pub enum Scheduler {
     Tcs,
 }
 
-/// From a compute node.
+/// How a compute node can reach machines outside its site.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum WayOut {
@@ -54,11 +54,12 @@ pub enum WayOut {
     Unknown,
     Direct,
     Proxy,
-    /// Only to the site's login nodes.
+    /// It reaches only the site's login nodes.
     Login,
 }
 
-/// A name that ends in `.toml` is a file, from `base`. Any other is the user's profile of that name, or ours.
+/// Loads a profile. A name that ends in `.toml` is a path, relative to `base`. Any other name means the user's
+/// profile of that name, or else the built-in one.
 pub fn load(name: &str, base: &Path) -> anyhow::Result<Profile> {
     let own = own_folder().map(|folder| folder.join(format!("{name}.toml"))).filter(|path| path.exists());
     let Some(path) = name.to_lowercase().ends_with(".toml").then(|| base.join(name)).or(own) else {
@@ -90,7 +91,7 @@ pub fn load(name: &str, base: &Path) -> anyhow::Result<Profile> {
     Ok(profile)
 }
 
-/// For `slabwire sites`.
+/// Describes the built-in profiles, for `slabwire sites`.
 pub fn list() -> anyhow::Result<String> {
     let describe = |(name, _): &(&str, &str)| {
         let Profile { description, untried, .. } = load(name, Path::new(""))?;

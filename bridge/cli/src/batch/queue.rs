@@ -10,10 +10,13 @@ use serde_json::json;
 use super::login::Login;
 use super::plan::Plan;
 
-/// A site that cannot be asked does not hide the others.
+/// Prints the state of the plan's jobs. If one site cannot be asked, the others are still shown.
 pub fn status(path: &Path, as_json: bool) -> anyhow::Result<()> {
-    let (plan, mut out) = (Plan::load(path)?, std::io::stdout());
-    let (mut rows, mut active, mut outcome) = (Vec::new(), None, Ok(()));
+    let plan = Plan::load(path)?;
+    let mut out = std::io::stdout();
+    let mut rows = Vec::new();
+    let mut active = None;
+    let mut outcome = Ok(());
     for login in plan.sites.iter().map(|site| Login::new(site, false)) {
         let states = login.run("states", context! {}).unwrap_or_else(|error| {
             outcome = Err(error);
@@ -50,8 +53,10 @@ pub fn status(path: &Path, as_json: bool) -> anyhow::Result<()> {
     outcome
 }
 
+/// Prints the last lines of one job's output, or of every job's.
 pub fn logs(path: &Path, job: Option<&str>, lines: u32) -> anyhow::Result<()> {
-    let (plan, mut shown) = (Plan::load(path)?, 0);
+    let plan = Plan::load(path)?;
+    let mut shown = 0;
     for site in &plan.sites {
         let names = site.jobs.iter().map(String::as_str).chain((job == Some("hub")).then_some("hub"));
         for name in names.filter(|name| job.is_none_or(|job| job == *name)) {
@@ -74,7 +79,7 @@ pub fn cancel(path: &Path) -> anyhow::Result<()> {
     cancel_all(&Vec::from_iter(plan.sites.iter().map(|site| Login::new(site, false))))
 }
 
-/// Every site is tried, whatever happens at another.
+/// Cancels the jobs at every site, even if that fails at some of them.
 pub(super) fn cancel_all(logins: &[Login]) -> anyhow::Result<()> {
     let cancel = |login: &Login| {
         let cancelled = login.run("cancel", context! {})?;
@@ -86,7 +91,9 @@ pub(super) fn cancel_all(logins: &[Login]) -> anyhow::Result<()> {
 
 /// Runs a hub here that joins every site's through ssh, until it is ended.
 pub fn relay(path: &Path) -> anyhow::Result<()> {
-    let (plan, mut joins, mut tunnels) = (Plan::load(path)?, Vec::new(), Vec::new());
+    let plan = Plan::load(path)?;
+    let mut joins = Vec::new();
+    let mut tunnels = Vec::new();
     for login in plan.sites.iter().map(|site| Login::new(site, false)) {
         let addresses = login.run("hub_address", context! {})?;
         let hub = addresses.split(',').next().unwrap_or_default();

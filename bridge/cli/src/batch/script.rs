@@ -11,7 +11,8 @@ use serde::{Deserialize, Deserializer};
 use super::profile::{self, Profile, Scheduler};
 use super::{quote, quote_path, templates};
 
-/// Under the site's own, one of these would start the job once for each rank.
+/// A job's command must not begin with one of these. Under the site's own launcher, it would start the job once for
+/// each rank.
 const LAUNCHERS: [&str; 3] = ["mpiexec", "mpirun", "srun"];
 
 #[derive(clap::Args)]
@@ -60,9 +61,9 @@ pub struct Job {
     pub command: Vec<OsString>,
 }
 
-/// Where a script stands in a plan.
-pub struct Planned<'a> {
-    /// Empty if the jobs meet in their folder.
+/// What a job's script needs to know about the plan that the job is part of.
+pub struct PlanContext<'a> {
+    /// The hub's addresses. The text is empty if the jobs meet through their folder.
     pub hub: &'a str,
     pub prefix: Option<&'a str>,
     pub keep_for: &'a [String],
@@ -73,17 +74,19 @@ pub fn script(Arguments { file, site, job }: &Arguments) -> anyhow::Result<Strin
 }
 
 impl Job {
-    /// `in_file` are the settings that the coupling file has, which the script leaves alone.
+    /// Returns the job's script. `in_file` names the settings that the coupling file has, which the script leaves
+    /// alone.
     pub fn script(
         &self,
         profile: &Profile,
         in_file: &[String],
-        planned: Option<Planned>,
+        planned: Option<PlanContext>,
     ) -> anyhow::Result<String> {
-        let (facts, templates) = (self.facts(profile)?, templates()?);
+        let variables = self.variables(profile)?;
+        let templates = templates()?;
         let fill = |text: &String| {
             templates
-                .render_str(text, &facts)
+                .render_str(text, &variables)
                 .with_context(|| format!("the profile's {text:?} cannot be filled in"))
         };
         let directives = profile
@@ -116,14 +119,16 @@ impl Job {
         }
         let keep_for = planned.as_ref().map(|planned| planned.keep_for.join(","));
         let (hub, prefix) = planned.map(|planned| (planned.hub, planned.prefix.map(quote_path))).unzip();
-        let own = context! { site, directives, in_file, hub, keep_for, prefix => prefix.flatten(), command => self.words()?, ..facts };
+        let own = context! { site, directives, in_file, hub, keep_for, prefix => prefix.flatten(), command => self.words()?, ..variables };
         Ok(templates.get_template("job")?.render(own)?.replace("\n\n\n", "\n\n"))
     }
 
-    /// What a profile's templates see. Each stands bare in a script, so each is checked.
-    pub fn facts(&self, profile: &Profile) -> anyhow::Result<Value> {
+    /// Returns the variables that a profile's templates can use. Each goes into a script unquoted, so each is
+    /// checked.
+    pub fn variables(&self, profile: &Profile) -> anyhow::Result<Value> {
         let Self { name, nodes, account, .. } = self;
-        let (ranks, queue) = (self.ranks.unwrap_or(*nodes), self.queue.as_ref().unwrap_or(&profile.queue));
+        let ranks = self.ranks.unwrap_or(*nodes);
+        let queue = self.queue.as_ref().unwrap_or(&profile.queue);
         let is_plain =
             |text: &str, others: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c));
         ensure!(
@@ -149,7 +154,7 @@ impl Job {
             "job {name:?} has {ranks} ranks on {nodes} nodes; give at least one node, and a rank for each"
         );
         let time = match &self.time {
-            Some(time) => clock(time).with_context(|| {
+            Some(time) => format_time_limit(time).with_context(|| {
                 format!("the time {time:?} is not understood; write it like 10m, \"2h 30m\" or 02:30:00")
             })?,
             None if profile.scheduler == Scheduler::None => String::new(),
@@ -162,20 +167,21 @@ impl Job {
         )
     }
 
-    /// The name that it has in the coupling, if it is the visualizer.
+    /// Returns the job's name in the coupling, if its command runs the visualizer.
     pub fn viewer_name(&self) -> Option<&str> {
         let is_viewer = self.command.iter().any(|word| Path::new(word).ends_with("slabwire-view"));
         is_viewer.then(|| self.option("--job").unwrap_or("view"))
     }
 
-    /// The value of one of the command's options.
+    /// Returns the value of one of the command's options.
     pub fn option(&self, name: &str) -> Option<&str> {
         let joined =
             self.command.iter().find_map(|word| word.to_str()?.strip_prefix(name)?.strip_prefix('='));
         joined.or_else(|| self.command.windows(2).find(|pair| pair[0] == name)?[1].to_str())
     }
 
-    /// Launchers take a lone colon as the start of another program, and some drop an empty word. A shell hides those.
+    /// Quotes the command for bash. Launchers take a lone colon as the start of another program, and some drop an
+    /// empty word, so a command with such words is wrapped in a shell.
     fn words(&self) -> anyhow::Result<Vec<String>> {
         let command = Vec::from_iter(self.command.iter().map(|word| word.as_bytes()));
         ensure!(
@@ -200,8 +206,8 @@ impl Job {
     }
 }
 
-/// As hours:minutes:seconds. Schedulers disagree on what fewer parts mean, so those are refused.
-fn clock(time: &str) -> Option<String> {
+/// Formats a time limit as hours:minutes:seconds. Schedulers disagree on what "10:30" means, so that form is refused.
+fn format_time_limit(time: &str) -> Option<String> {
     let seconds = match time
         .split(':')
         .map(|part| part.trim().parse::<u16>().map(u64::from))
@@ -218,7 +224,7 @@ fn one() -> u32 {
     1
 }
 
-/// A list of words, or a text that is split as a shell would. Nothing is expanded.
+/// Reads a command as a list of words, or as a text that is split as a shell would split it. Nothing is expanded.
 fn words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<OsString>, D::Error> {
     let word = |value: toml::Value| match value {
         toml::Value::String(word) => Some(word),

@@ -9,31 +9,31 @@ use slabwire_tools as tools;
 use super::login::Login;
 use super::plan::Plan;
 use super::profile::Scheduler;
-use super::script::{Job, Planned};
+use super::script::{Job, PlanContext};
 use super::{queue, quote, templates};
 
-/// Hubs take ports from here on, below those that Linux hands out.
+/// A hub takes a random port from this range, which lies below the ports that Linux hands out by itself.
 const PORTS: std::ops::Range<u16> = 20000..32000;
 
 /// A site's login node, once it has answered.
-struct Node {
-    /// As compute nodes know it, and then as the world may.
+struct LoginNode {
+    /// Its name for the compute nodes, followed by its address for other sites if it has one.
     names: Vec<String>,
     port: u16,
     folder: String,
 }
 
-pub fn submit(path: &Path, is_dry: bool) -> anyhow::Result<()> {
+pub fn submit(path: &Path, is_dry_run: bool) -> anyhow::Result<()> {
     let plan = Plan::load(path)?;
     if !plan.coupling.exists() {
-        eprintln!("{} {}", if is_dry { "Would write" } else { "Writing" }, plan.coupling.display());
-        (!is_dry).then(|| tools::init(&plan.coupling, None, &[])).transpose()?;
+        eprintln!("{} {}", if is_dry_run { "Would write" } else { "Writing" }, plan.coupling.display());
+        (!is_dry_run).then(|| tools::init(&plan.coupling, None, &[])).transpose()?;
     }
     let in_file = if plan.coupling.exists() { tools::settings_in(&plan.coupling)? } else { Vec::new() };
-    let logins = Vec::from_iter(plan.sites.iter().map(|site| Login::new(site, is_dry)));
+    let logins = Vec::from_iter(plan.sites.iter().map(|site| Login::new(site, is_dry_run)));
     let nodes =
-        logins.iter().map(|login| prepare(&plan, login, is_dry)).collect::<anyhow::Result<Vec<_>>>()?;
-    let pages = launch(&plan, &logins, &nodes, &in_file, is_dry).inspect_err(|_| {
+        logins.iter().map(|login| prepare(&plan, login, is_dry_run)).collect::<anyhow::Result<Vec<_>>>()?;
+    let pages = launch(&plan, &logins, &nodes, &in_file, is_dry_run).inspect_err(|_| {
         eprintln!("Withdrawing what was started.");
         queue::cancel_all(&logins)
             .unwrap_or_else(|error| eprintln!("slabwire: {error:#}; try `slabwire cancel`"));
@@ -42,7 +42,7 @@ pub fn submit(path: &Path, is_dry: bool) -> anyhow::Result<()> {
     if logins.len() > 1
         && !logins
             .iter()
-            .all(|login| is_dry || login.run("joined", context! {}).is_ok_and(|answer| answer == "yes"))
+            .all(|login| is_dry_run || login.run("joined", context! {}).is_ok_and(|answer| answer == "yes"))
     {
         println!(
             "The sites' hubs have not reached each other, so the jobs will wait. Either set a site's `address` and `port` to one \
@@ -54,10 +54,11 @@ pub fn submit(path: &Path, is_dry: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn prepare(plan: &Plan, login: &Login, is_dry: bool) -> anyhow::Result<Node> {
+/// Logs in at a site, makes its folder, and copies the coupling file there.
+fn prepare(plan: &Plan, login: &Login, is_dry_run: bool) -> anyhow::Result<LoginNode> {
     let site = login.site;
     eprintln!("Preparing {}", site.name);
-    let answer = if is_dry {
+    let answer = if is_dry_run {
         login.run("prepare", context! {})? + "LOGIN-NODE ITS-ADDRESS FOLDER"
     } else {
         login.run("prepare", context! {})?
@@ -66,7 +67,7 @@ fn prepare(plan: &Plan, login: &Login, is_dry: bool) -> anyhow::Result<Node> {
         anyhow::bail!("{} answered {answer:?}; check what its login scripts print", site.name);
     };
     let read = |path: &Path| {
-        if is_dry {
+        if is_dry_run {
             Ok(Vec::new())
         } else {
             std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
@@ -82,18 +83,18 @@ fn prepare(plan: &Plan, login: &Login, is_dry: bool) -> anyhow::Result<Node> {
     let names = [inside, outside].into_iter().filter(|name| !name.is_empty());
     let names =
         names.map(|name| if name.contains(':') { format!("[{name}]") } else { name.to_owned() }).collect();
-    Ok(Node { names, port: site.port.unwrap_or_else(|| fastrand::u16(PORTS)), folder: folder.to_owned() })
+    Ok(LoginNode { names, port: site.port.unwrap_or_else(|| fastrand::u16(PORTS)), folder: folder.to_owned() })
 }
 
-/// Returns how to reach each page.
+/// Starts the hubs and submits the jobs. Returns the instructions for reaching each visualizer's page.
 fn launch(
     plan: &Plan,
     logins: &[Login],
-    nodes: &[Node],
+    nodes: &[LoginNode],
     in_file: &[String],
-    is_dry: bool,
+    is_dry_run: bool,
 ) -> anyhow::Result<Vec<String>> {
-    let at = |node: &Node, name: &String| format!("{name}:{}", node.port);
+    let at = |node: &LoginNode, name: &String| format!("{name}:{}", node.port);
     let hubs = Vec::from_iter(nodes.iter().map(|node| match nodes.len() {
         1 => String::new(),
         _ => Vec::from_iter(node.names.iter().map(|name| at(node, name))).join(","),
@@ -107,9 +108,10 @@ fn launch(
         } else {
             "0.0.0.0"
         };
-        let (listen, site) = (format!("{any}:{}", nodes[place].port), login.site);
-        let facts = context! { coupling => plan.file_name, hub => hubs[place], listen, joins, jobs => site.jobs, scheduler => site.profile.scheduler };
-        login.copy("hub.slabwire.sh", templates()?.get_template("hub")?.render(facts)?.as_bytes(), false)?;
+        let listen = format!("{any}:{}", nodes[place].port);
+        let site = login.site;
+        let variables = context! { coupling => plan.file_name, hub => hubs[place], listen, joins, jobs => site.jobs, scheduler => site.profile.scheduler };
+        login.copy("hub.slabwire.sh", templates()?.get_template("hub")?.render(variables)?.as_bytes(), false)?;
         login.run("hub", context! { hub => hubs[place] })?;
         if nodes.len() > 1 {
             eprintln!("The hub at {} listens on port {}", site.name, nodes[place].port);
@@ -117,27 +119,28 @@ fn launch(
     }
     let mut pages = Vec::new();
     for job in &plan.jobs {
-        let place = plan.place_of(job);
-        let (login, site) = (&logins[place], &plan.sites[place]);
-        let planned = Planned { hub: &hubs[place], prefix: site.prefix.as_deref(), keep_for: &plan.keep_for };
+        let place = plan.site_index(job);
+        let login = &logins[place];
+        let site = &plan.sites[place];
+        let planned = PlanContext { hub: &hubs[place], prefix: site.prefix.as_deref(), keep_for: &plan.keep_for };
         login.copy(
             &format!("{}.slabwire.sh", job.name),
             job.script(&site.profile, in_file, Some(planned))?.as_bytes(),
             false,
         )?;
-        pages.extend(page(plan, job, login, &nodes[place], is_dry)?);
+        pages.extend(page(plan, job, login, &nodes[place], is_dry_run)?);
         let id = login
             .run("submit", context! { job => job.name })
             .with_context(|| format!("job {:?} was not taken", job.name))?;
-        if !is_dry {
+        if !is_dry_run {
             println!("Submitted {} at {} as {id}, in {}", job.name, site.name, nodes[place].folder);
         }
     }
     Ok(pages)
 }
 
-/// If the job serves a page: gives it its token now, and says how to reach it.
-fn page(plan: &Plan, job: &Job, login: &Login, node: &Node, is_dry: bool) -> anyhow::Result<Option<String>> {
+/// If the job serves a page, this gives it a token and returns the instructions for reaching the page.
+fn page(plan: &Plan, job: &Job, login: &Login, node: &LoginNode, is_dry_run: bool) -> anyhow::Result<Option<String>> {
     let option = |name| job.option(name);
     let address =
         option("--http").or((option("--frames").or(option("--record"))).is_none().then_some(":8080"));
@@ -147,14 +150,16 @@ fn page(plan: &Plan, job: &Job, login: &Login, node: &Node, is_dry: bool) -> any
     };
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes)?;
-    let (token, file) = (if is_dry { "TOKEN".into() } else { hex::encode(bytes) }, format!("{viewer}.token"));
+    let token = if is_dry_run { "TOKEN".into() } else { hex::encode(bytes) };
+    let file = format!("{viewer}.token");
     let file = Path::new(&plan.file_name).with_extension(file);
     login.run_with(
         "copy",
         context! { name => file.to_string_lossy(), is_kept => false },
         (token.as_bytes(), "(a new token)\n"),
     )?;
-    let (name, hop) = (&job.name, node.port + 1);
+    let name = &job.name;
+    let hop = node.port + 1;
     let compute_node = format!("`cat {}`", quote(format!("{}/{name}.node", node.folder).as_bytes()));
     let tunnel = match &login.site.ssh {
         None if login.site.profile.scheduler == Scheduler::None => String::new(),

@@ -11,29 +11,31 @@ use lang_c::span::Node;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Type {
-    /// Its size is left to the compiler.
+    /// An integer of any width. Its size is left to the compiler.
     Integer {
         is_signed: bool,
     },
     /// Plain `char`, whose sign differs between CPUs.
     Char,
-    /// With its `slabwire_type`.
+    /// Any other number, with the name of its `slabwire_type`.
     Number(&'static str),
+    /// A struct, by its index in `Declarations::structs`.
     Struct(usize),
     Pointer(Box<Type>),
     Array(Box<Type>),
-    /// What it is, in words.
-    Unfit(&'static str),
+    /// A type that cannot be sent, with a description for the error message.
+    Unsupported(&'static str),
 }
 
 #[derive(Debug, Default)]
 pub struct Struct {
-    /// Its first typedef, or else its tag; and how C spells the type.
+    /// Its name, which is its first typedef or else its tag, and then the way that C spells the type.
     pub name: Option<(String, String)>,
     pub tag: Option<String>,
-    /// `None` until it is defined. A member with no name lends its own to the struct.
+    /// The members are `None` until the struct is defined. The members of an unnamed member count as the struct's
+    /// own.
     pub members: Option<Vec<(String, Type)>>,
-    /// Of its definition, in the preprocessed text.
+    /// Where its definition starts in the preprocessed text.
     pub offset: usize,
 }
 
@@ -58,7 +60,8 @@ impl Declarations {
     }
 
     fn add(&mut self, Declaration { specifiers, declarators }: &Declaration) {
-        let (mut is_typedef, mut words) = (false, Vec::new());
+        let mut is_typedef = false;
+        let mut words = Vec::new();
         for specifier in specifiers {
             match &specifier.node {
                 DeclarationSpecifier::StorageClass(class) => {
@@ -84,14 +87,14 @@ impl Declarations {
         match words.first() {
             Some(Word::Struct(declared)) => self.add_struct(declared),
             Some(Word::TypedefName(name)) => {
-                self.typedefs.get(&name.node.name).cloned().unwrap_or(Type::Unfit("a built-in type"))
+                self.typedefs.get(&name.node.name).cloned().unwrap_or(Type::Unsupported("a built-in type"))
             }
-            Some(Word::Void) => Type::Unfit("void"),
+            Some(Word::Void) => Type::Unsupported("void"),
             Some(Word::Bool) => Type::Number("SLABWIRE_BOOL"),
             Some(Word::Atomic(_) | Word::TypeOf(_) | Word::TS18661Float(_)) => {
-                Type::Unfit("an extended type")
+                Type::Unsupported("an extended type")
             }
-            _ if has(Word::Double) && has(Word::Long) => Type::Unfit("a long double"),
+            _ if has(Word::Double) && has(Word::Long) => Type::Unsupported("a long double"),
             _ if has(Word::Float) => {
                 Type::Number(if has(Word::Complex) { "SLABWIRE_FLOAT_COMPLEX" } else { "SLABWIRE_FLOAT" })
             }
@@ -105,7 +108,7 @@ impl Declarations {
     fn add_struct(&mut self, declared: &Node<StructType>) -> Type {
         let StructType { kind, identifier, declarations } = &declared.node;
         if kind.node == StructKind::Union {
-            return Type::Unfit("a union");
+            return Type::Unsupported("a union");
         }
         let tag = identifier.as_ref().map(|tag| tag.node.name.clone());
         let place = self
@@ -117,7 +120,8 @@ impl Declarations {
         if let Some(declarations) = declarations {
             let members =
                 declarations.iter().flat_map(|declaration| self.members(&declaration.node)).collect();
-            (self.structs[place].members, self.structs[place].offset) = (Some(members), declared.span.start);
+            self.structs[place].members = Some(members);
+            self.structs[place].offset = declared.span.start;
         }
         Type::Struct(place)
     }
@@ -134,13 +138,13 @@ impl Declarations {
         }
         let members = field.node.declarators.iter().filter_map(|member| {
             let (name, declared) = derive(base.clone(), &member.node.declarator.as_ref()?.node);
-            Some((name, if member.node.bit_width.is_some() { Type::Unfit("a bit field") } else { declared }))
+            Some((name, if member.node.bit_width.is_some() { Type::Unsupported("a bit field") } else { declared }))
         });
         members.collect()
     }
 }
 
-/// The name that a declarator declares, and its type. Stars bind first, and then brackets from the right.
+/// Returns the name that a declarator declares, and its type. Stars bind first, and then brackets from the right.
 fn derive(base: Type, declarator: &Declarator) -> (String, Type) {
     let (stars, suffixes): (Vec<_>, Vec<_>) =
         declarator.derived.iter().partition(|part| matches!(part.node, DerivedDeclarator::Pointer(_)));
@@ -149,8 +153,8 @@ fn derive(base: Type, declarator: &Declarator) -> (String, Type) {
     {
         DerivedDeclarator::Pointer(_) => Type::Pointer(inner.into()),
         DerivedDeclarator::Array(array) if array.node.size != ArraySize::Unknown => Type::Array(inner.into()),
-        DerivedDeclarator::Array(_) => Type::Unfit("an array with no size"),
-        _ => Type::Unfit("a function"),
+        DerivedDeclarator::Array(_) => Type::Unsupported("an array with no size"),
+        _ => Type::Unsupported("a function"),
     });
     match &declarator.kind.node {
         DeclaratorKind::Abstract => (String::new(), declared),

@@ -11,10 +11,10 @@ use nix::fcntl::{Flock, FlockArg};
 use crate::frame::Frame;
 use crate::picture::{DESCRIPTION, STYLE};
 
-pub struct Album {
+pub struct PictureFolder {
     /// The folder that the user has named.
     root: PathBuf,
-    /// Only the first series replaces anything.
+    /// Whether earlier pictures may be replaced. Only the first series does that.
     may_overwrite: bool,
     series: Option<Series>,
 }
@@ -22,11 +22,11 @@ pub struct Album {
 struct Series {
     run: String,
     folder: PathBuf,
-    /// It keeps another visualizer out of the folder, on file systems that have locks.
+    /// The lock keeps another visualizer out of the folder, on file systems that have locks.
     _lock: Option<Flock<File>>,
 }
 
-impl Album {
+impl PictureFolder {
     pub fn new(root: &Path, may_overwrite: bool) -> anyhow::Result<Self> {
         make_folder(root)?;
         Ok(Self { root: root.to_owned(), may_overwrite, series: None })
@@ -52,7 +52,7 @@ impl Album {
             .with_context(|| cannot_write(&file))
     }
 
-    /// A series goes on where its earlier pictures are, or else takes the first folder that has none.
+    /// Chooses the folder for a series: the one that holds its earlier pictures, or else the first that holds none.
     fn begin_series(&mut self, frame: &Frame, style: &str) -> anyhow::Result<Series> {
         let existing =
             Vec::from_iter((0..).map(|part| self.folder(part)).take_while(|folder| folder.is_dir()));
@@ -95,7 +95,7 @@ impl Album {
         Ok(Series { run: frame.run.clone(), folder, _lock: lock })
     }
 
-    /// `frames`, `frames/part1`, and so on.
+    /// Returns the folder of the series with this number: `frames`, `frames/part1`, and so on.
     fn folder(&self, part: usize) -> PathBuf {
         if part == 0 { self.root.clone() } else { self.root.join(format!("part{part}")) }
     }
@@ -113,7 +113,7 @@ fn cannot_write(path: &Path) -> String {
     )
 }
 
-/// The files with the names that pictures get.
+/// Lists the files that are named like our pictures.
 fn pictures_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let is_picture = |path: &PathBuf| {
         let number =
@@ -126,7 +126,8 @@ fn pictures_in(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     Ok(paths.into_iter().filter(is_picture).collect())
 }
 
-/// A file that cannot be read is taken for someone else's work.
+/// Returns whether a picture shows this run in this style. A file that cannot be read is taken for someone else's
+/// work.
 fn is_of_series(picture: &Path, frame: &Frame, style: &str) -> bool {
     let decoded =
         File::open(picture).ok().and_then(|file| png::Decoder::new(BufReader::new(file)).read_info().ok());

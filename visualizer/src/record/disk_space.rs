@@ -1,5 +1,5 @@
-//! Takes the disk space for a step before HDF5 writes any of it. HDF5 has no journal, so a write that fails halfway
-//! through a flush can cost the whole file.
+//! Reserves the disk space for a step before HDF5 writes any of it. HDF5 has no journal, so a write that fails
+//! halfway through a flush can cost the whole file.
 
 use std::fs::File;
 use std::io;
@@ -18,11 +18,12 @@ pub fn reserve(file: &File, end: u64, bytes: u64) -> io::Result<()> {
             outcome => break outcome.map_err(io::Error::from),
         }
     };
-    // The first error is the one to tell, and a file that stays too long is still readable.
+    // The first error is the one to report, and a file that stays too long is still readable.
     outcome.inspect_err(|_| _ = file.set_len(end))
 }
 
-/// For file systems that cannot allocate ahead, such as NFS 3. They may report a lack of space only at the sync.
+/// Reserves space on file systems that cannot allocate ahead, such as NFS 3. They may report a lack of space only at
+/// the sync.
 fn write_zeros(file: &File, end: u64, bytes: u64) -> io::Result<()> {
     let zeros = vec![0; bytes.min(1 << 20) as usize];
     for done in (0..bytes).step_by(zeros.len()) {
