@@ -1,4 +1,4 @@
-//! An HDF5 that `HDF5_DIR` names is found at run time too.
+//! Records the folder that `HDF5_DIR` names in the program, so that it finds that HDF5 at run time too.
 
 fn main() {
     println!("cargo::rerun-if-env-changed=HDF5_DIR");

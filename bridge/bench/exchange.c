@@ -71,7 +71,7 @@ static void ping_pong(int count) {
     if (rank == half) get(buffer, count, 0), put(buffer, count, 0);
 }
 
-/* Collectives go in pairs, since a rank that enters late leaves early. */
+/* Collectives are timed in pairs, since a rank that enters one late spends less time in it. */
 static void two_allreduces(int unused) { assert(allreduce(allreduce(1 + 0 * unused)) == 4 * half * half); }
 static void two_broadcasts(int count) { broadcast(count, 0), broadcast(count, half); }
 

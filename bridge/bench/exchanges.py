@@ -83,5 +83,6 @@ def linked(folder: Path) -> Iterator[str]:
                 [site.start(BENCH, "messages", file, job, "--nodes", nodes) for job in ("near", "far")]
             )
             for name in ("list", "mesh", "random"):
-                whole, singly = times[f"{name}_whole"], times[f"{name}_singly"]
+                whole = times[f"{name}_whole"]
+                singly = times[f"{name}_singly"]
                 yield f"{name:6} of {nodes:9,}: {whole / nodes * 1e9:4.0f} ns a node; singly {singly / whole:.1f}x"

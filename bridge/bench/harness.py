@@ -9,11 +9,12 @@ from typing import TypeVar
 
 from sites import BIN, PATIENCE, ROOT, Program, Site, TwoSites, Word
 
-BENCH, SLABWIRE = BIN / "slabwire-bench", BIN / "slabwire"
-#: For the peers' programs, and the plots.
+BENCH = BIN / "slabwire-bench"
+SLABWIRE = BIN / "slabwire"
+#: The programs that Slabwire is compared with are built here, and the plots are saved here.
 OUTPUT = ROOT / "target" / "bench"
 MIB = 1 << 20
-#: A 128^3 field of float64, in MiB.
+#: The size of a 128^3 field of float64, in MiB.
 FIELD = 16
 REPEATS = int(os.environ.get("REPEATS", "3"))
 
@@ -21,7 +22,7 @@ K = TypeVar("K")
 
 
 def couple(site: Site, *options: str) -> Path:
-    """A new coupling file. The two sites can both see it, so no hub is needed."""
+    """Makes a coupling file. The two sites can both see it, so no hub is needed."""
     file = Path(tempfile.mkdtemp(dir=site.folder)) / "run.toml"
     site.run(SLABWIRE, "init", file, *options)
     return file
@@ -56,13 +57,13 @@ def start_stream(
 
 
 def figures(programs: list[Program]) -> dict[str, float]:
-    """The first one's, once all have ended."""
+    """Waits for all the programs to end, and returns the figures that the first one printed."""
     for program in programs:
         program.finish(patience=10 * PATIENCE)
     return programs[0].figures()
 
 
 def take_turns(rivals: Mapping[K, Callable[[], float]], repeats: int = REPEATS) -> dict[K, float]:
-    """Each rival's median."""
+    """Measures the rivals in turn, and returns each one's median."""
     turns = [[measure() for measure in rivals.values()] for _ in range(repeats)]
     return dict(zip(rivals, map(statistics.median, zip(*turns, strict=True)), strict=True))

@@ -33,8 +33,9 @@ MOVE_SLIDER = """index => new Promise(resolve => {
 
 
 def with_volume(url: str) -> dict[str, float]:
-    """As the page asks for frames with its 3-D view open, but without drawing them, which needs a GPU."""
-    opener, times = urllib.request.build_opener(urllib.request.ProxyHandler({})), [time.monotonic()]
+    """Asks for frames as the page does with its 3-D view open. Drawing them would need a GPU."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    times = [time.monotonic()]
     known: dict[str, int] = {}
     while times[-1] < times[0] + 2 * SECONDS:
         body = json.dumps({"browser": 1, "view": {"cells": 1 << 20}, **known}).encode()
@@ -44,13 +45,14 @@ def with_volume(url: str) -> dict[str, float]:
         status = json.loads(reply[4 : 4 + int.from_bytes(reply[:4], "little")])
         known["serial"] = status["serial"]
         if status["frame"]:
-            known["frame"], cells = status["id"], status["lengths"][-1]
+            known["frame"] = status["id"]
+            cells = status["lengths"][-1]
             times.append(time.monotonic())
     return {"frames_with_volume": sum(at > times[-1] - SECONDS for at in times) / SECONDS, "cells": cells}
 
 
 class Chromium:
-    """Driven over its own pipe. Playwright would have it copy every frame for the network log."""
+    """Drives Chromium over its debugging pipe. Under Playwright, it would copy every frame for the network log."""
 
     def __init__(self, profile: str) -> None:
         quiet = [

@@ -130,7 +130,8 @@ def in_one_process(name: str, title: str) -> Callable[[Path], Iterator[str]]:
         with Site(folder) as site:
             yield from site.start(BIN / "slabwire-peers", name).finish(patience=10 * PATIENCE).splitlines()
 
-    section.__name__, section.__doc__ = name, title
+    section.__name__ = name
+    section.__doc__ = title
     return section
 
 

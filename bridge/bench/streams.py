@@ -16,7 +16,7 @@ from harness import BENCH, FIELD, MIB, OUTPUT, REPEATS, SLABWIRE, couple, figure
 from sites import BIN, Site, TwoSites, Word, two_sites
 
 ADIOS2 = Path(os.environ.get("ADIOS2_DIR", OUTPUT / "adios2"))
-#: SST is half as fast again when freed memory stays mapped.
+#: SST is 1.5 times as fast when freed memory stays mapped.
 SST_AT_ITS_BEST = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_ARENA_MAX": "1"}
 LINKS = {"wan": 119.2, "lossy": 119.2, "far": 23.8}
 
@@ -36,7 +36,7 @@ def ours(
 def sst(
     sites: TwoSites, steps: int, selection: str = "full", ranks: int = 1
 ) -> dict[str, Callable[[], float]]:
-    """With and without its preloading. `best` picks the better."""
+    """Measures SST with and without its preloading. `best` picks the better of the two."""
 
     def run(preload: str) -> float:
         folder = couple(sites.sim).parent
@@ -55,7 +55,7 @@ def best(rates: dict[str, float]) -> float:
 
 
 def tuned(sites: TwoSites) -> tuple[Path, str]:
-    """A coupling file, and what `slabwire tune` has found for it."""
+    """Makes a coupling file and tunes it. Returns the file, and what `slabwire tune` has found."""
     file = couple(sites.sim, "--keep-for", "view")
     view = sites.vis.start(SLABWIRE, "tune", file, "view")
     report = sites.sim.run(SLABWIRE, "tune", file, "sim")
@@ -69,7 +69,8 @@ def links(folder: Path) -> Iterator[str]:
     for link, steps, tcp in (("wan", 20, "cubic"), ("lossy", 16, "bbr"), ("far", 8, "bbr")):
         with two_sites(link, folder, tcp) as sites:
             rates = take_turns({"Slabwire": ours(sites, max(steps, 16)), **sst(sites, steps)})
-        own, peer = rates["Slabwire"] * FIELD, best(rates) * FIELD
+        own = rates["Slabwire"] * FIELD
+        peer = best(rates) * FIELD
         bars[link] = {"Slabwire": own, "SST": peer}
         yield f"{link:6} {own:6.1f}, {own / LINKS[link]:.0%} of the link and {own / peer:.2f}x SST's {peer:.1f}"
     with two_sites("lan", folder) as sites:
@@ -90,7 +91,8 @@ def links(folder: Path) -> Iterator[str]:
     bars["lan"] = {**{name: rates[name] * FIELD for name in rivals}, "SST": best(rates) * FIELD}
     yield f"lan    SST {best(rates) * FIELD:.0f}; bare quinn {rates['bare quinn'] * FIELD:.0f}; tuned {found}"
     for name in rivals:
-        rate, quinn = rates[name], rates["bare quinn"]
+        rate = rates[name]
+        quinn = rates["bare quinn"]
         yield f"lan    {name:12} {rate * FIELD:6.0f}, {rate / best(rates):.2f}x SST, {rate / quinn:.2f}x bare quinn"
     figure, axes = plt.subplots(1, 4, figsize=(10, 2.8), layout="constrained", width_ratios=[1, 1, 1, 2])
     for plot, (link, heights) in zip(axes, bars.items(), strict=True):
@@ -148,7 +150,8 @@ def relay(folder: Path) -> Iterator[str]:
 def age(folder: Path) -> Iterator[str]:
     """A latest reader's plane of a 128^3 field on arrival, at 10 steps a second on wan"""
     with two_sites("wan", folder) as sites:
-        read, write = ("--policy", "latest", "--plane", 2), ("--pause-ms", 100)
+        read = ("--policy", "latest", "--plane", 2)
+        write = ("--pause-ms", 100)
         seconds = figures(start_stream(sites, 50, read, write, file=couple(sites.sim)))["age"]
     yield f"{seconds * 1e3:.1f} ms, {seconds / 0.030:.2f} round trips"
 

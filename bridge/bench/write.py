@@ -1,4 +1,4 @@
-"""As `slabwire-bench write --pause-ms`, from Python: write.py FILE SIZE STEPS PAUSE_MS"""
+"""Does in Python what `slabwire-bench write --pause-ms` does: write.py FILE SIZE STEPS PAUSE_MS"""
 
 import json
 import statistics

@@ -63,7 +63,7 @@ impl Domain {
     }
 }
 
-/// The three factors of `ranks` that make the boxes nearest to cubes, largest first.
+/// Returns the three factors of `ranks` that make the boxes nearest to cubes, largest first.
 fn grid(ranks: usize) -> [usize; 3] {
     let divisors = |n: usize| (1..=n.isqrt()).filter(move |&divisor| n.is_multiple_of(divisor));
     let grids = divisors(ranks).flat_map(|c| divisors(ranks / c).map(move |b| [ranks / c / b, b, c]));

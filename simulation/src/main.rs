@@ -50,7 +50,7 @@ fn main() {
     let ranks = slabwire_mpi::ranks_of_job(&universe, &arguments.job);
     if let Err(error) = simulate(&arguments, &ranks) {
         eprintln!("slabwire-sim, rank {}: {error:#}", ranks.rank());
-        // Without MPI_Finalize, so that the launcher ends the ranks that wait for this one's halo.
+        // This skips MPI_Finalize, so that the launcher ends the ranks that wait for this one's halo.
         std::process::exit(1);
     }
 }

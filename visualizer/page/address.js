@@ -1,10 +1,10 @@
-/** The view, kept after the # of the page's address, so that it can be reloaded, shared and given to `--view`. */
+/** Keeps the view after the # of the page's address, so that it can be reloaded, shared and given to `--view`. */
 
 /** @import { Look } from "./api.js" */
 /** @import { ChosenView } from "./feed.js" */
 /** @typedef {{view: ChosenView, look: Look, solid: boolean}} Choices */
 
-/** Browsers limit how often an address may change. */
+/** The address is saved only after this pause, since browsers limit how often it may change. */
 const PAUSE_MS = 400;
 
 /** @type {(value: unknown) => boolean} */
@@ -42,11 +42,11 @@ const CHECKS = {
 };
 
 /** @param {string | null} variable @returns {ChosenView} */
-export function wholeOf(variable) {
+export function defaultView(variable) {
   return { variable, component: null, at: [null, null, null], zoom: [null, null, null], probe: null };
 }
 
-/** What a damaged address lacks stays at its default. @param {Look} look @returns {Choices} */
+/** Reads the address. Whatever is missing or invalid keeps its default. @param {Look} look @returns {Choices} */
 export function load(look) {
   let saved;
   try {
@@ -55,15 +55,15 @@ export function load(look) {
     saved = {};
   }
   /** @param {string} part */
-  const sound = (part) =>
+  const validFields = (part) =>
     Object.fromEntries(
       Object.entries(CHECKS[part]).flatMap(([key, check]) =>
         check(saved?.[part]?.[key]) ? [[key, saved[part][key]]] : [],
       ),
     );
   return {
-    view: { ...wholeOf(null), ...sound("view") },
-    look: { ...structuredClone(look), ...sound("look") },
+    view: { ...defaultView(null), ...validFields("view") },
+    look: { ...structuredClone(look), ...validFields("look") },
     solid: saved?.solid !== false,
   };
 }

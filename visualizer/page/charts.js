@@ -1,6 +1,6 @@
-/** The histogram, and the charts over time. */
+/** Draws the histogram, and the charts over time. */
 
-import { ACCENT, INK, LINE, SOFT, find, sheet, stroke, write } from "./dom.js";
+import { ACCENT, INK, LINE, SOFT, clearCanvas, find, stroke, write } from "./dom.js";
 import * as format from "./format.js";
 import { sampleOf } from "./history.js";
 
@@ -11,9 +11,13 @@ import { sampleOf } from "./history.js";
 const BINS = 48;
 
 /** The room for the labels beside and below a chart, in pixels. */
-const [LEFT, BELOW] = [60, 16];
+const LEFT = 60;
+const BELOW = 16;
 
-/** @param {CanvasRenderingContext2D} pen @param {number[]} span From and to. @param {number} y @param {string[]} texts */
+/**
+ * Writes three labels: at the start, the middle and the end of a span.
+ * @param {CanvasRenderingContext2D} pen @param {number[]} span @param {number} y @param {string[]} texts
+ */
 function labelBelow(pen, [from, to], y, texts) {
   pen.fillStyle = SOFT;
   for (const [place, text] of texts.entries()) {
@@ -33,7 +37,7 @@ function drawHistogram(frame, scale) {
     }
   }
   const lacking = counts.pop();
-  const { pen, width, height } = sheet(canvas);
+  const { pen, width, height } = clearCanvas(canvas);
   const most = Math.log1p(Math.max(1, ...counts));
   for (const [bin, count] of counts.entries()) {
     pen.fillStyle = `rgb(${scale.colour((bin + 0.5) / BINS).map((channel) => 40 + 0.84 * channel)})`;
@@ -56,12 +60,13 @@ function drawHistogram(frame, scale) {
 }
 
 /**
- * @param {string} selector @param {Sample[]} samples @param {Frame} frame The one that is shown, and marked.
- * @param {[keyof Sample, string][]} lines Each with its colour. @param {boolean} isLog
+ * Draws a chart over time, and marks the step of `frame`. Each of `lines` names a field of the samples and its colour.
+ * @param {string} selector @param {Sample[]} samples @param {Frame} frame
+ * @param {[keyof Sample, string][]} lines @param {boolean} isLog
  */
 function drawSeries(selector, samples, frame, lines, isLog) {
   const canvas = find(selector, HTMLCanvasElement);
-  const { pen, width, height } = sheet(canvas);
+  const { pen, width, height } = clearCanvas(canvas);
   const warp = isLog ? Math.log : Number;
   const values = samples
     .flatMap((sample) => lines.map(([key]) => sample[key]))

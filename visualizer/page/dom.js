@@ -1,13 +1,13 @@
-/** Small helps with elements and canvases. All outside text goes in as text. */
+/** Finds and updates elements, and draws on canvases. Text from outside is never inserted as HTML. */
 
 export const INK = "#e6e9ef";
 export const SOFT = "#9aa5b6";
 export const LINE = "#4a5568";
 export const ACCENT = "#5cc8b4";
-export const GROUND = "#12151b";
+export const BACKGROUND = "#12151b";
 
 /**
- * The element that a selector finds, which must be of this type.
+ * Returns the element that a selector finds, which must be of this type.
  * @template {Element} T
  * @param {string} selector @param {new () => T} type @param {ParentNode} within
  */
@@ -23,32 +23,37 @@ export function write(selector, text, within = document) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-/** Sets only the properties that differ, since setting one may have the page laid out anew.
+/**
+ * Sets only the properties that differ, since setting one may make the browser lay the page out again.
  * @template {Element} T
- * @param {T} element @param {Partial<T>} properties */
+ * @param {T} element @param {Partial<T>} properties
+ */
 export function update(element, properties) {
   for (const [key, value] of Object.entries(properties)) {
     if (Reflect.get(element, key) !== value) Reflect.set(element, key, value);
   }
 }
 
-/** @param {string} selector */
+/** Returns a new copy of a template's element. @param {string} selector */
 export function copyOf(selector) {
   return find("*", HTMLElement, document.importNode(find(selector, HTMLTemplateElement).content, true));
 }
 
 /**
- * A list that is open stays as it is, unless its entries change.
+ * Sets a list's entries and the chosen one. A list that the user has open is left alone, unless its entries change.
  * @param {HTMLSelectElement} select @param {string[]} names @param {number} chosen
  */
-export function offer(select, names, chosen) {
+export function setOptions(select, names, chosen) {
   const isNew = JSON.stringify(names) !== JSON.stringify([...select.options].map((option) => option.value));
   if (isNew) select.replaceChildren(...names.map((name) => new Option(name, name)));
   if (isNew || document.activeElement !== select) update(select, { selectedIndex: chosen });
 }
 
-/** Clears a canvas, and gives it as many pixels as it covers. Drawing counts in CSS pixels. @param {HTMLCanvasElement} canvas */
-export function sheet(canvas) {
+/**
+ * Clears a canvas, and gives it as many pixels as it covers. The returned pen and size count in CSS pixels.
+ * @param {HTMLCanvasElement} canvas
+ */
+export function clearCanvas(canvas) {
   const width = canvas.clientWidth;
   const height = canvas.clientHeight;
   canvas.width = width * devicePixelRatio;
@@ -59,7 +64,10 @@ export function sheet(canvas) {
   return { pen, width, height };
 }
 
-/** @param {CanvasRenderingContext2D} pen @param {string} colour @param {number[][]} points A gap is NaN. */
+/**
+ * Draws a line through the points. A point whose y is NaN leaves a gap.
+ * @param {CanvasRenderingContext2D} pen @param {string} colour @param {number[][]} points
+ */
 export function stroke(pen, colour, points) {
   pen.beginPath();
   points.forEach(([x, y], place) => (Number.isNaN(points[place - 1]?.[1]) ? pen.moveTo(x, y) : pen.lineTo(x, y)));
@@ -72,7 +80,10 @@ export function clamp(value, low, high) {
   return Math.min(high, Math.max(low, value));
 }
 
-/** How far across and down an element the pointer is, from 0 to 1. @param {MouseEvent} event @param {Element} element */
+/**
+ * Returns how far across and down an element the pointer is, from 0 to 1.
+ * @param {MouseEvent} event @param {Element} element
+ */
 export function pointer({ clientX, clientY }, element) {
   const { left, top, width, height } = element.getBoundingClientRect();
   return [clamp((clientX - left) / width, 0, 1), clamp((clientY - top) / height, 0, 1)];

@@ -1,19 +1,19 @@
-/** The page's requests to the visualizer. */
+/** Sends the page's requests to the visualizer. */
 
 /** @import { Palette, Poll, Request, RequestBody, StatusReply, View } from "./api.js" */
 
 /** @typedef {Omit<View, "cells">} ChosenView The user chooses all of a view but the size of the volume. */
 
-/** Long enough for a large frame through a slow tunnel. */
-const PATIENCE_MS = 60_000;
+/** This is long enough for a large frame to come through a slow tunnel. */
+const TIMEOUT_MS = 60_000;
 
-/** The volume's copy shrinks if frames take longer than the second of these to arrive, and grows below the first. */
+/** The volume gets more cells if a frame arrives within the first time, and fewer if it takes more than the second. */
 const TRANSFER_MS = [60, 300];
 
 const token = new URLSearchParams(location.search).get("token") ?? "";
 const browser = crypto.getRandomValues(new Uint32Array(1))[0];
 
-/** What the way to this browser can take. The visualizer bounds it by its own link. */
+/** How many cells of the volume to ask for. The visualizer sends fewer if its own link is slower. */
 let cells = 2 ** 18;
 
 /** @param {string} path @param {unknown} [body] @param {RequestInit} options */
@@ -41,7 +41,7 @@ export async function fetchPalette() {
 export async function fetchStatus(view, wantsVolume, known, changed) {
   const waiting = new AbortController();
   changed.onabort = () => waiting.abort();
-  const signal = AbortSignal.any([waiting.signal, AbortSignal.timeout(PATIENCE_MS)]);
+  const signal = AbortSignal.any([waiting.signal, AbortSignal.timeout(TIMEOUT_MS)]);
   /** @type {Poll} */
   const poll = { browser, view: { ...view, cells: wantsVolume ? cells : 0 }, ...known };
   const response = await send("status", poll, { signal });

@@ -1,4 +1,4 @@
-/** Numbers as the page shows them. */
+/** Formats numbers and names for the page. */
 
 /** @param {number} value @param {number} digits */
 export function number(value, digits) {
@@ -19,7 +19,7 @@ export function rate(bytesPerSecond) {
   return `${number(bytesPerSecond / 1024 ** power, 3)} ${["B", "KiB", "MiB", "GiB"][power]}/s`;
 }
 
-/** @param {{name: string, units: string | null}} ruler */
+/** @param {import("./api.js").Ruler} ruler */
 export function ruler({ name, units }) {
   return units ? `${name} (${units})` : name;
 }

@@ -1,4 +1,4 @@
-/** The frames that this browser has had of the newest run, to scrub through, and their figures over time. */
+/** Keeps the newest run's frames for the user to go back to, and their statistics for the charts over time. */
 
 /** @import { Frame } from "./api.js" */
 /** @typedef {{step: number, at: number, low: number, mean: number, high: number, probe: number}} Sample */
@@ -6,10 +6,13 @@
 const MAX_BYTES = 256 * 2 ** 20;
 const MAX_FRAMES = 600;
 
-/** Beyond this many, every other sample of the older half goes, so that a chart spans the whole run. */
+/** Beyond this many, every other sample of the older half is dropped, so that a chart spans the whole run. */
 const MAX_SAMPLES = 2000;
 
-/** The values that stand for the field: the volume's copy if there is one, and else what is shown. @param {Frame} frame */
+/**
+ * Returns the values from which statistics are taken: those of the volume or the points, or else those of the slices.
+ * @param {Frame} frame
+ */
 export function sampleOf({ parts }) {
   const whole = parts.find(({ role }) => role.kind === "volume" || role.kind === "points");
   if (whole?.role.kind === "points") return [whole.values.filter((_, place) => place % 4 === 0)];
@@ -26,7 +29,7 @@ export class History {
   frames = [];
   /** @type {Sample[]} */
   samples = [];
-  /** @type {Frame | undefined} The one that the user has scrubbed to. It stays even if it drops out of the rest. */
+  /** @type {Frame | undefined} The frame that the user has gone back to. It stays even if `frames` drops it. */
   held;
 
   /** @param {Frame} frame */
@@ -67,7 +70,7 @@ export class History {
       this.samples = this.samples.filter((_, place) => place % 2 === 0 || place > MAX_SAMPLES / 2);
   }
 
-  /** Another run, or a time that goes back, must not be shown as more of the same. @param {Frame} frame */
+  /** Returns whether a frame starts a new history: its run is new, or its time goes back. @param {Frame} frame */
   #startsOver(frame) {
     const last = this.frames.at(-1);
     if (!last) return false;

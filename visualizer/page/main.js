@@ -2,7 +2,7 @@
 
 import * as address from "./address.js";
 import { drawCharts } from "./charts.js";
-import { find, offer, update, write } from "./dom.js";
+import { find, setOptions, update, write } from "./dom.js";
 import { fetchPalette, fetchStatus } from "./feed.js";
 import * as format from "./format.js";
 import { History } from "./history.js";
@@ -12,10 +12,10 @@ import { saveSnapshot } from "./snapshot.js";
 import { Space } from "./space.js";
 import { showSteering } from "./steering.js";
 
-/** @import { Frame, State, StatusReply } from "./api.js" */
+/** @import { Frame, Phase, Poll, StatusReply } from "./api.js" */
 
 const RETRY_MS = 1000;
-/** The charts cost more than the slices, and nobody reads them faster. */
+/** The charts are drawn at most this often. They cost more than the slices, and nobody reads them faster. */
 const CHART_MS = 400;
 const PHASES = { waiting: "Waiting", live: "Live", ended: "Ended", lost: "Lost" };
 
@@ -24,7 +24,7 @@ const [low, high, lock, log, solid, scrub] = ["#low", "#high", "#lock", "#log", 
   find(id, HTMLInputElement),
 );
 
-const palette = await insist(fetchPalette);
+const palette = await retry(fetchPalette);
 const choices = address.load(palette.look);
 const past = new History();
 const space = new Space(choices, onLook);
@@ -38,7 +38,7 @@ let chartTimer = 0;
 let viewChanged = new AbortController();
 
 /** Tries until the visualizer answers. @template T @param {() => Promise<T>} attempt */
-async function insist(attempt) {
+async function retry(attempt) {
   for (;;) {
     try {
       return await attempt();
@@ -55,7 +55,7 @@ async function insist(attempt) {
   }
 }
 
-/** @param {State["phase"]} phase @param {string} detail */
+/** @param {Phase} phase @param {string} detail */
 function showPhase(phase, detail, isPaused = false) {
   document.body.dataset.phase = phase;
   write("#phase", isPaused ? "Paused" : PHASES[phase]);
@@ -80,8 +80,8 @@ function showProbe() {
 /** @param {Frame} frame @param {Scale} scale @param {boolean} isLive */
 function showControls(frame, scale, isLive) {
   const { look } = choices;
-  offer(component, ["magnitude", ...frame.components], (frame.component ?? -1) + 1);
-  offer(
+  setOptions(component, ["magnitude", ...frame.components], (frame.component ?? -1) + 1);
+  setOptions(
     colours,
     palette.maps.map(({ name }) => name),
     palette.maps.findIndex((map) => map.colours === scale.colours),
@@ -124,7 +124,7 @@ function draw() {
   const { state } = status;
   find("main", HTMLElement).hidden = !state.variables.length && !frame && !state.isSteerable;
   find("main", HTMLElement).classList.toggle("blank", !frame);
-  offer(variable, state.variables, state.variables.indexOf(choices.view.variable ?? frame?.variable ?? ""));
+  setOptions(variable, state.variables, state.variables.indexOf(choices.view.variable ?? frame?.variable ?? ""));
   if (!frame) return showSteering(state, state.parameters, true);
   const scale = new Scale(choices.look, frame.range, palette);
   const slices = frame.parts.filter(({ role }) => role.kind === "slice");
@@ -163,7 +163,7 @@ function changeLook(change) {
   onLook();
 }
 
-/** The visualizer cuts it from the newest step. @param {Partial<import("./feed.js").ChosenView>} change */
+/** Asks for another view of the newest step. @param {Partial<import("./feed.js").ChosenView>} change */
 function changeView(change) {
   Object.assign(choices.view, change);
   past.held = undefined;
@@ -173,12 +173,12 @@ function changeView(change) {
 }
 
 async function follow() {
-  /** @type {{serial?: number, frame?: number}} */
+  /** @type {Pick<Poll, "serial" | "frame">} */
   const known = {};
   let fault = "";
   let drawn = Promise.resolve();
   for (;;) {
-    const news = await insist(() => {
+    const news = await retry(() => {
       viewChanged = new AbortController();
       // After a failure the page shows another state than the visualizer's, and needs to hear it at once.
       if (document.body.dataset.phase !== status?.state.phase) known.serial = undefined;
@@ -190,7 +190,10 @@ async function follow() {
     status = news;
     heardAt = performance.now();
     known.serial = news.serial;
-    if (news.id !== null) [known.frame, fault] = [news.id, news.fault ?? ""];
+    if (news.id !== null) {
+      known.frame = news.id;
+      fault = news.fault ?? "";
+    }
     if (news.frame && news.frame.run !== past.shown?.run) space.dropRendering();
     if (news.frame) past.add(news.frame);
     const { source, phase, detail, isPaused } = news.state;
@@ -208,7 +211,7 @@ async function follow() {
 
 variable.onchange = () => {
   choices.look.range = null;
-  changeView({ ...address.wholeOf(variable.value), at: choices.view.at, probe: choices.view.probe });
+  changeView({ ...address.defaultView(variable.value), at: choices.view.at, probe: choices.view.probe });
 };
 component.onchange = () => changeView({ component: component.selectedIndex ? component.selectedIndex - 1 : null });
 solid.onchange = () => {

@@ -1,11 +1,11 @@
-/** Fits the 3-D view's resolution to the GPU, so that a slow one, or none, leaves the page quick. */
+/** Fits the 3-D view's resolution to the GPU, so that the page stays responsive with a slow GPU or none. */
 
 import { clamp } from "./dom.js";
 
-/** The pixels that rays are cast through. A larger canvas is scaled up. */
+/** How many pixels rays are cast through. The picture is scaled up to fill a larger canvas. */
 const PIXELS = { least: 1 << 14, first: 1 << 16, most: 1 << 20 };
 
-/** A picture's time is measured in animation frames, so this is a few of those. */
+/** The time to aim for in drawing a picture. It spans a few animation frames, since it is measured in those. */
 const AIM_MS = 60;
 
 export class Pace {
@@ -21,7 +21,7 @@ export class Pace {
     this.gl = gl;
   }
 
-  /** After a slow picture it rests for as long again. */
+  /** Whether the GPU is still drawing, or is being given a rest after a slow picture. */
   get isBusy() {
     const { gl } = this;
     const drawing = this.#drawing;
@@ -39,7 +39,7 @@ export class Pace {
     return now < this.#restUntil;
   }
 
-  /** Whether nothing has changed for longer than a sharp picture would take. @param {number} full In pixels. */
+  /** Returns whether nothing has changed for longer than drawing `full` pixels would take. @param {number} full */
   isAtRest(full) {
     return performance.now() - this.#finishedAt > 300 + this.#msEach * Math.min(full, PIXELS.most);
   }

@@ -1,4 +1,4 @@
-/** One slice: its picture and ticks, its slider, zooming, and the cell under the pointer. */
+/** A panel shows one slice with its ticks and its slider. It handles zooming, and finds the cell under the pointer. */
 
 import { clamp, copyOf, find, pointer, update, write } from "./dom.js";
 import * as format from "./format.js";
@@ -11,13 +11,16 @@ import { paint } from "./scale.js";
  *   point: () => void}} Handlers
  */
 
-/** The pixels along a stretched axis, and the least along any side of a slice that has cells with no value. */
+/** A stretched axis gets this many pixels. A slice with missing values gets at least as many, for its hatching. */
 const FINE = 512;
 
 /** A shorter drag is a click. */
 const DRAG_PX = 6;
 
-/** Where each cell ends, from 0 to 1, and the length of them all. Cells meet halfway. @param {number[]} positions */
+/**
+ * Returns where each cell ends, from 0 to 1, and their total length. Cells meet halfway between their positions.
+ * @param {number[]} positions
+ */
 function measure(positions) {
   const gaps = positions.slice(1).map((at, place) => Math.abs(at - positions[place]));
   let length = 0;
@@ -34,6 +37,11 @@ function cellAt(ends, part) {
   return cell < 0 ? ends.length - 1 : cell;
 }
 
+/** Returns the axis that a slice holds fixed, or null if the variable has only two. @param {Part} slice */
+function cutOf({ role }) {
+  return role.kind === "slice" ? role.cut : null;
+}
+
 /** @param {Float64Array} values */
 function hasGaps(values) {
   for (let at = 0; at < values.length; at++) if (!Number.isFinite(values[at])) return true;
@@ -43,9 +51,9 @@ function hasGaps(values) {
 export class Panel {
   /** @type {{frame: Frame, slice: Part, axes: number[], sides: ReturnType<measure>[]} | undefined} */
   #shown;
-  /** @type {number[] | undefined} How far down and across the picture the pointer is, and where a drag began. */
+  /** @type {number[] | undefined} How far down and across the picture the pointer is. */
   #pointer;
-  /** @type {number[] | undefined} */
+  /** @type {number[] | undefined} Where the pointer was when the drag began. */
   #anchor;
 
   /** @param {Handlers} on */
@@ -87,9 +95,12 @@ export class Panel {
     };
   }
 
-  /** @param {Frame} frame @param {Part} slice @param {Scale} scale @param {number | null} asked Its slider's index. */
+  /**
+   * Draws a slice. `asked` is the index that the user has moved the slider to, which the frame may not show yet.
+   * @param {Frame} frame @param {Part} slice @param {Scale} scale @param {number | null} asked
+   */
   draw(frame, slice, scale, asked) {
-    const cut = slice.role.cut ?? null;
+    const cut = cutOf(slice);
     const axes = [...frame.shape.keys()].filter((axis) => axis !== cut);
     const sides = axes.map((axis) => measure(slice.positions[axis]));
     this.#shown = { frame, slice, axes, sides };
@@ -118,14 +129,14 @@ export class Panel {
     paint(this.canvas, scale, slice.values, rows, columns);
   }
 
-  /** The indices and value of the cell under the pointer. */
+  /** Returns the indices and value of the cell under the pointer. */
   probe() {
     return this.#pointer && this.#cell(this.#pointer);
   }
 
   /** @param {Frame} frame @param {Part} slice @param {number[]} axes */
   #label(frame, slice, axes) {
-    const cut = slice.role.cut ?? null;
+    const cut = cutOf(slice);
     const title = cut === null ? frame.shape.join(" × ") : `Axis ${cut} = ${slice.start[cut]}`;
     const strides = axes.map((axis) => slice.strides[axis]);
     const isPlaced = cut !== null && slice.positions[cut][0] !== slice.start[cut];
@@ -180,7 +191,7 @@ export class Panel {
     return { indices, value: slice.values[row * slice.count[axes[1]] + column] };
   }
 
-  /** From and to, down and across. @param {PointerEvent} event */
+  /** Returns the spans that a drag covers, down and across, unless it is only a click. @param {PointerEvent} event */
   #dragged(event) {
     const now = pointer(event, this.canvas).reverse();
     const spans = this.#anchor?.map((part, side) => [Math.min(part, now[side]), Math.max(part, now[side])]);
@@ -188,7 +199,10 @@ export class Panel {
     return spans?.some(([from, to], side) => (to - from) * sizes[side] > DRAG_PX) ? spans : undefined;
   }
 
-  /** The cell under the pointer stays there. @param {number[]} parts @param {number} factor */
+  /**
+   * Returns the ranges of indices to show after a zoom that keeps the cell under the pointer in its place.
+   * @param {number[]} parts @param {number} factor
+   */
   #scrolled(parts, factor) {
     if (!this.#shown) return null;
     const { frame, slice, axes } = this.#shown;

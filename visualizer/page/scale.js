@@ -1,9 +1,12 @@
-/** How values become levels and colours, as in the visualizer's own pictures. */
+/** Maps values to levels and colours, by the same rules as the visualizer's own pictures. */
 
 /** @import { Look, Palette } from "./api.js" */
 
 export class Scale {
-  /** A logarithmic scale that would reach 0 spans six decades. @param {Look} look @param {number[] | null} own @param {Palette} palette */
+  /**
+   * Makes the scale for values whose own range is `own`. A logarithmic scale that would reach 0 spans six decades.
+   * @param {Look} look @param {number[] | null} own @param {Palette} palette
+   */
   constructor(look, own, palette) {
     const [low, high] = look.range ?? own ?? [0, 1];
     this.isLog = look.log && high > 0;
@@ -15,12 +18,12 @@ export class Scale {
     this.span = this.#warp(high) - this.from;
   }
 
-  /** Halved, so that the span of two huge values stays finite. @param {number} value */
+  /** Values are halved, so that the span between two huge ones stays finite. @param {number} value */
   #warp(value) {
     return this.isLog ? Math.log(Math.max(value, Number.MIN_VALUE)) : value / 2;
   }
 
-  /** From 0 to 1, or NaN for a value that is not finite. @param {number} value */
+  /** Returns where a value lies on the scale, from 0 to 1, or NaN if it is not finite. @param {number} value */
   level(value) {
     if (!Number.isFinite(value)) return NaN;
     const level = (this.#warp(value) - this.from) / this.span;
@@ -47,23 +50,26 @@ export function opacityAt(corners, level) {
   return low + ((high - low) * (level - from)) / (to - from);
 }
 
-/** Each colour as the word that a canvas holds. @param {number[][]} colours */
-function words(colours) {
+/** Packs each colour into the 32 bits of a canvas's pixel. @param {number[][]} colours */
+function packColours(colours) {
   return new Uint32Array(new Uint8Array(colours.flatMap((colour) => [...colour, 255])).buffer);
 }
 
 /**
- * A pixel shows the value whose place is its row's plus its column's. Where there is none, it is hatched.
+ * Paints the pixel at (x, y) with the colour of `values[rows[y] + columns[x]]`. Values that are not finite are hatched.
  * @param {HTMLCanvasElement} canvas @param {Scale} scale @param {Float64Array} values
  * @param {Int32Array} rows @param {Int32Array} columns
  */
 export function paint(canvas, scale, values, rows, columns) {
   const height = rows.length;
   const width = columns.length;
-  if (canvas.height !== height || canvas.width !== width) [canvas.height, canvas.width] = [height, width];
+  if (canvas.height !== height || canvas.width !== width) {
+    canvas.height = height;
+    canvas.width = width;
+  }
   const image = new ImageData(width, height);
   const pixels = new Uint32Array(image.data.buffer);
-  const table = words([...scale.colours, scale.noValue, scale.noValue.map((channel) => channel >> 1)]);
+  const table = packColours([...scale.colours, scale.noValue, scale.noValue.map((channel) => channel >> 1)]);
   for (let y = 0; y < height; y++) {
     for (let x = 0; x < width; x++) {
       const level = scale.level(values[rows[y] + columns[x]]);
@@ -75,6 +81,6 @@ export function paint(canvas, scale, values, rows, columns) {
 
 /** @param {HTMLCanvasElement} canvas @param {Scale} scale */
 export function paintBar(canvas, scale) {
-  const image = new ImageData(new Uint8ClampedArray(words(scale.colours).buffer), scale.colours.length);
+  const image = new ImageData(new Uint8ClampedArray(packColours(scale.colours).buffer), scale.colours.length);
   canvas.getContext("2d")?.putImageData(image, 0, 0);
 }

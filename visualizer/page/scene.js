@@ -8,10 +8,13 @@ import { POINTS, VOLUME } from "./shaders.js";
 /** @import { Look, Part } from "./api.js" */
 /** @import { Scale } from "./scale.js" */
 
-/** Entries in the table that straightens a stretched axis. */
+/** The length of the table that maps places along a stretched axis to its cells. */
 const RULER = 512;
 
-/** Toward the viewer, to the right, and up; each by axis. The projection is parallel. @param {Look} look */
+/**
+ * Returns the unit vectors that point toward the viewer, to the right, and up. The projection is parallel.
+ * @param {Look} look
+ */
 export function basis({ azimuth, elevation }) {
   const sin = Math.sin(azimuth);
   const cos = Math.cos(azimuth);
@@ -24,14 +27,16 @@ export function basis({ azimuth, elevation }) {
   ];
 }
 
-/** Where each axis begins and ends, and the box's sides for a diagonal of 2. @param {Part} part */
+/** Returns where each axis begins and ends, and the box's sides for a diagonal of 2. @param {Part} part */
 export function boxOf({ role, positions, values }) {
   const ends = [0, 1, 2].map((axis) => {
     if (role.kind === "volume") return [positions[axis][0], positions[axis][positions[axis].length - 1]];
     let low = Infinity;
     let high = -Infinity;
     for (let at = axis + 1; at < values.length; at += 4) {
-      if (Number.isFinite(values[at])) [low, high] = [Math.min(low, values[at]), Math.max(high, values[at])];
+      if (!Number.isFinite(values[at])) continue;
+      low = Math.min(low, values[at]);
+      high = Math.max(high, values[at]);
     }
     return low <= high ? [low, high] : [0, 0];
   });
@@ -41,7 +46,7 @@ export function boxOf({ role, positions, values }) {
 }
 
 export class Scene {
-  /** @type {[Part, string] | undefined} What the textures hold. */
+  /** @type {[Part, string] | undefined} The part that the GPU holds, and the scale with which it was loaded. */
   #loaded;
   #points = 0;
 
@@ -74,9 +79,9 @@ export class Scene {
   }
 
   /**
-   * Returns whether the picture is as sharp as it can be.
+   * Draws a part at this size in CSS pixels. Returns whether the picture is as sharp as it can be.
    * @param {Part} part @param {Scale} scale @param {Look} look @param {number[]} lengths
-   * @param {number[]} size In CSS pixels. @param {boolean} isSharp
+   * @param {number[]} size @param {boolean} isSharp
    */
   draw(part, scale, look, lengths, [width, height], isSharp) {
     const { gl, pace } = this;
@@ -144,11 +149,12 @@ export class Scene {
       else cells[2 * cell] = level;
     }
     for (const [axis, own] of positions.entries()) {
-      const along = own.map((at) => (at - own[0]) / (own[own.length - 1] - own[0]));
+      const fractions = own.map((at) => (at - own[0]) / (own[own.length - 1] - own[0]));
       for (let entry = 0, cell = 0; entry < RULER && own.length > 1; entry++) {
         const place = entry / (RULER - 1);
-        while (cell < own.length - 2 && along[cell + 1] < place) cell++;
-        rulers[4 * entry + axis] = (cell + (place - along[cell]) / (along[cell + 1] - along[cell])) / (own.length - 1);
+        while (cell < own.length - 2 && fractions[cell + 1] < place) cell++;
+        rulers[4 * entry + axis] =
+          (cell + (place - fractions[cell]) / (fractions[cell + 1] - fractions[cell])) / (own.length - 1);
       }
     }
     gl.activeTexture(gl.TEXTURE1);

@@ -1,12 +1,12 @@
-/** The 3-D view's programs. Vectors are by axis, and the rules are those of the visualizer's own rendering. */
+/** The 3-D view's shaders follow the same rules as `volume.rs`. A vector's x, y and z stand for axes 0, 1 and 2. */
 
 const CAMERA = `#version 300 es
 precision highp float;
 precision highp sampler3D;
 uniform vec3 toward, right, up;
-// What the canvas spans, from its centre. The box has a diagonal of 2.
+// This is how far the canvas reaches from its centre. The box has a diagonal of 2.
 uniform vec2 reach;
-// Colour and opacity against level.
+// This gives the colour and opacity of each level.
 uniform sampler2D transfer;
 vec4 lookUp(float level) { return texture(transfer, vec2((level * 255.0 + 0.5) / 256.0, 0.5)); }
 `;
@@ -19,9 +19,9 @@ void main() {
   screen = gl_Position.xy * reach;
 }`,
   `${CAMERA}
-// Each cell's level, and 1 if it has none.
+// Each cell has its level, and then a flag that is 1 if it has no value.
 uniform sampler3D cells;
-// For each axis, how far through the cells an even place along it is.
+// For each axis, this maps a place along the box to a fraction of the cells.
 uniform sampler2D rulers;
 uniform vec3 lengths, counts, haze;
 // The surface is negative for a translucent volume.
@@ -69,7 +69,7 @@ void main() {
 
 export const POINTS = [
   `${CAMERA}
-// Its level, and then its place.
+// A point has its level, and then its position.
 in vec4 point;
 uniform float size;
 out vec3 colour;

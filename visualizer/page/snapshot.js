@@ -1,13 +1,18 @@
 /** Saves what the page shows as a PNG file. */
 
-import { GROUND, INK, SOFT, find } from "./dom.js";
+import { BACKGROUND, INK, SOFT, find } from "./dom.js";
 import * as format from "./format.js";
 
 /** @import { Frame } from "./api.js" */
 
-const [DENSITY, MARGIN, TITLE] = [2, 12, 44];
+const DENSITY = 2;
+const MARGIN = 12;
+const TITLE = 44;
 
-/** The pictures, charts and their captions keep their places. @param {Frame} frame @param {number[]} ends Of the colour bar. */
+/**
+ * Saves the pictures, charts and captions, each in its place. `ends` are the values at the ends of the colour bar.
+ * @param {Frame} frame @param {number[]} ends
+ */
 export function saveSnapshot(frame, ends) {
   const [area, controls] = ["main", ".controls"].map((selector) => find(selector, HTMLElement).getBoundingClientRect());
   const height = find("footer", HTMLElement).getBoundingClientRect().top - controls.bottom + TITLE;
@@ -16,7 +21,7 @@ export function saveSnapshot(frame, ends) {
     height: DENSITY * height,
   });
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  pen.fillStyle = GROUND;
+  pen.fillStyle = BACKGROUND;
   pen.fillRect(0, 0, canvas.width, canvas.height);
   pen.scale(DENSITY, DENSITY);
   pen.fillStyle = INK;

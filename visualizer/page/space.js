@@ -1,6 +1,6 @@
-/** The 3-D view: orbiting, the box with its axes, and the picture at full quality. */
+/** The 3-D view lets the user orbit, draws the box with its axes, and fetches the picture at full quality. */
 
-import { LINE, SOFT, clamp, find, sheet, stroke, write } from "./dom.js";
+import { LINE, SOFT, clamp, clearCanvas, find, stroke, write } from "./dom.js";
 import { ask } from "./feed.js";
 import * as format from "./format.js";
 import { Scene, basis, boxOf } from "./scene.js";
@@ -10,7 +10,7 @@ import { drawTransfer, editTransfer } from "./transfer.js";
 /** @import { Frame, Look, Part } from "./api.js" */
 /** @import { Scale } from "./scale.js" */
 
-/** Radians for each pixel of a drag. */
+/** The view turns by this many radians for each pixel of a drag. */
 const TURN = 0.01;
 
 /** What each key does, as a drag in pixels and a zoom. @type {Record<string, number[]>} */
@@ -171,7 +171,9 @@ export class Space {
     button.disabled = true;
     this.#caption();
     try {
-      const picture = await ask({ render: { view, look: { ...look, range: [scale.low, scale.high] }, side } });
+      const picture = await ask({
+        render: { view: { ...view, cells: 0 }, look: { ...look, range: [scale.low, scale.high] }, side },
+      });
       // The user may have moved on meanwhile.
       if (!this.#note) return;
       rendered.src = URL.createObjectURL(picture);
@@ -188,7 +190,7 @@ export class Space {
 
 /** @param {ReturnType<boxOf>} box @param {Look} look @param {import("./api.js").Ruler[]} rulers */
 function drawBox({ ends, lengths }, look, rulers) {
-  const { pen, width, height } = sheet(find("#box", HTMLCanvasElement));
+  const { pen, width, height } = clearCanvas(find("#box", HTMLCanvasElement));
   const [, right, up] = basis(look);
   const size = (Math.min(width, height) / 2) * look.zoom;
   /** @param {number} vertex */

@@ -11,14 +11,14 @@ const list = find("#parameters", HTMLElement);
 
 /** @type {Map<string, {value: number, before: number}>} What this browser has asked for, until the value changes. */
 const asked = new Map();
-/** @type {Map<string, number>} Not sent yet. While one request is under way, only the newest value is kept. */
+/** @type {Map<string, number>} The values that wait for the request under way. Only the newest of each is kept. */
 const unsent = new Map();
 let isSending = false;
 let declarations = "";
 /** @type {Parameter[]} */
 let newest = [];
 
-/** Returns whether it was taken. @param {Request} request */
+/** Sends a request, shows any refusal, and returns whether it was accepted. @param {Request} request */
 async function steer(request) {
   const refusal = await ask(request).then(
     () => "",
@@ -62,7 +62,10 @@ function row({ name, kind, range: [min, max] }) {
     step: kind === "number" ? 10 ** Math.floor(Math.log10((max - min) / 200)) : 1,
     ariaLabel: `${name}, slider`,
   });
-  if (kind === "switch") [field.type, slider.hidden] = ["checkbox", true];
+  if (kind === "switch") {
+    field.type = "checkbox";
+    slider.hidden = true;
+  }
   field.onchange = () => {
     const value = kind === "switch" ? Number(field.checked) : field.valueAsNumber;
     if (Number.isFinite(value)) void set(name, value);
@@ -75,8 +78,9 @@ function row({ name, kind, range: [min, max] }) {
 function showValues(parameters, isNewest) {
   for (const [place, { name, value }] of parameters.entries()) {
     const [field, slider] = list.children[place].querySelectorAll("input");
-    const wish = isNewest ? asked.get(name) : undefined;
-    if (wish && (value === wish.value || (value !== wish.before && !slider.matches(":active")))) asked.delete(name);
+    const pending = isNewest ? asked.get(name) : undefined;
+    if (pending && (value === pending.value || (value !== pending.before && !slider.matches(":active"))))
+      asked.delete(name);
     const shown = isNewest ? (asked.get(name)?.value ?? value) : value;
     list.children[place].classList.toggle("asked", shown !== value);
     slider.value = String(shown);
@@ -85,7 +89,10 @@ function showValues(parameters, isNewest) {
   }
 }
 
-/** @param {State} state @param {Parameter[]} parameters Those of the frame that is shown. @param {boolean} isNewest */
+/**
+ * Shows the controls, with the parameters of the frame that is shown. They are disabled unless it is the newest.
+ * @param {State} state @param {Parameter[]} parameters @param {boolean} isNewest
+ */
 export function showSteering({ phase, isSteerable, isPaused, isReadOnly }, parameters, isNewest) {
   find("#steering", HTMLElement).hidden = !isSteerable && !parameters.length;
   const declared = JSON.stringify(parameters.map(({ name, kind, range }) => [name, kind, range]));

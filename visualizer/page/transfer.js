@@ -1,13 +1,15 @@
-/** The editor of the transfer function: opacity against level. */
+/** Lets the user edit the transfer function, which gives each level its opacity. */
 
-import { GROUND, INK, clamp, find, sheet, stroke } from "./dom.js";
+import { BACKGROUND, INK, clamp, clearCanvas, find, stroke } from "./dom.js";
 import { opacityAt } from "./scale.js";
 
 /** @import { Look } from "./api.js" */
 /** @import { Scale } from "./scale.js" */
 
-/** A corner's radius, and how near the pointer must be to take it. */
-const [RADIUS, REACH] = [5, 12];
+/** A corner is drawn with this radius, in pixels. */
+const RADIUS = 5;
+/** The pointer must be this near to a corner to drag it. */
+const REACH = 12;
 const MAX_CORNERS = 32;
 
 const canvas = find("#transfer", HTMLCanvasElement);
@@ -31,7 +33,7 @@ function cornerAt({ offsetX, offsetY }) {
 
 /** @param {() => Look} look @param {() => void} onChange */
 export function editTransfer(look, onChange) {
-  /** @type {number[] | undefined} */
+  /** @type {[number, number] | undefined} */
   let held;
   /** @param {MouseEvent} event */
   const near = ({ offsetX, offsetY }) =>
@@ -45,7 +47,7 @@ export function editTransfer(look, onChange) {
   };
   canvas.onpointerdown = (event) => {
     held = near(event);
-    if (!held && look().opacity.length < MAX_CORNERS) look().opacity.push((held = []));
+    if (!held && look().opacity.length < MAX_CORNERS) look().opacity.push((held = [0, 0]));
     canvas.setPointerCapture(event.pointerId);
     move(event);
   };
@@ -60,8 +62,8 @@ export function editTransfer(look, onChange) {
 
 /** @param {Look} look @param {Scale} scale */
 export function drawTransfer({ opacity }, scale) {
-  const { pen, width, height } = sheet(canvas);
-  pen.fillStyle = GROUND;
+  const { pen, width, height } = clearCanvas(canvas);
+  pen.fillStyle = BACKGROUND;
   pen.fillRect(0, 0, width, height);
   for (let level = 0; level < 256; level++) {
     const [x, y] = place([level / 256, opacityAt(opacity, level / 255)]);

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use slabwire::{Policy, Step, Variable};
 
-use crate::picture_folder::PictureFolder;
 use crate::frame::Frame;
 use crate::look::Look;
 use crate::picture::{self, PANEL};
+use crate::picture_folder::PictureFolder;
 #[cfg(feature = "hdf5")]
 use crate::record::Recorder;
 use crate::source::{Need, Source, ask_for_absent, may_be_kept};
@@ -48,7 +48,7 @@ pub struct Pictures {
     pub has_volume: bool,
     pub policy: Policy,
     /// Only rank 0 stores pictures.
-    pub picture_folder: Option<PictureFolder>,
+    pub folder: Option<PictureFolder>,
 }
 
 impl Files {
@@ -63,9 +63,11 @@ impl Files {
     /// Returns the parts of these variables that this rank must subscribe to for the files.
     pub fn needs(&mut self, variables: &[&Variable], team: &Team) -> anyhow::Result<Vec<Need>> {
         let drawn = self.pictures.as_ref().and_then(|pictures| pictures.view.variable.as_ref());
-        let mut needs =
-            Vec::from_iter(self.awaited.iter().chain(drawn).filter_map(|name| ask_for_absent(name, variables)));
-        if let Some((pictures, Ok(variable))) = self.pictures.as_ref().map(|pictures| (pictures, pictures.view.choose(variables)))
+        let mut needs = Vec::from_iter(
+            self.awaited.iter().chain(drawn).filter_map(|name| ask_for_absent(name, variables)),
+        );
+        if let Some((pictures, Ok(variable))) =
+            self.pictures.as_ref().map(|pictures| (pictures, pictures.view.choose(variables)))
         {
             for patch in pictures.view.patches(variable, 0) {
                 needs.push(patch.need(variable, team)?);
@@ -102,7 +104,7 @@ impl Files {
         self.awaited.retain(|name| step.variables().all(|own| own.name() != name));
         if !self.awaited.is_empty() {
             let (since, steps, others) = self.waited.get_or_insert_with(|| (Instant::now(), 0, Vec::new()));
-            *steps = *steps + 1;
+            *steps += 1;
             *others = step.variables().map(|own| own.name().to_owned()).take(50).collect();
             let gives_up = match self.wait_limit {
                 WaitLimit::Zero => true,
@@ -117,11 +119,12 @@ impl Files {
         if let Some(recorder) = &mut self.recorder {
             recorder.record(step, source, team)?;
         }
-        let has_come =
-            |pictures: &&mut Pictures| pictures.view.variable.as_ref().is_none_or(|name| !self.awaited.contains(name));
+        let has_come = |pictures: &&mut Pictures| {
+            pictures.view.variable.as_ref().is_none_or(|name| !self.awaited.contains(name))
+        };
         let Some(pictures) = self.pictures.as_mut().filter(has_come) else { return Ok(()) };
         let chosen = match pictures.view.choose(&Vec::from_iter(step.variables())) {
-            Err(error) if team.any(pictures.picture_folder.as_ref().is_some_and(PictureFolder::is_empty)) => {
+            Err(error) if team.any(pictures.folder.as_ref().is_some_and(PictureFolder::is_empty)) => {
                 return Err(error);
             }
             chosen => chosen,
@@ -132,7 +135,7 @@ impl Files {
             let frame = Frame::cut(step, variable, component, patches, source, team)?;
             let volume = pictures
                 .renders(variable)
-                .then(|| volume::render(step, (variable, component), &pictures.look, PANEL, source, team));
+                .then(|| volume::render(step, variable, component, &pictures.look, PANEL, source, team));
             Ok((frame, volume.transpose()?))
         });
         let stored = match drawn {
@@ -175,10 +178,10 @@ impl Files {
 
 impl Pictures {
     fn store(&mut self, frame: &Frame, volume: Option<&volume::Rendering>) -> anyhow::Result<()> {
-        let Some(picture_folder) = &mut self.picture_folder else { return Ok(()) };
+        let Some(folder) = &mut self.folder else { return Ok(()) };
         let style =
             serde_json::json!({"view": self.view, "look": self.look, "volume": self.has_volume}).to_string();
-        picture_folder.add(frame, &style, &picture::draw(frame, &self.look, volume, &style)?)
+        folder.add(frame, &style, &picture::draw(frame, &self.look, volume, &style)?)
     }
 
     fn renders(&self, variable: &Variable) -> bool {

@@ -93,7 +93,7 @@ impl Frame {
             rulers.and_then(|rulers| Ok((rulers, patches.iter().map(own).collect::<Result<Vec<_>, _>>()?))),
         )?;
         let parts = Vec::from_iter(patches.into_iter().zip(values).map(|(patch, values)| {
-            let along = |(axis, ruler): (usize, &Ruler)| {
+            let positions_on = |(axis, ruler): (usize, &Ruler)| {
                 ruler.positions[patch.start[axis]..]
                     .iter()
                     .step_by(patch.strides[axis])
@@ -102,7 +102,7 @@ impl Frame {
                     .collect()
             };
             Part {
-                positions: rulers.iter().enumerate().map(along).collect(),
+                positions: rulers.iter().enumerate().map(positions_on).collect(),
                 values: team.gather(values),
                 patch,
             }

@@ -1,6 +1,5 @@
 //! Shows a running simulation in a browser, writes its frames as pictures, or records it.
 
-mod picture_folder;
 mod budget;
 mod colours;
 mod field;
@@ -8,6 +7,7 @@ mod files;
 mod frame;
 mod look;
 mod picture;
+mod picture_folder;
 #[cfg(feature = "hdf5")]
 mod record;
 mod reopening;
@@ -29,9 +29,9 @@ use clap::{ArgGroup, Parser};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use slabwire::{Error, Policy, Reader};
 
-use picture_folder::PictureFolder;
 use files::{Files, Pictures, WaitLimit};
 use look::Look;
+use picture_folder::PictureFolder;
 use reopening::Reopening;
 use server::State;
 use team::{AgreedError, Launch, Team};
@@ -150,12 +150,12 @@ fn run(arguments: &Arguments, launch: &Launch) -> anyhow::Result<Option<PageThre
         signal_hook::flag::register(signal, is_stopped.clone())?;
     }
     let address = address.filter(|_| team.rank() == 0);
-    let board = address.map(|address| server::start(address, &token_file, state)).transpose()?;
+    let shared_state = address.map(|address| server::start(address, &token_file, state)).transpose()?;
     let variable = arguments.variable.first().cloned();
     let frame_id = getrandom::u32()?;
-    let mut renderer = Renderer { team, board, variable, files, is_stopped, last_run: None, frame_id };
+    let mut renderer = Renderer { team, shared_state, variable, files, is_stopped, last_run: None, frame_id };
     match watch_runs(arguments, &mut renderer, reader, launch.is_shared())? {
-        StopReason::LeavesLaunch if team.rank() == 0 => Ok(Some(go_on_alone(arguments.clone(), renderer))),
+        StopReason::LeavesLaunch if team.rank() == 0 => Ok(Some(keep_page_up(arguments.clone(), renderer))),
         _ => Ok(None),
     }
 }
@@ -215,12 +215,12 @@ fn watch_runs(
     }
 }
 
-/// The page goes on without MPI, on a thread of its own, since `MPI_Finalize` may wait long for the other programs.
-fn go_on_alone(arguments: Arguments, renderer: Renderer) -> PageThread {
-    let Renderer { board, variable, files, is_stopped, last_run, frame_id, .. } = renderer;
+/// Keeps the page up without MPI, on a thread of its own, since `MPI_Finalize` may wait long for the other programs.
+fn keep_page_up(arguments: Arguments, renderer: Renderer) -> PageThread {
+    let Renderer { shared_state, variable, files, is_stopped, last_run, frame_id, .. } = renderer;
     std::thread::spawn(move || {
         let team = &Team::alone();
-        let mut renderer = Renderer { team, board, variable, files, is_stopped, last_run, frame_id };
+        let mut renderer = Renderer { team, shared_state, variable, files, is_stopped, last_run, frame_id };
         watch_runs(&arguments, &mut renderer, open(&arguments, team)?, false)
     })
 }
@@ -229,8 +229,15 @@ fn files(arguments: &Arguments, team: &Team) -> anyhow::Result<Files> {
     let pictures = |folder: &PathBuf| {
         let (view, look) = arguments.view.clone().unwrap_or_default();
         let view = View { variable: arguments.variable.first().cloned().or(view.variable), cells: 0, ..view };
-        let picture_folder = (team.rank() == 0).then(|| PictureFolder::new(folder, arguments.overwrite)).transpose()?;
-        anyhow::Ok(Pictures { view, look, has_volume: !arguments.no_volume, policy: arguments.policy, picture_folder })
+        let folder =
+            (team.rank() == 0).then(|| PictureFolder::new(folder, arguments.overwrite)).transpose()?;
+        anyhow::Ok(Pictures {
+            view,
+            look,
+            has_volume: !arguments.no_volume,
+            policy: arguments.policy,
+            folder,
+        })
     };
     anyhow::ensure!(
         cfg!(feature = "hdf5") || arguments.record.is_none(),
@@ -239,7 +246,9 @@ fn files(arguments: &Arguments, team: &Team) -> anyhow::Result<Files> {
     let pictures = arguments.frames.as_ref().map(pictures).transpose()?;
     let recorded = arguments.variable.iter().filter(|_| arguments.record.is_some()).cloned();
     Ok(Files {
-        awaited: recorded.chain(pictures.as_ref().and_then(|pictures| pictures.view.variable.clone())).collect(),
+        awaited: recorded
+            .chain(pictures.as_ref().and_then(|pictures| pictures.view.variable.clone()))
+            .collect(),
         wait_limit: match arguments.policy {
             _ if arguments.late => WaitLimit::Endless,
             Policy::All => WaitLimit::Zero,

@@ -1,8 +1,8 @@
 //! `--record`: the ranks fetch their parts of each step, and rank 0 writes them as temporal VTKHDF.
 
-mod growth;
-mod region;
 mod disk_space;
+mod new_rows;
+mod region;
 mod table;
 mod vtkhdf;
 
@@ -15,7 +15,7 @@ use slabwire::{Axis, Policy, Step, Variable};
 use crate::field::{self, Ruler};
 use crate::source::{Need, Source, fetch, may_be_kept};
 use crate::team::Team;
-use crate::view::shared;
+use crate::view::own_share;
 use region::Span;
 use table::{Column, Mesh, Table};
 use vtkhdf::Recording;
@@ -60,24 +60,22 @@ impl Recorder {
         team: &Team,
     ) -> anyhow::Result<Self> {
         let region = region.map(region::parse).transpose()?.unwrap_or_default();
-        let open = Vec::new();
-        let statics = HashMap::new();
         let own = Self {
             path: path.to_owned(),
             names: names.to_vec(),
             region,
-            open,
+            open: Vec::new(),
             files: 0,
             has_begun: false,
             may_overwrite,
             last_time: None,
-            statics,
+            statics: HashMap::new(),
             needs: BTreeMap::new(),
             policy,
             lost_steps: 0,
         };
         if team.rank() == 0 {
-            if let Some(earlier) = own.earlier().next().filter(|_| !may_overwrite) {
+            if let Some(earlier) = own.earlier_files().next().filter(|_| !may_overwrite) {
                 anyhow::bail!("{} exists; choose another name, or give --overwrite", earlier.display());
             }
             // A folder that cannot be written to should show now, and not after hours of waiting for the simulation.
@@ -99,7 +97,7 @@ impl Recorder {
         Ok(self.needs.values().cloned().collect())
     }
 
-    /// Nothing of the run before carries over: not its files, its static variables or its subscriptions.
+    /// Forgets the files, static variables and subscriptions of the run before.
     pub fn begin_run(&mut self) {
         self.open.clear();
         self.last_time = None;
@@ -126,7 +124,7 @@ impl Recorder {
         if !std::mem::replace(&mut self.has_begun, true) {
             self.check(&all, &chosen)?;
             // Earlier files are removed only after the check, so that a mistake in the command costs nothing.
-            let mut earlier = self.earlier().filter(|_| self.may_overwrite && team.rank() == 0);
+            let mut earlier = self.earlier_files().filter(|_| self.may_overwrite && team.rank() == 0);
             team.agree(
                 earlier.try_for_each(|path| std::fs::remove_file(&path).with_context(|| cannot_write(&path))),
             )?;
@@ -189,7 +187,7 @@ impl Recorder {
         }
         let time = step.time().unwrap_or(step.index() as f64);
         let appended =
-            if team.rank() == 0 { self.append(tables, &scalars, (step.index(), time)) } else { Ok(()) };
+            if team.rank() == 0 { self.append(tables, &scalars, step.index(), time) } else { Ok(()) };
         team.agree(appended).with_context(|| not_recorded(step))
     }
 
@@ -243,7 +241,7 @@ impl Recorder {
 
     fn need(&self, variable: &Variable, team: &Team) -> slabwire::Result<Need> {
         let axes: Vec<Axis> = self.spans(variable).into_iter().map(Span::axis).collect();
-        Ok((variable.name().to_owned(), shared(axes, team)?))
+        Ok((variable.name().to_owned(), own_share(axes, team)?))
     }
 
     fn values(&mut self, step: &Step, variable: &Variable, team: &Team) -> anyhow::Result<Values> {
@@ -263,12 +261,13 @@ impl Recorder {
         Ok(values)
     }
 
-    /// Each variable's table goes to the file that has had it, or else to a new one.
+    /// Appends each table to the open file that has its mesh and columns, or else to a new file.
     fn append(
         &mut self,
         mut tables: Vec<Table>,
         scalars: &[(Column, Vec<u8>)],
-        (index, time): (u64, f64),
+        index: u64,
+        time: f64,
     ) -> anyhow::Result<()> {
         // VTK finds a step by its time, so it would show the earlier of two steps for both.
         if let Some(last) = self.last_time.replace(time).filter(|&last| time <= last) {
@@ -331,7 +330,7 @@ impl Recorder {
     }
 
     /// Lists the files that an earlier recording under this name has left.
-    fn earlier(&self) -> impl Iterator<Item = PathBuf> {
+    fn earlier_files(&self) -> impl Iterator<Item = PathBuf> {
         let parts = (1..).map(|number| self.path_of(number)).take_while(|path| path.exists());
         self.path.exists().then(|| self.path.clone()).into_iter().chain(parts)
     }

@@ -1,4 +1,4 @@
-//! Between two runs: how soon the page opens its next reader, and what becomes of the last one.
+//! Closes the page's reader after a run, and decides how soon the next reader is opened.
 
 use std::collections::VecDeque;
 use std::thread::JoinHandle;

@@ -2,8 +2,8 @@
 //! so a slow one holds up nothing.
 
 mod api;
-mod board;
 mod guard;
+mod shared_state;
 
 use std::net::TcpListener;
 use std::path::Path;
@@ -21,8 +21,8 @@ use serde_json::json;
 use crate::colours::{self, MAPS, NO_VALUE};
 use crate::look::Look;
 use api::{ColourMap, Palette, Poll, RequestBody, StatusReply};
-pub use board::{Board, Request, Phase, State, Status};
 use guard::Guard;
+pub use shared_state::{Phase, Request, SharedState, State, Status};
 
 /// A request for news is answered after this long even if there is none, so each side can tell that the other is alive.
 const LONG_POLL: Duration = Duration::from_secs(5);
@@ -43,11 +43,11 @@ const FILES: &[(&str, &str, &str)] = files![
     "text/javascript": "pace.js" "scene.js" "shaders.js" "snapshot.js" "space.js" "steering.js" "transfer.js";
 ];
 
-type Shared = extract::State<Arc<Board>>;
+type Shared = extract::State<Arc<SharedState>>;
 type Reply = Result<Vec<u8>, (StatusCode, String)>;
 
 /// Starts the server, and prints the page's address. The page is served until the process ends.
-pub fn start(address: &str, token_file: &Path, state: State) -> anyhow::Result<Arc<Board>> {
+pub fn start(address: &str, token_file: &Path, state: State) -> anyhow::Result<Arc<SharedState>> {
     let listener = TcpListener::bind(address).with_context(|| {
         format!("cannot serve the page on {address:?}; try --http 127.0.0.1:0, for any free port")
     })?;
@@ -59,8 +59,8 @@ pub fn start(address: &str, token_file: &Path, state: State) -> anyhow::Result<A
     );
     let guard = Arc::new(Guard::new(token_file)?);
     println!("Open http://{address}/?token={}", guard.token());
-    let board = Arc::new(Board::new(state, getrandom::u32()?));
-    let routes = routes(guard).with_state(board.clone());
+    let shared_state = Arc::new(SharedState::new(state, getrandom::u32()?));
+    let routes = routes(guard).with_state(shared_state.clone());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let serve = async move {
         use axum::serve::ListenerExt;
@@ -69,16 +69,19 @@ pub fn start(address: &str, token_file: &Path, state: State) -> anyhow::Result<A
         axum::serve(listener, routes).await
     };
     std::thread::Builder::new().name("page".into()).spawn(move || runtime.block_on(serve))?;
-    Ok(board)
+    Ok(shared_state)
 }
 
-fn routes(guard: Arc<Guard>) -> Router<Arc<Board>> {
+fn routes(guard: Arc<Guard>) -> Router<Arc<SharedState>> {
     let private = Router::new()
         .route("/", get(async || axum::response::Html(include_str!("../page/index.html"))))
         .route("/colours", get(colour_maps))
         .route("/status", post(status))
         .route("/errand", post(request))
-        .route("/leave", post(async |board: Shared, Json(browser): Json<u32>| board.leave(browser)))
+        .route(
+            "/leave",
+            post(async |shared_state: Shared, Json(browser): Json<u32>| shared_state.leave(browser)),
+        )
         .layer(DefaultBodyLimit::max(16 << 10))
         .route_layer(middleware::from_fn_with_state(guard, guard::check_token));
     let serve = |routes: Router<_>, &(path, kind, text)| {
@@ -94,8 +97,8 @@ async fn colour_maps() -> Json<serde_json::Value> {
 
 /// Waits until there is news for a browser. The reply holds the length of a JSON text (u32), that text, and the
 /// values (f64) of a new frame's parts. The text is padded so that the values start at a multiple of 8.
-async fn status(board: Shared, Json(poll): Json<Poll>) -> Reply {
-    board.visit(poll.browser, &poll.view).map_err(|why| (StatusCode::TOO_MANY_REQUESTS, why))?;
+async fn status(shared_state: Shared, Json(poll): Json<Poll>) -> Reply {
+    shared_state.visit(poll.browser, &poll.view).map_err(|why| (StatusCode::TOO_MANY_REQUESTS, why))?;
     // Once the run has ended, no new view can be fetched, so a browser that has no frame yet gets whichever there is.
     let new = |status: &Status| {
         let any = status.frames.first().filter(|_| status.state.phase != Phase::Live && poll.frame.is_none());
@@ -107,7 +110,7 @@ async fn status(board: Shared, Json(poll): Json<Poll>) -> Reply {
             .filter(|(.., id)| Some(*id) != poll.frame)
             .cloned()
     };
-    let mut news = board.status.subscribe();
+    let mut news = shared_state.status.subscribe();
     let _ = tokio::time::timeout(
         LONG_POLL,
         news.wait_for(|status| Some(status.serial) != poll.serial || new(status).is_some()),
@@ -116,11 +119,12 @@ async fn status(board: Shared, Json(poll): Json<Poll>) -> Reply {
     let status = news.borrow().clone();
     let (frame, id) = new(&status).map(|(_, frame, id)| (frame, id)).unzip();
     let fault = frame.clone().and_then(Result::err);
-let frame = frame.and_then(Result::ok);
+    let frame = frame.and_then(Result::ok);
     let Status { state, serial, skipped, rate, ended_at, .. } = status;
     let age = ended_at.map(|time| time.elapsed().as_secs_f64());
     let lengths = Vec::from_iter(frame.iter().flat_map(|frame| &frame.parts).map(|part| part.values.len()));
-    let text = json!(StatusReply { state, serial, skipped, rate, age, id, frame: frame.as_deref(), fault, lengths });
+    let text =
+        json!(StatusReply { state, serial, skipped, rate, age, id, frame: frame.as_deref(), fault, lengths });
     let mut text = text.to_string().into_bytes();
     text.resize((text.len() + 4).next_multiple_of(8) - 4, b' ');
     let len = (text.len() as u32).to_le_bytes();
@@ -128,14 +132,14 @@ let frame = frame.and_then(Result::ok);
     Ok(Vec::from_iter([&len[..], &text].into_iter().chain(values)).concat())
 }
 
-async fn request(board: Shared, Json(RequestBody { browser, request }): Json<RequestBody>) -> Reply {
-    if board.status.borrow().state.is_read_only && !matches!(request, Request::Render { .. }) {
+async fn request(shared_state: Shared, Json(RequestBody { browser, request }): Json<RequestBody>) -> Reply {
+    if shared_state.status.borrow().state.is_read_only && !matches!(request, Request::Render { .. }) {
         return Err((
             StatusCode::FORBIDDEN,
             "This viewer is read-only. Start it without --read-only to steer.".into(),
         ));
     }
-    let answered = board.ask(browser, request).map_err(|why| (StatusCode::TOO_MANY_REQUESTS, why))?;
+    let answered = shared_state.ask(browser, request).map_err(|why| (StatusCode::TOO_MANY_REQUESTS, why))?;
     match tokio::time::timeout(REQUEST_TIMEOUT, answered).await {
         Ok(Ok(answer)) => answer.map_err(|why| (StatusCode::BAD_REQUEST, why)),
         _ => Err((StatusCode::SERVICE_UNAVAILABLE, "The simulation is not there to ask.".into())),

@@ -57,7 +57,7 @@ impl Source {
         let mut rulers = Vec::new();
         for (axis, name) in field::coordinates(variable).into_iter().enumerate() {
             let mut ruler = Ruler::even(variable, axis);
-            match name.map(|name| (name, self.stretched(step, name, ruler.positions.len()))) {
+            match name.map(|name| (name, self.ruler_from_coordinate(step, name, ruler.positions.len()))) {
                 Some((_, Ok(Some(stretched)))) if !is_drawn || is_ordered(&stretched.positions) => {
                     ruler = stretched
                 }
@@ -79,7 +79,7 @@ impl Source {
         Ok(rulers)
     }
 
-    fn stretched(&mut self, step: &Step, name: &str, count: usize) -> Result<Option<Ruler>> {
+    fn ruler_from_coordinate(&mut self, step: &Step, name: &str, count: usize) -> Result<Option<Ruler>> {
         let fits = |own: &&Variable| {
             own.name() == name
                 && own.shape() == [count]
@@ -91,7 +91,6 @@ impl Source {
                 .insert(name.to_owned(), fetch(step, &(name.to_owned(), Selection::all()), field::reals)?);
         }
         let positions = self.positions[name].clone();
-
         let name = name.to_owned();
         let units = field::text(variable, "units").map(str::to_owned);
         Ok(Some(Ruler { name, units, positions, spacing: None }))
@@ -106,7 +105,8 @@ pub fn fetch<T>(step: &Step, need: &Need, read: impl FnOnce(&Array) -> Result<T>
     }
 }
 
-/// Whether the writer may still have a step that the ranks failed to fetch. Going on to the next would then release it.
+/// Returns whether the writer may still have a step that the ranks failed to fetch. Going on to the next step would
+/// then release it.
 pub fn may_be_kept(error: &anyhow::Error) -> bool {
     // `Usage` says that the writer retains only what was subscribed.
     !matches!(

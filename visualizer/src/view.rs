@@ -129,7 +129,7 @@ impl Patch {
     pub fn need(&self, variable: &Variable, team: &Team) -> slabwire::Result<Need> {
         let name = variable.name().to_owned();
         if self.role == Role::Points {
-            return Ok((name, shared(vec![Axis::every(self.strides[0] as i64), Axis::ALL], team)?));
+            return Ok((name, own_share(vec![Axis::every(self.strides[0] as i64), Axis::ALL], team)?));
         }
         let split = self.count.iter().position(|&count| count > 1).unwrap_or(0);
         let axes = (0..self.count.len()).map(|axis| {
@@ -150,7 +150,7 @@ impl Patch {
 
 /// Returns this rank's part of a selection, divided along the first axis whatever the variable's shape is. `axes`
 /// must have an entry for every axis.
-pub fn shared(axes: Vec<Axis>, team: &Team) -> slabwire::Result<Selection> {
+pub fn own_share(axes: Vec<Axis>, team: &Team) -> slabwire::Result<Selection> {
     let grid = Vec::from_iter((0..axes.len()).map(|axis| if axis == 0 { team.size() } else { 1 }));
     Ok(match grid.first() {
         None | Some(1) => Selection::new(axes),

@@ -1,7 +1,7 @@
 //! Volume rendering at full resolution. Each rank casts rays through its planes of axis 0, and the ranks composite.
 //!
-//! Samples lie at the same places along a ray on any number of ranks, and each belongs to one. The page's shader
-//! follows the same rules.
+//! Samples lie at the same places along a ray on any number of ranks, and each sample belongs to one rank. The page's
+//! shader follows the same rules.
 
 use std::array::from_fn;
 use std::ops::Range;
@@ -19,11 +19,11 @@ use crate::team::Team;
 /// interpolate.
 const GHOSTS: usize = 3;
 
-/// At full opacity, light falls by e this many times across the box's diagonal.
+/// The optical depth along the box's diagonal, at full opacity.
 const DENSITY: f64 = 120.0;
 
 /// The opacity of cells with no value.
-const HAZE: f64 = 0.15;
+const NO_VALUE_OPACITY: f64 = 0.15;
 
 /// Red, green and blue, each multiplied by the opacity that follows.
 pub type Pixel = [f32; 4];
@@ -59,7 +59,11 @@ struct RayCaster<'a> {
 
 /// Where a sample lies along one axis: between the values at two offsets in `levels`, and how far toward the second.
 #[derive(Clone, Copy)]
-struct Between(usize, usize, f32);
+struct Interpolation {
+    low: usize,
+    high: usize,
+    weight: f32,
+}
 
 pub fn need(variable: &Variable, team: &Team) -> Need {
     let own = team.share(variable.shape()[0]);
@@ -74,7 +78,8 @@ pub fn need(variable: &Variable, team: &Team) -> Need {
 /// Renders a variable that has three axes in space. All ranks call it.
 pub fn render(
     step: &Step,
-    (variable, component): (&Variable, Option<usize>),
+    variable: &Variable,
+    component: Option<usize>,
     look: &Look,
     side: usize,
     source: &mut Source,
@@ -88,12 +93,12 @@ pub fn render(
         team.broadcast(frame::range(ends.iter()).map(|(low, high)| (low.to_bits(), high.to_bits())))?
             .map(|(low, high)| (f64::from_bits(low), f64::from_bits(high))),
     );
-    let (shape, lengths): ([usize; 3], _) =
-        (from_fn(|axis| rulers[axis].positions.len()), proportions(from_fn(|axis| rulers[axis].length())));
+    let shape: [usize; 3] = from_fn(|axis| rulers[axis].positions.len());
+    let lengths = proportions(from_fn(|axis| rulers[axis].length()));
     let finest = (0..3).map(|axis| lengths[axis] / shape[axis] as f64).fold(2.0, f64::min);
     let samples = ((3.0 / finest) as usize).clamp(128, 4096);
-    let opacities =
-        (0..=256).map(|level| if level < 256 { look.opacity_at(f64::from(level) / 255.0) } else { HAZE });
+    let opacities = (0..=256)
+        .map(|level| if level < 256 { look.opacity_at(f64::from(level) / 255.0) } else { NO_VALUE_OPACITY });
     let caster = RayCaster {
         look,
         scale: &scale,
@@ -130,18 +135,23 @@ pub fn dot(a: Vector, b: Vector) -> f64 {
     a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 }
 
+/// Composites a nearer pixel over a farther one.
 fn over(near: Pixel, far: Pixel) -> Pixel {
     from_fn(|channel| near[channel] + (1.0 - near[3]) * far[channel])
 }
 
+/// Returns the fractional cell index at evenly spaced places along an axis.
 fn index_table(Ruler { positions, spacing, .. }: &Ruler) -> Vec<f64> {
-    let (last, None) = (positions.len() - 1, spacing) else { return vec![0.0, (positions.len() - 1) as f64] };
-    let along =
+    let last = positions.len() - 1;
+    if spacing.is_some() {
+        return vec![0.0, last as f64];
+    }
+    let fractions =
         Vec::from_iter(positions.iter().map(|at| (at - positions[0]) / (positions[last] - positions[0])));
     let entries = 1024.max(8 * last);
-    let index = |place: f64| match along.partition_point(|at| *at <= place) {
+    let index = |place: f64| match fractions.partition_point(|at| *at <= place) {
         after @ 1.. if after <= last => {
-            after as f64 - (along[after] - place) / (along[after] - along[after - 1])
+            after as f64 - (fractions[after] - place) / (fractions[after] - fractions[after - 1])
         }
         _ => last as f64,
     };
@@ -150,7 +160,7 @@ fn index_table(Ruler { positions, spacing, .. }: &Ruler) -> Vec<f64> {
 
 impl RayCaster<'_> {
     fn cast(&self, x: f64, y: f64, [toward, right, up]: &[Vector; 3]) -> Pixel {
-        // The box runs from 0 to 1 in these terms, and sample n lies at first + n × stride.
+        // In these coordinates the box runs from 0 to 1, and sample n lies at first + n × stride.
         let gap = 2.0 / self.samples as f64;
         let first: Vector = from_fn(|axis| {
             (x * right[axis] + y * up[axis] + (1.0 - gap / 2.0) * toward[axis]) / self.lengths[axis] + 0.5
@@ -205,7 +215,7 @@ impl RayCaster<'_> {
     #[inline(always)]
     fn index(&self, axis: usize, place: f64) -> f64 {
         let table = &self.indices[axis];
-        let last = self.indices[axis].len() as i64 - 1;
+        let last = table.len() as i64 - 1;
         let place = place.clamp(0.0, 1.0) * last as f64;
         let entry = (place as i64).min(last - 1);
         let low = table[entry as usize];
@@ -214,37 +224,38 @@ impl RayCaster<'_> {
     }
 
     #[inline(always)]
-    fn between(&self, axis: usize, at: f64) -> Between {
+    fn locate(&self, axis: usize, at: f64) -> Interpolation {
         let place = at.max(0.0).min(self.last[axis]);
         let whole = place as i64;
         let stride = self.strides[axis];
         let low =
             (whole as usize - if axis == 0 { self.own.start.saturating_sub(GHOSTS) } else { 0 }) * stride;
-        Between(low, low + stride * usize::from(place < self.last[axis]), (place - whole as f64) as f32)
+        let high = low + stride * usize::from(place < self.last[axis]);
+        Interpolation { low, high, weight: (place - whole as f64) as f32 }
     }
 
     #[inline(always)]
-    fn cell(&self, at: Vector) -> [Between; 3] {
-        [self.between(0, at[0]), self.between(1, at[1]), self.between(2, at[2])]
+    fn cell(&self, at: Vector) -> [Interpolation; 3] {
+        [self.locate(0, at[0]), self.locate(1, at[1]), self.locate(2, at[2])]
     }
 
     #[inline(always)]
-    fn level(&self, [z, y, x]: [Between; 3]) -> f64 {
+    fn level(&self, [z, y, x]: [Interpolation; 3]) -> f64 {
         let mix = |low: f32, high: f32, part: f32| low + (high - low) * part;
-        let row = |at: usize| mix(self.levels[at + x.0], self.levels[at + x.1], x.2);
-        let near = mix(row(z.0 + y.0), row(z.0 + y.1), y.2);
-        let far = mix(row(z.1 + y.0), row(z.1 + y.1), y.2);
-        mix(near, far, z.2).into()
+        let row = |at: usize| mix(self.levels[at + x.low], self.levels[at + x.high], x.weight);
+        let near = mix(row(z.low + y.low), row(z.low + y.high), y.weight);
+        let far = mix(row(z.high + y.low), row(z.high + y.high), y.weight);
+        mix(near, far, z.weight).into()
     }
 
     /// Returns the brightness under a lamp at the viewer. Where the field is flat, there is no shade.
-    fn light(&self, at: Vector, cell: [Between; 3], toward: Vector) -> f32 {
+    fn light(&self, at: Vector, cell: [Interpolation; 3], toward: Vector) -> f32 {
         let mut slope = [0.0; 3];
         for axis in 0..3 {
             let mut before = cell;
             let mut after = cell;
-            before[axis] = self.between(axis, at[axis] - 0.5);
-            after[axis] = self.between(axis, at[axis] + 0.5);
+            before[axis] = self.locate(axis, at[axis] - 0.5);
+            after[axis] = self.locate(axis, at[axis] + 0.5);
             slope[axis] =
                 (self.level(after) - self.level(before)) * (self.last[axis] + 1.0) / self.lengths[axis];
         }

@@ -13,7 +13,7 @@ use crate::budget::VolumeBudget;
 use crate::field;
 use crate::files::Files;
 use crate::frame::Frame;
-use crate::server::{Board, Request, Phase, Status};
+use crate::server::{Phase, Request, SharedState, Status};
 use crate::source::{Source, ask_for_absent};
 use crate::team::Team;
 use crate::view::View;
@@ -28,8 +28,8 @@ const RATE_WINDOW: Duration = Duration::from_secs(2);
 /// Turns steps into frames and files. It lasts from run to run.
 pub struct Renderer<'a> {
     pub team: &'a Team,
-    /// Only rank 0 has a board, and only if it serves a page.
-    pub board: Option<Arc<Board>>,
+    /// Only rank 0 shares state with a server, and only if it serves a page.
+    pub shared_state: Option<Arc<SharedState>>,
     /// The variable to show in views that name none.
     pub variable: Option<String>,
     pub files: Files,
@@ -57,19 +57,18 @@ struct Watch<'a, 'b> {
 }
 
 impl Renderer<'_> {
-    /// Returns the reader, still open, and how the simulation ended, which is the same on all ranks. After an error the
-    /// reader is dropped instead, so that the step in hand is not released.
+    /// Takes steps until the run ends. Returns the reader, still open, and how the run ended, which is the same on all
+    /// ranks. After an error the reader is dropped instead, so that the step in hand is not released.
     pub fn watch(&mut self, reader: Reader) -> anyhow::Result<(Reader, slabwire::Result<()>)> {
-        let (source, views, received) = Default::default();
         let mut watch = Watch {
             renderer: self,
             reader,
-            source,
-            views,
+            source: Source::default(),
+            views: Vec::new(),
             cells: 0,
             budget: VolumeBudget::new(),
             step: None,
-            received,
+            received: VecDeque::new(),
         };
         let outcome = watch.follow()?;
         let is_stopped = outcome == Err(Error::Interrupted);
@@ -88,8 +87,8 @@ impl Renderer<'_> {
     }
 
     fn update_status(&self, change: impl FnOnce(&mut Status)) {
-        if let Some(board) = &self.board {
-            board.update(change);
+        if let Some(shared_state) = &self.shared_state {
+            shared_state.update(change);
         }
     }
 }
@@ -103,7 +102,7 @@ impl Watch<'_, '_> {
                 return Ok(Err(Error::Interrupted));
             }
             if self.serve_requests()? {
-                self.show(false)?;
+                self.make_frames(false)?;
             }
             // Waiting for the writer's variables lets even the first step come with its parts. `next` reports any
             // other error again, on all ranks together.
@@ -133,21 +132,28 @@ impl Watch<'_, '_> {
                 Err(error @ (Error::TooLarge { .. } | Error::Invalid(_))) => return Err(error.into()),
                 Err(error) => return Ok(Err(error)),
             }
-            self.measure()?;
+            self.update_rate()?;
         }
     }
 
     fn has_ended(&self) -> bool {
         self.renderer.team.any(
-            self.renderer.board.as_ref().is_some_and(|board| board.status.borrow().state.phase == Phase::Ended),
+            self.renderer
+                .shared_state
+                .as_ref()
+                .is_some_and(|shared_state| shared_state.status.borrow().state.phase == Phase::Ended),
         )
     }
 
     /// Carries out the browsers' requests. Returns whether their views have changed.
     fn serve_requests(&mut self) -> anyhow::Result<bool> {
-        let (mut views, requests) =
-            self.renderer.board.as_ref().map(|board| board.collect()).unwrap_or_default();
-        if views.is_empty() && self.renderer.board.is_some() {
+        let (mut views, requests) = self
+            .renderer
+            .shared_state
+            .as_ref()
+            .map(|shared_state| shared_state.collect())
+            .unwrap_or_default();
+        if views.is_empty() && self.renderer.shared_state.is_some() {
             // The default view is kept up, so that a browser that comes after the run's end has a frame to show.
             views.push(View::default());
         }
@@ -171,7 +177,8 @@ impl Watch<'_, '_> {
                 anyhow::ensure!(field::extents(variable).len() == 3, "{:?} is no volume", variable.name());
                 let rendering = volume::render(
                     step,
-                    (variable, view.component),
+                    variable,
+                    view.component,
                     &look,
                     side.clamp(16, 2048),
                     &mut self.source,
@@ -232,7 +239,7 @@ impl Watch<'_, '_> {
         });
         self.renderer.files.write(&step, &mut self.source, self.renderer.team)?;
         self.step = Some(step);
-        self.show(true)
+        self.make_frames(true)
     }
 
     fn begin_run(&mut self, step: &Step) {
@@ -253,15 +260,15 @@ impl Watch<'_, '_> {
     }
 
     /// Makes frames: for every view if the step is new, and otherwise only for the views that are new.
-    fn show(&mut self, is_new: bool) -> anyhow::Result<()> {
+    fn make_frames(&mut self, is_new: bool) -> anyhow::Result<()> {
         let Some(step) = self.step.take() else { return Ok(()) };
         let variables = Vec::from_iter(step.variables());
         self.subscribe(&variables)?;
         let known = self
             .renderer
-            .board
+            .shared_state
             .iter()
-            .flat_map(|board| board.status.borrow().frames.clone())
+            .flat_map(|shared_state| shared_state.status.borrow().frames.clone())
             .map(|(view, ..)| view);
         let known: Vec<View> =
             if is_new { Vec::new() } else { self.renderer.team.broadcast(known.collect())? };
@@ -294,7 +301,7 @@ impl Watch<'_, '_> {
         Ok(())
     }
 
-    fn measure(&mut self) -> anyhow::Result<()> {
+    fn update_rate(&mut self) -> anyhow::Result<()> {
         let total = self.renderer.team.gather(vec![self.reader.received_bytes()?]).iter().sum();
         let now = Instant::now();
         self.received.push_back((now, total));

@@ -3,12 +3,13 @@
 mod bare;
 mod messages;
 mod read;
+mod statistics;
 mod write;
 
 use clap::Parser;
 
 #[derive(Parser)]
-enum End {
+enum Command {
     Write(write::Arguments),
     Read(read::Arguments),
     Messages(messages::Arguments),
@@ -16,17 +17,12 @@ enum End {
 }
 
 fn main() -> anyhow::Result<()> {
-    let figures = match End::parse() {
-        End::Write(arguments) => write::run(&arguments)?,
-        End::Read(arguments) => read::run(&arguments)?,
-        End::Messages(arguments) => messages::run(arguments)?,
-        End::Bare(arguments) => bare::run(arguments)?,
+    let figures = match Command::parse() {
+        Command::Write(arguments) => write::run(&arguments)?,
+        Command::Read(arguments) => read::run(&arguments)?,
+        Command::Messages(arguments) => messages::run(arguments)?,
+        Command::Bare(arguments) => bare::run(arguments)?,
     };
     println!("{figures}");
     Ok(())
-}
-
-fn median(mut values: Vec<f64>) -> Option<f64> {
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied()
 }

@@ -8,6 +8,8 @@ use std::time::Instant;
 
 use slabwire::{FOREVER, Group, Node, Options, Record, Result};
 
+use crate::statistics::median;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     file: PathBuf,
@@ -28,7 +30,7 @@ struct Cell {
 
 /// A cell that is sent as a message of its own. A link is the number of its target, counted from 1, or 0 for none.
 #[derive(Record)]
-struct Single {
+struct CellMessage {
     value: f64,
     links: [u32; 2],
 }
@@ -63,7 +65,7 @@ fn linked(group: &Group, nodes: usize) -> Result<serde_json::Value> {
             drop(std::hint::black_box(Vec::<u8>::with_capacity(64 << 10)));
         }
         for (way, times) in ["singly", "whole"].into_iter().zip(times) {
-            figures.insert(format!("{name}_{way}"), crate::median(times).into());
+            figures.insert(format!("{name}_{way}"), median(times).into());
         }
         dismantle(own);
     }
@@ -97,20 +99,22 @@ fn dismantle(root: Link) -> usize {
     cells.iter().zip(0..).filter(|(cell, place)| cell.borrow().value == f64::from(*place)).count()
 }
 
-/// The sends do not wait for their receives, so the link is never idle.
+/// Sends each cell as a message of its own. The sends do not wait for their receives, so the link is
+/// never idle.
 fn send_singly(group: &Group, root: &Rc<RefCell<Cell>>) -> Result<()> {
     let mut numbers = HashMap::from([(Rc::as_ptr(root), 1)]);
     let mut queue = VecDeque::from([root.clone()]);
     while let Some(cell) = queue.pop_front() {
         let cell = cell.borrow();
         let links = [&cell.next, &cell.other].map(|link| {
-            let (next, Some(target)) = (numbers.len() as u32 + 1, link) else { return 0 };
+            let Some(target) = link else { return 0 };
+            let next = numbers.len() as u32 + 1;
             *numbers.entry(Rc::as_ptr(target)).or_insert_with(|| {
                 queue.push_back(target.clone());
                 next
             })
         });
-        group.send(&[Single { value: cell.value, links }], 1, 0, FOREVER)?;
+        group.send(&[CellMessage { value: cell.value, links }], 1, 0, FOREVER)?;
     }
     Ok(())
 }
@@ -119,7 +123,7 @@ fn receive_singly(group: &Group) -> Result<Link> {
     let mut cells = vec![Rc::<RefCell<Cell>>::default()];
     let mut filled = 0;
     while filled < cells.len() {
-        let Single { value, links } = group.recv(Some(0), Some(0), FOREVER)?.0.remove(0);
+        let CellMessage { value, links } = group.recv(Some(0), Some(0), FOREVER)?.0.remove(0);
         let [next, other] = links.map(|number| {
             cells.resize_with(cells.len().max(number as usize), Rc::default);
             (number > 0).then(|| cells[number as usize - 1].clone())

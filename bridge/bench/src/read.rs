@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use slabwire::{Axis, FOREVER, Options, Policy, Reader, Selection};
 
-use crate::median;
+use crate::statistics::median;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use slabwire::{Block, Options, Writer};
 
-use crate::median;
+use crate::statistics::median;
 
 #[derive(clap::Args)]
 pub struct Arguments {

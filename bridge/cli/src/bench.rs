@@ -1,4 +1,4 @@
-//! `slabwire bench`: measures the way between two sites, and writes a table, JSON and plots.
+//! `slabwire bench`: measures the network between two sites, and writes a table, JSON and plots.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -8,7 +8,7 @@ use plotters::prelude::*;
 use serde::Serialize;
 use slabwire::{Axis, Group, Operation, Selection};
 
-use crate::trial::{TIMEOUT, Side, Sites};
+use crate::trial::{Side, Sites, TIMEOUT};
 
 const SIZES: [usize; 7] = [8, 128, 1 << 10, 8 << 10, 64 << 10, 512 << 10, 4 << 20];
 const MIB: f64 = (1 << 20) as f64;
@@ -60,8 +60,8 @@ fn measure(sites: &Sites) -> slabwire::Result<Vec<Curves>> {
     let most = sites.sim_ranks.min(sites.group.size() - sites.sim_ranks);
     let counts =
         Vec::from_iter(std::iter::successors(Some(1), |&count| (count < most).then(|| most.min(2 * count))));
-    // Each collective is called twice, since a rank that enters late leaves early. The second call has its root at
-    // the other site.
+    // Each collective is called twice, since a rank that enters one late spends less time in it. The second call has
+    // its root at the other site.
     let collective = |count: usize, call: &dyn Fn(&Group, usize) -> slabwire::Result<()>| {
         let ranks = Vec::from_iter((0..count).chain(sites.sim_ranks..sites.sim_ranks + count));
         let group = sites.group.subgroup(count as u64, &ranks)?;

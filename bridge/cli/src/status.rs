@@ -1,4 +1,4 @@
-//! `slabwire status`: asks the leaders twice, to have rates, and prints what they say.
+//! `slabwire status`: prints what the jobs' leaders say. They are asked twice, so that rates can be worked out.
 
 use std::io::Write;
 use std::path::Path;

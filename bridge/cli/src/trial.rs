@@ -57,12 +57,12 @@ impl Sites {
         Ok(own)
     }
 
-    /// Whether this is the first rank of its side.
+    /// Returns whether this is the first rank of its side.
     pub fn is_first_of_side(&self) -> bool {
         [0, self.sim_ranks].contains(&self.group.rank())
     }
 
-    /// How long one trial lasts. Congestion control can settle in the first half, and the second half is measured.
+    /// Returns how long a trial lasts. Congestion control can settle in the first half, and the second half is measured.
     pub fn trial_time(&self) -> Duration {
         (40 * self.round_trip).clamp(Duration::from_millis(900), Duration::from_secs(4))
     }
@@ -153,8 +153,8 @@ impl Sites {
             self.group.barrier(TIMEOUT)?;
             self.write(&mut writer)?;
             let rate = sum(0.0)?;
-            // It has steps that nobody will take, so closing fails. Rank 0 goes first: if another rank gave up on
-            // them before it, it would warn that the run has ended.
+            // The writer has steps that nobody will take, so closing fails. Rank 0 closes first, because it would
+            // warn that the run has ended if another rank gave up on those steps before it did.
             if self.group.rank() == 0 {
                 let _ = writer.close();
                 self.group.barrier(TIMEOUT)?;

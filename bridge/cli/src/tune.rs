@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use slabwire::Selection;
 use slabwire_tools as tools;
 
-use crate::trial::{TIMEOUT, Side, Sites};
+use crate::trial::{Side, Sites, TIMEOUT};
 
 /// No trial starts that would end later than this.
 const BUDGET: Duration = Duration::from_secs(27);

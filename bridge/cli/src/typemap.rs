@@ -108,7 +108,9 @@ fn names(declared: &Declarations, place: usize) -> impl Iterator<Item = &String>
 
 impl<'a> Typemap<'a> {
     fn write(mut self) -> anyhow::Result<String> {
-        let [mut members, mut values, mut macros] = [const { String::new() }; 3];
+        let mut members = String::new();
+        let mut values = String::new();
+        let mut macros = String::new();
         let constant = self.constant.clone();
         let mut next = 0;
         while let Some(&place) = self.wanted.get(next) {
@@ -191,7 +193,7 @@ impl<'a> Typemap<'a> {
         let mut element = path.to_owned();
         while let Type::Array(inner) = member {
             member = inner;
-            element = element + "[0]";
+            element += "[0]";
         }
         let count =
             if element == path { "0".into() } else { format!("{} / {}", size_of(path), size_of(&element)) };

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use slabwire::Result;
 use slabwire::raw::{Coupling, enter_log, runtime};
 
-/// quinn probes for the MTU over several round trips.
+/// How long to let quinn search for the MTU. Ten round trips are added, since its probes need several.
 const MTU_SEARCH: Duration = Duration::from_millis(200);
 
 /// How long to wait for a route to a job, whether direct or through hubs.

@@ -1,4 +1,4 @@
-//! Asks the jobs of a coupling how they stand.
+//! Asks the jobs of a coupling for their status.
 
 use std::path::Path;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use slabwire_wire::status::JobStatus;
 /// How long `status` waits for the leaders.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Asks every listed leader how its job stands. One that does not answer is reported as such.
+/// Asks every listed leader for its job's status. A leader that does not answer is reported as such.
 pub fn status(path: &Path) -> Result<Vec<JobStatus>> {
     let coupling = Coupling::load(path, &[])?;
     let _log = enter_log();

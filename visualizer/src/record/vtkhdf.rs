@@ -3,11 +3,11 @@
 //! Every dataset only grows. A step's data is flushed before `NSteps` counts it, so a recorder that is killed leaves the
 //! steps before readable. VTK corrupts its memory if there are more times than `NSteps`, so those two change together.
 //!
-//! A step is first prepared, which takes its room on the disk and changes nothing that HDF5 knows of. So a disk, quota or
-//! size limit stops the recorder between two steps.
+//! A step is first prepared, which reserves its disk space and changes nothing that HDF5 knows of. So a full disk, a
+//! quota or a size limit stops the recorder between two steps.
 //!
-//! VTK takes an image of one step to have no time axis. So until the second, its arrays lack one, and their series wait
-//! in a group of their own.
+//! VTK expects the arrays of an image with one step to have no time axis. So the first step is written twice: without
+//! that axis in `PointData`, and with it in the group `/Series`. At the second step, that group replaces `PointData`.
 
 use std::path::{Path, PathBuf};
 
@@ -15,14 +15,14 @@ use hdf5_metno::types::FixedAscii;
 use hdf5_metno::{File, Group, Result};
 use slabwire::{Element, ElementType};
 
-use super::growth::Growth;
 use super::disk_space;
+use super::new_rows::NewRows;
 use super::table::{Column, Mesh, Table, complete};
 
-const WAITING: &str = "/Series";
+const SERIES_GROUP: &str = "/Series";
 const TIMES: &str = "Steps/Values";
 
-/// Room for what no dataset accounts for: the groups, and the blocks from which HDF5 hands out small pieces.
+/// The disk space for what no dataset accounts for: the groups, and the blocks from which HDF5 hands out small pieces.
 const SPARE_BYTES: u64 = 32 << 10;
 
 /// VTK's cell types for 0 to 3 axes, and the order of their corners, with x in the lowest bit.
@@ -44,10 +44,10 @@ pub struct Recording {
     is_whole: bool,
 }
 
-/// A step that has its room on the disk, and has not been written.
+/// A step that has its disk space reserved, and has not been written.
 pub struct Prepared {
-    growths: Vec<Growth>,
-    time: Growth,
+    additions: Vec<NewRows>,
+    time: NewRows,
     geometry: Option<[usize; 4]>,
 }
 
@@ -61,13 +61,13 @@ struct DiskFile {
 /// Collects what a step adds to the datasets.
 struct Plan<'a> {
     root: &'a Group,
-    growths: Vec<Growth>,
+    additions: Vec<NewRows>,
 }
 
-type Scalars<'a> = &'a [(Column, Vec<u8>)];
+type Columns<'a> = &'a [(Column, Vec<u8>)];
 
 impl Recording {
-    pub fn create(path: &Path, table: &Table, scalars: Scalars) -> anyhow::Result<Self> {
+    pub fn create(path: &Path, table: &Table, scalars: Columns) -> anyhow::Result<Self> {
         let disk =
             DiskFile { path: path.to_owned(), handle: std::fs::File::create_new(path)?, has_step: false };
         // HDF5 empties the file again. This only gives a plain error in place of its obscure one.
@@ -76,13 +76,13 @@ impl Recording {
         disk_space::reserve(&disk.handle, disk.handle.metadata()?.len(), SPARE_BYTES)?;
         let root = file.create_group("VTKHDF")?;
         root.new_attr_builder().with_data(&[2i64, 2]).create("Version")?;
-        // Made one after the other, the count and the times' header are neighbours, which HDF5 flushes in one write.
+        // The count and the times' header are made one after the other, so that HDF5 flushes both in one write.
         root.create_group("Steps")?.new_attr::<i64>().create("NSteps")?.write_scalar(&0)?;
-        Growth::new(&root, TIMES, &[], ElementType::F64, Vec::new())?.write(&root)?;
+        NewRows::new(&root, TIMES, &[], ElementType::F64, Vec::new())?.write(&root)?;
         if let Mesh::Image(axes) = &table.mesh {
             root.new_attr::<FixedAscii<9>>().create("Type")?.write_scalar(&ascii::<9>("ImageData")?)?;
             describe_image(&root, axes)?;
-            file.create_group(WAITING)?;
+            file.create_group(SERIES_GROUP)?;
         } else {
             root.new_attr::<FixedAscii<16>>()
                 .create("Type")?
@@ -117,14 +117,14 @@ impl Recording {
         self.mesh == table.mesh && table.columns.iter().all(|(column, _)| self.columns.contains(column))
     }
 
-    /// Works out what the step adds, and takes the room for it. If that fails, the file is as it was.
+    /// Works out what the step adds, and reserves the disk space for it. If that fails, the file is as it was.
     pub fn prepare(
         &self,
         table: Table,
         scalars: Vec<(Column, Vec<u8>)>,
         time: f64,
     ) -> anyhow::Result<Prepared> {
-        let mut plan = Plan { root: &self.root, growths: Vec::new() };
+        let mut plan = Plan { root: &self.root, additions: Vec::new() };
         let image = match &self.mesh {
             Mesh::Image(axes) => {
                 Some(order(axes).iter().rev().map(|&axis| axes[axis].2).filter(|&count| count > 1).collect())
@@ -134,15 +134,15 @@ impl Recording {
         let image = image.map(|sides: Vec<_>| if sides.is_empty() { vec![1] } else { sides });
         let geometry = image.is_none().then(|| self.plan_geometry(&table, &mut plan)).transpose()?;
         let columns = complete(&self.columns, table.columns, table.points);
-        let is_waiting = image.is_some() && self.steps < 2;
+        let uses_series_group = image.is_some() && self.steps < 2;
         for (name, (column, bytes)) in names(&columns).iter().zip(columns) {
             let row = Vec::from_iter(
                 image.iter().flatten().copied().chain((column.components != 1).then_some(column.components)),
             );
-            if is_waiting && self.steps == 0 {
+            if uses_series_group && self.steps == 0 {
                 plan.add_column(&format!("PointData/{name}"), &column, &row[1..], bytes.clone())?;
             }
-            let group = if is_waiting { WAITING } else { "PointData" };
+            let group = if uses_series_group { SERIES_GROUP } else { "PointData" };
             let offset = if column.is_static && self.steps > 0 {
                 0
             } else {
@@ -156,16 +156,16 @@ impl Recording {
             plan.add(&format!("Steps/FieldDataOffsets/{name}"), &[], &[offset as i64])?;
             plan.add(&format!("Steps/FieldDataSizes/{name}"), &[2], &[1, column.components as i64])?;
         }
-        let time = Growth::new(&self.root, TIMES, &[], ElementType::F64, time.to_le_bytes().to_vec())?;
-        // `append` asks again for the time's room and the spare. The first flush may have used up one spare by then.
-        let bytes: u64 = plan.growths.iter().chain([&time]).map(Growth::most_bytes).sum();
+        let time = NewRows::new(&self.root, TIMES, &[], ElementType::F64, time.to_le_bytes().to_vec())?;
+        // The spare is counted twice. `append` reserves it again with the time, after a flush that may have used one up.
+        let bytes: u64 = plan.additions.iter().chain([&time]).map(NewRows::most_bytes).sum();
         self.reserve(bytes + 2 * SPARE_BYTES)?;
-        Ok(Prepared { growths: plan.growths, time, geometry })
+        Ok(Prepared { additions: plan.additions, time, geometry })
     }
 
     pub fn append(&mut self, step: Prepared) -> anyhow::Result<()> {
         self.is_whole = false;
-        let written = step.growths.into_iter().map(|growth| growth.write(&self.root));
+        let written = step.additions.into_iter().map(|rows| rows.write(&self.root));
         let datasets = written.collect::<Result<Vec<_>>>()?;
         self.file.flush()?;
         drop(datasets);
@@ -175,7 +175,7 @@ impl Recording {
         self.geometry = step.geometry;
         if matches!(self.mesh, Mesh::Image(_)) && self.steps == 2 {
             self.root.unlink("PointData")?;
-            self.file.relink(WAITING, "/VTKHDF/PointData")?;
+            self.file.relink(SERIES_GROUP, "/VTKHDF/PointData")?;
         }
         let _times = step.time.write(&self.root)?;
         self.root.group("Steps")?.attr("NSteps")?.write_scalar(&self.steps)?;
@@ -222,7 +222,7 @@ impl Recording {
 impl Drop for Recording {
     fn drop(&mut self) {
         if self.is_whole {
-            // This gives back the room of a step that was prepared in vain. A file that stays too long is readable.
+            // This frees the space of a step that was prepared and never written. A file that stays too long is readable.
             _ = self.disk.handle.set_len(self.file.size());
         } else {
             // Closing would flush half a step. HDF5 never closes a file that still has a handle, even at exit.
@@ -255,21 +255,21 @@ impl Plan<'_> {
     }
 
     fn add_column(&mut self, path: &str, column: &Column, row: &[usize], bytes: Vec<u8>) -> Result<usize> {
-        let mut growth = Growth::new(self.root, path, row, column.element.clone(), bytes)?;
-        growth.notes.push(("variable", column.name.clone()));
-        growth.notes.extend(column.units.clone().map(|units| ("units", units)));
-        Ok(self.push(growth))
+        let mut rows = NewRows::new(self.root, path, row, column.element.clone(), bytes)?;
+        rows.attributes.push(("variable", column.name.clone()));
+        rows.attributes.extend(column.units.clone().map(|units| ("units", units)));
+        Ok(self.push(rows))
     }
 
     /// Adds rows of this shape to a dataset. Returns where they start.
     fn add<T: Element + bytemuck::Pod>(&mut self, path: &str, row: &[usize], values: &[T]) -> Result<usize> {
         let bytes = bytemuck::cast_slice(values).to_vec();
-        Ok(self.push(Growth::new(self.root, path, row, T::TYPE, bytes)?))
+        Ok(self.push(NewRows::new(self.root, path, row, T::TYPE, bytes)?))
     }
 
-    fn push(&mut self, growth: Growth) -> usize {
-        let first = growth.first();
-        self.growths.push(growth);
+    fn push(&mut self, rows: NewRows) -> usize {
+        let first = rows.first();
+        self.additions.push(rows);
         first
     }
 }
@@ -313,7 +313,7 @@ fn cells(counts: [usize; 3]) -> (usize, Vec<i64>) {
 }
 
 /// Returns a distinct dataset name for each column. VTKHDF allows neither `/` nor `.` in a name.
-fn names(columns: Scalars) -> Vec<String> {
+fn names(columns: Columns) -> Vec<String> {
     columns.iter().fold(Vec::new(), |mut names, (column, _)| {
         let mut name = column.name.replace(['/', '.'], "_");
         while names.contains(&name) {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::board::{Request, State};
+use super::shared_state::{Request, State};
 use crate::frame::Frame;
 use crate::look::Look;
 use crate::view::View;

@@ -27,13 +27,14 @@ pub struct Guard {
 }
 
 #[derive(Deserialize)]
-pub struct Presented {
+pub struct TokenQuery {
     #[serde(default)]
     token: String,
 }
 
 impl Guard {
-    /// The token stays in a file, so that an open page goes on working when the visualizer is started again.
+    /// Reads the token from its file, or makes a new one there. So an open page goes on working when the visualizer
+    /// is started again.
     pub fn new(file: &Path) -> anyhow::Result<Self> {
         let mut bytes = [0; 16];
         let is_private = std::fs::metadata(file).is_ok_and(|found| found.mode() & 0o077 == 0);
@@ -61,11 +62,11 @@ impl Guard {
 
 pub async fn check_token(
     State(guard): State<Arc<Guard>>,
-    Query(presented): Query<Presented>,
+    Query(query): Query<TokenQuery>,
     request: Request,
     next: Next,
 ) -> Response {
-    if presented.token.as_bytes().ct_eq(guard.token.as_bytes()).into() {
+    if query.token.as_bytes().ct_eq(guard.token.as_bytes()).into() {
         return next.run(request).await;
     }
     refuse("The token is missing or wrong. Open the whole address that slabwire-view printed.".into())

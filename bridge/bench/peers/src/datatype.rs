@@ -19,8 +19,8 @@ pub fn vectors(shape: &[usize], slabs: &Slabs) -> (UserDatatype, usize) {
         {
             datatype = UserDatatype::heterogeneous_vector(count as i32, 1, 8 * stride as isize, &datatype);
         }
-        first = first + start * step;
-        step = step * extent;
+        first += start * step;
+        step *= extent;
     }
     (datatype, first)
 }

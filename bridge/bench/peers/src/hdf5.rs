@@ -17,7 +17,9 @@ unsafe extern "C" {
 pub struct Space(hid_t);
 
 pub fn version() -> String {
-    let [mut major, mut minor, mut release] = [0; 3];
+    let mut major = 0;
+    let mut minor = 0;
+    let mut release = 0;
     unsafe { h5::H5get_libversion(&mut major, &mut minor, &mut release) };
     format!("{major}.{minor}.{release}")
 }

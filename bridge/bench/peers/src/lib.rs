@@ -5,7 +5,7 @@ pub mod hdf5;
 
 use slabwire_slab::{Axis, Pattern, Placement, Plan, Region, Selection};
 
-/// Start, stride, count and block, on each axis.
+/// A hyperslab, given as the start, stride, count and block on each axis.
 pub type Slabs = [[usize; 4]];
 
 /// Returns Slabwire's selection for these slabs.

@@ -32,7 +32,7 @@ fn race<const N: usize>(rounds: usize, rivals: [&mut dyn FnMut(); N]) -> [f64; N
     times.map(|mut times| *times.select_nth_unstable_by(rounds / 2, f64::total_cmp).1)
 }
 
-/// Disjoint rectangles of uneven sizes, one in each cell of a square grid or of a single column.
+/// Makes disjoint rectangles of uneven sizes, one in each cell of a square grid or of a single column.
 fn rectangles(count: usize, is_grid: bool, shuffled: bool) -> (Vec<Square>, [usize; 2]) {
     let side = if is_grid { count.isqrt() } else { 1 };
     let mut rng = fastrand::Rng::with_seed(1);
@@ -129,14 +129,15 @@ fn packing() {
 /// Makes one reader's plan. `from` is for the writers and `to` for the readers: the block length, and the number of
 /// processes along each axis.
 fn plan(method: Method, shape: &[usize], from: [usize; 2], to: [usize; 2], stride: i64) -> Plan {
-    let deal = |[block, processes]: [usize; 2], rank| {
+    let distribution = |[block, processes]: [usize; 2], rank| {
         Distribution::new(&vec![Spread::Cyclic(block); shape.len()], &vec![processes; shape.len()], rank)
             .unwrap()
     };
-    let tiles = (0..from[1].pow(shape.len() as u32)).map(|rank| deal(from, rank).tile(shape).unwrap());
+    let tiles =
+        (0..from[1].pow(shape.len() as u32)).map(|rank| distribution(from, rank).tile(shape).unwrap());
     let (tiles, blocks): (Vec<_>, Vec<_>) =
         tiles.enumerate().map(|(rank, (tile, region))| (tile, Placement { rank, slot: 0, region })).unzip();
-    let selection = Selection::new(vec![Axis::every(stride); shape.len()]).distributed(deal(to, 1));
+    let selection = Selection::new(vec![Axis::every(stride); shape.len()]).distributed(distribution(to, 1));
     Plan::by(method, &selection.resolve(shape, 0, 1).unwrap(), shape, &tiles[0], &blocks, 8).unwrap()
 }
 

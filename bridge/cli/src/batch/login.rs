@@ -7,7 +7,8 @@ use anyhow::Context;
 use minijinja::{Value, context};
 
 use super::plan::Site;
-use super::{quote, quote_path, templates};
+use super::quoting::{quote, quote_path};
+use super::templates::templates;
 
 /// Each step prints this line before its answer. Anything earlier comes from the user's login scripts.
 const MARKER: &str = "slabwire-answers";
@@ -21,7 +22,8 @@ pub struct Login<'a> {
 }
 
 impl<'a> Login<'a> {
-    /// All commands share one connection, so a second factor is asked for once, and all reach the same login node.
+    /// Reads the user's ssh settings with `ssh -G`, even in a dry run, and adds the options that they lack. All
+    /// commands then share one connection, so a second factor is asked for once, and all reach the same login node.
     pub fn new(site: &'a Site, is_dry_run: bool) -> Self {
         let mut ssh = vec!["ssh".to_owned()];
         if let Some(host) = &site.ssh {
@@ -64,7 +66,7 @@ impl<'a> Login<'a> {
 
     /// Runs a step, and returns what it prints. A dry run shows the step instead, and returns an empty text.
     pub fn run(&self, step: &str, variables: Value) -> anyhow::Result<String> {
-        self.run_with(step, variables, (b"", ""))
+        self.run_with(step, variables, b"", "")
     }
 
     /// Copies a file to the site, where it appears whole and only its owner can read it. If it is private, a dry run
@@ -75,11 +77,11 @@ impl<'a> Login<'a> {
         } else {
             String::from_utf8_lossy(bytes)
         };
-        self.run_with("copy", context! { name, is_kept => is_private }, (bytes, &shown)).map(drop)
+        self.run_with("copy", context! { name, is_kept => is_private }, bytes, &shown).map(drop)
     }
 
     /// Runs a step that reads `data` from its standard input. A dry run prints `shown` in place of the data.
-    pub fn run_with(&self, step: &str, variables: Value, (data, shown): (&[u8], &str)) -> anyhow::Result<String> {
+    pub fn run_with(&self, step: &str, variables: Value, data: &[u8], shown: &str) -> anyhow::Result<String> {
         let Site { name, folder, owner, jobs, profile, .. } = self.site;
         let prefix = self.site.prefix.as_deref().map(quote_path);
         let variables = context! { step, marker => MARKER, folder, owner, prefix, jobs, scheduler => profile.scheduler, ..variables };

@@ -7,8 +7,10 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 
 use super::profile::{self, Profile};
+use super::quoting::{quote, quote_path};
 use super::script::Job;
-use super::{quote, quote_path, templates};
+use super::templates::templates;
+use super::toml_file;
 
 pub struct Plan {
     pub coupling: PathBuf,
@@ -60,16 +62,17 @@ struct SiteEntry {
     port: Option<u16>,
 }
 
-/// Whether `slabwire status` was given a plan, and not a coupling file.
+/// Returns whether `slabwire status` was given a plan, and not a coupling file.
 pub fn is_plan(path: &Path) -> bool {
-    super::read("plan", path)
+    toml_file::read("plan", path)
         .is_ok_and(|table: toml::Table| table.contains_key("job") || table.contains_key("site"))
 }
 
 impl Plan {
-    /// Everything that can be checked without a login is checked here.
+    /// Reads a plan, and checks everything that can be checked without logging in.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let PlanFile { coupling, keep_for, site: mut written, job: mut jobs } = super::read("plan", path)?;
+        let PlanFile { coupling, keep_for, site: mut written, job: mut jobs } =
+            toml_file::read("plan", path)?;
         let base = std::path::absolute(path)?.with_file_name("");
         let mut sites = Vec::<Site>::new();
         let canonical = path.canonicalize()?;

@@ -1,9 +1,11 @@
-//! What differs between sites, as data. `docs/sites.md` describes the keys.
+//! A site profile holds what differs between sites. `docs/sites.md` describes the keys.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
+
+use super::toml_file;
 
 macro_rules! built_in {
     ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../sites/", $name, ".toml")))),*] };
@@ -65,7 +67,7 @@ pub fn load(name: &str, base: &Path) -> anyhow::Result<Profile> {
     let Some(path) = name.to_lowercase().ends_with(".toml").then(|| base.join(name)).or(own) else {
         return Ok(built_in(name)?.try_into()?);
     };
-    let mut table: toml::Table = super::read("site profile", &path)?;
+    let mut table: toml::Table = toml_file::read("site profile", &path)?;
     let like = table.remove("like").or(table.get("scheduler").cloned());
     let like = like.as_ref().and_then(toml::Value::as_str);
     let like = like.with_context(|| {

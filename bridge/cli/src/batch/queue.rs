@@ -1,4 +1,5 @@
-//! What can be done with a plan once it is submitted. All that is known of it lies in the sites' folders.
+//! The commands for a submitted plan: `status`, `logs`, `cancel` and `relay`. They learn its state from the sites'
+//! folders.
 
 use std::io::Write;
 use std::net::TcpListener;

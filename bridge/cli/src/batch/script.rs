@@ -9,7 +9,8 @@ use minijinja::{Value, context};
 use serde::{Deserialize, Deserializer};
 
 use super::profile::{self, Profile, Scheduler};
-use super::{quote, quote_path, templates};
+use super::quoting::{quote, quote_path};
+use super::templates::templates;
 
 /// A job's command must not begin with one of these. Under the site's own launcher, it would start the job once for
 /// each rank.
@@ -26,7 +27,7 @@ pub struct Arguments {
     job: Job,
 }
 
-/// The same on the command line and in a plan.
+/// A job, as the command line or a plan describes it.
 #[derive(Debug, Clone, clap::Args, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Job {

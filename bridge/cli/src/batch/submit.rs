@@ -9,8 +9,10 @@ use slabwire_tools as tools;
 use super::login::Login;
 use super::plan::Plan;
 use super::profile::Scheduler;
+use super::queue;
+use super::quoting::quote;
 use super::script::{Job, PlanContext};
-use super::{queue, quote, templates};
+use super::templates::templates;
 
 /// A hub takes a random port from this range, which lies below the ports that Linux hands out by itself.
 const PORTS: std::ops::Range<u16> = 20000..32000;
@@ -83,7 +85,11 @@ fn prepare(plan: &Plan, login: &Login, is_dry_run: bool) -> anyhow::Result<Login
     let names = [inside, outside].into_iter().filter(|name| !name.is_empty());
     let names =
         names.map(|name| if name.contains(':') { format!("[{name}]") } else { name.to_owned() }).collect();
-    Ok(LoginNode { names, port: site.port.unwrap_or_else(|| fastrand::u16(PORTS)), folder: folder.to_owned() })
+    Ok(LoginNode {
+        names,
+        port: site.port.unwrap_or_else(|| fastrand::u16(PORTS)),
+        folder: folder.to_owned(),
+    })
 }
 
 /// Starts the hubs and submits the jobs. Returns the instructions for reaching each visualizer's page.
@@ -111,7 +117,11 @@ fn launch(
         let listen = format!("{any}:{}", nodes[place].port);
         let site = login.site;
         let variables = context! { coupling => plan.file_name, hub => hubs[place], listen, joins, jobs => site.jobs, scheduler => site.profile.scheduler };
-        login.copy("hub.slabwire.sh", templates()?.get_template("hub")?.render(variables)?.as_bytes(), false)?;
+        login.copy(
+            "hub.slabwire.sh",
+            templates()?.get_template("hub")?.render(variables)?.as_bytes(),
+            false,
+        )?;
         login.run("hub", context! { hub => hubs[place] })?;
         if nodes.len() > 1 {
             eprintln!("The hub at {} listens on port {}", site.name, nodes[place].port);
@@ -122,7 +132,8 @@ fn launch(
         let place = plan.site_index(job);
         let login = &logins[place];
         let site = &plan.sites[place];
-        let planned = PlanContext { hub: &hubs[place], prefix: site.prefix.as_deref(), keep_for: &plan.keep_for };
+        let planned =
+            PlanContext { hub: &hubs[place], prefix: site.prefix.as_deref(), keep_for: &plan.keep_for };
         login.copy(
             &format!("{}.slabwire.sh", job.name),
             job.script(&site.profile, in_file, Some(planned))?.as_bytes(),
@@ -140,7 +151,13 @@ fn launch(
 }
 
 /// If the job serves a page, this gives it a token and returns the instructions for reaching the page.
-fn page(plan: &Plan, job: &Job, login: &Login, node: &LoginNode, is_dry_run: bool) -> anyhow::Result<Option<String>> {
+fn page(
+    plan: &Plan,
+    job: &Job,
+    login: &Login,
+    node: &LoginNode,
+    is_dry_run: bool,
+) -> anyhow::Result<Option<String>> {
     let option = |name| job.option(name);
     let address =
         option("--http").or((option("--frames").or(option("--record"))).is_none().then_some(":8080"));
@@ -156,7 +173,8 @@ fn page(plan: &Plan, job: &Job, login: &Login, node: &LoginNode, is_dry_run: boo
     login.run_with(
         "copy",
         context! { name => file.to_string_lossy(), is_kept => false },
-        (token.as_bytes(), "(a new token)\n"),
+        token.as_bytes(),
+        "(a new token)\n",
     )?;
     let name = &job.name;
     let hop = node.port + 1;

@@ -138,7 +138,10 @@ impl Declarations {
         }
         let members = field.node.declarators.iter().filter_map(|member| {
             let (name, declared) = derive(base.clone(), &member.node.declarator.as_ref()?.node);
-            Some((name, if member.node.bit_width.is_some() { Type::Unsupported("a bit field") } else { declared }))
+            Some((
+                name,
+                if member.node.bit_width.is_some() { Type::Unsupported("a bit field") } else { declared },
+            ))
         });
         members.collect()
     }

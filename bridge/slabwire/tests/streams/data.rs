@@ -256,9 +256,8 @@ fn a_block_larger_than_4_gib_arrives_exactly() {
 #[test]
 fn unions_and_distributions_cross_the_wire_for_many_steps() {
     let shape = [23, 31];
-    let dealt = |block, grid: [usize; 2], rank| {
-        Distribution::new(&[Spread::Cyclic(block); 2], &grid, rank).unwrap()
-    };
+    let dealt =
+        |block, grid: [usize; 2], rank| Distribution::new(&[Spread::Cyclic(block); 2], &grid, rank).unwrap();
     let owned = |extent: usize, block: usize, processes: usize, turn: usize| {
         (0..extent).filter(move |i| i / block % processes == turn)
     };

@@ -98,7 +98,8 @@ fn a_step_that_is_taken_back_is_gone_for_get() {
     let mut reader = site.reader(Policy::Latest, 0, 1);
     write_step(&mut writer, 0, 70_000, (0, 1)).unwrap();
     let step = next(&mut reader);
-    let get = || step.get("u", &Selection::all(), PATIENCE).map(|array| array.values::<u64>().unwrap().to_vec());
+    let get =
+        || step.get("u", &Selection::all(), PATIENCE).map(|array| array.values::<u64>().unwrap().to_vec());
     let whole = Ok(get().unwrap());
     let mut outcomes = (1..1000).map(|index| {
         write_step(&mut writer, index, 70_000, (0, 1)).unwrap();
@@ -211,7 +212,8 @@ fn of_two_jobs_that_start_together_with_one_name_one_is_refused() {
         let mut writers = [site.writer(0, 1), site.writer(0, 1)];
         let start = std::time::Instant::now();
         let outcomes = loop {
-            let outcomes = writers.each_mut().map(|writer| writer.begin_step(None).and_then(|()| writer.end_step()));
+            let outcomes =
+                writers.each_mut().map(|writer| writer.begin_step(None).and_then(|()| writer.end_step()));
             if outcomes.iter().any(Result::is_err) {
                 break outcomes;
             }

@@ -30,8 +30,10 @@ fn assert_near(got: Vec<f64>, sent: impl Iterator<Item = f64>, error: f64) {
 /// Counts this machine's open TCP connections to a port.
 fn connections_to(port: u16) -> usize {
     const ESTABLISHED: &str = "01";
-    let tables = ["tcp", "tcp6"].map(|table| std::fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
-    let rows = tables.iter().flat_map(|table| table.lines()).map(|row| Vec::from_iter(row.split_whitespace()));
+    let tables = ["tcp", "tcp6"]
+        .map(|table| std::fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
+    let rows =
+        tables.iter().flat_map(|table| table.lines()).map(|row| Vec::from_iter(row.split_whitespace()));
     let to_port = rows.filter(|row| row[2].ends_with(&format!(":{port:04X}")) && row[3] == ESTABLISHED);
     to_port.map(|row| row[1]).collect::<BTreeSet<_>>().len()
 }

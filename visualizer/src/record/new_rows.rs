@@ -22,7 +22,7 @@ const HEADER_BYTES: usize = 2048;
 /// HDF5 keeps names and texts in heaps that grow by doubling.
 const HEAP_FACTOR: usize = 4;
 
-pub struct Growth {
+pub struct NewRows {
     path: String,
     /// The shape of one row.
     row: Vec<usize>,
@@ -31,10 +31,10 @@ pub struct Growth {
     /// The dataset, or `None` if it has yet to be made.
     dataset: Option<Dataset>,
     /// The attributes of a new dataset.
-    pub notes: Vec<(&'static str, String)>,
+    pub attributes: Vec<(&'static str, String)>,
 }
 
-impl Growth {
+impl NewRows {
     /// Describes rows to add. This changes nothing in the file.
     pub fn new(
         root: &Group,
@@ -44,7 +44,7 @@ impl Growth {
         bytes: Vec<u8>,
     ) -> Result<Self> {
         let dataset = root.link_exists(path).then(|| root.dataset(path)).transpose()?;
-        Ok(Self { path: path.to_owned(), row: row.to_vec(), element, bytes, dataset, notes: Vec::new() })
+        Ok(Self { path: path.to_owned(), row: row.to_vec(), element, bytes, dataset, attributes: Vec::new() })
     }
 
     /// Returns the index of the first new row.
@@ -64,7 +64,7 @@ impl Growth {
             0 => 0,
             _ => 1 + all_chunks.ilog(NODE_ENTRIES) as usize + 2 * new_chunks / NODE_ENTRIES,
         };
-        let texts = self.path.len() + self.notes.iter().map(|(_, text)| text.len()).sum::<usize>();
+        let texts = self.path.len() + self.attributes.iter().map(|(_, text)| text.len()).sum::<usize>();
         let header = if self.dataset.is_none() { HEADER_BYTES + HEAP_FACTOR * texts } else { 0 };
         (new_chunks * chunk.iter().product::<usize>() * self.element.size() + nodes * NODE_BYTES + header)
             as u64
@@ -110,7 +110,7 @@ impl Growth {
             std::iter::once(Extent::resizable(0)).chain(self.row.iter().map(|&extent| Extent::fixed(extent))),
         );
         let dataset = root.new_dataset::<T>().chunk(self.first_chunk()).shape(extents).create(&*self.path)?;
-        for (key, text) in &self.notes {
+        for (key, text) in &self.attributes {
             if let Ok(text) = text.parse::<VarLenUnicode>() {
                 dataset.new_attr::<VarLenUnicode>().create(*key)?.write_scalar(&text)?;
             }
@@ -118,7 +118,7 @@ impl Growth {
         Ok(dataset)
     }
 
-    /// The shape of a new dataset's chunks.
+    /// Returns the shape of a new dataset's chunks.
     fn first_chunk(&self) -> Vec<usize> {
         let mut chunk = [&[self.rows().max(CHUNK / self.width())], &self.row[..]].concat();
         let mut room = MAX_CHUNK;

@@ -11,7 +11,7 @@ use crate::frame::{Frame, Parameter};
 use crate::look::Look;
 use crate::view::View;
 
-/// Browsers are limited, because each different view is fetched and sent separately.
+/// The number of browsers is limited, because each different view is fetched and sent separately.
 const MAX_BROWSERS: usize = 16;
 const MAX_REQUESTS: usize = 32;
 
@@ -74,7 +74,7 @@ pub enum Request {
 /// Takes the body of the reply to a request, or the reason why the request failed.
 pub type Answer = oneshot::Sender<Result<Vec<u8>, String>>;
 
-pub struct Board {
+pub struct SharedState {
     pub status: watch::Sender<Status>,
     browsers: Mutex<Browsers>,
 }
@@ -88,7 +88,7 @@ struct Browsers {
     pauser: Option<u32>,
 }
 
-impl Board {
+impl SharedState {
     pub fn new(state: State, serial: u32) -> Self {
         Self {
             status: watch::Sender::new(Status { state, serial, ..Status::default() }),
