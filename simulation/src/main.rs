@@ -50,7 +50,7 @@ fn main() {
     let ranks = slabwire_mpi::ranks_of_job(&universe, &arguments.job);
     if let Err(error) = simulate(&arguments, &ranks) {
         eprintln!("slabwire-sim, rank {}: {error:#}", ranks.rank());
-        // Without MPI_Finalize, so that the launcher ends the ranks that wait for this one's halo.
+        // This skips MPI_Finalize, so that the launcher ends the ranks that wait for this one's halo.
         std::process::exit(1);
     }
 }
@@ -69,7 +69,8 @@ fn simulate(arguments: &Arguments, world: &SimpleCommunicator) -> anyhow::Result
     for step in 0..arguments.steps {
         // These two lines let a viewer change the rates, or pause the run. A code that is not steered leaves them out.
         slabwire_mpi::steer(&mut writer, world, FOREVER)?;
-        (solver.feed, solver.kill) = (writer.parameter("feed")?, writer.parameter("kill")?);
+        solver.feed = writer.parameter("feed")?;
+        solver.kill = writer.parameter("kill")?;
         progress.computing(|| solver.advance(arguments.every, world));
         writer.begin_step(solver.time)?;
         for (name, field) in [("u", &solver.u), ("v", &solver.v)] {

@@ -5,15 +5,21 @@ import { Pace } from "./pace.js";
 import { opacityAt } from "./scale.js";
 import { POINTS, VOLUME } from "./shaders.js";
 
-/** @import { Look, Part } from "./feed.js" */
+/** @import { Look, Part } from "./api.js" */
 /** @import { Scale } from "./scale.js" */
 
-/** Entries in the table that straightens a stretched axis. */
+/** The length of the table that maps places along a stretched axis to its cells. */
 const RULER = 512;
 
-/** Toward the viewer, to the right, and up; each by axis. The projection is parallel. @param {Look} look */
+/**
+ * Returns the unit vectors that point toward the viewer, to the right, and up. The projection is parallel.
+ * @param {Look} look
+ */
 export function basis({ azimuth, elevation }) {
-  const [sin, cos, rise, flat] = [Math.sin(azimuth), Math.cos(azimuth), Math.sin(elevation), Math.cos(elevation)];
+  const sin = Math.sin(azimuth);
+  const cos = Math.cos(azimuth);
+  const rise = Math.sin(elevation);
+  const flat = Math.cos(elevation);
   return [
     [rise, flat * sin, flat * cos],
     [0, cos, -sin],
@@ -21,13 +27,16 @@ export function basis({ azimuth, elevation }) {
   ];
 }
 
-/** Where each axis begins and ends, and the box's sides for a diagonal of 2. @param {Part} part */
+/** Returns where each axis begins and ends, and the box's sides for a diagonal of 2. @param {Part} part */
 export function boxOf({ role, positions, values }) {
   const ends = [0, 1, 2].map((axis) => {
     if (role.kind === "volume") return [positions[axis][0], positions[axis][positions[axis].length - 1]];
-    let [low, high] = [Infinity, -Infinity];
+    let low = Infinity;
+    let high = -Infinity;
     for (let at = axis + 1; at < values.length; at += 4) {
-      if (Number.isFinite(values[at])) [low, high] = [Math.min(low, values[at]), Math.max(high, values[at])];
+      if (!Number.isFinite(values[at])) continue;
+      low = Math.min(low, values[at]);
+      high = Math.max(high, values[at]);
     }
     return low <= high ? [low, high] : [0, 0];
   });
@@ -37,7 +46,7 @@ export function boxOf({ role, positions, values }) {
 }
 
 export class Scene {
-  /** @type {[Part, string] | undefined} What the textures hold. */
+  /** @type {[Part, string] | undefined} The part that the GPU holds, and the scale with which it was loaded. */
   #loaded;
   #points = 0;
 
@@ -70,12 +79,13 @@ export class Scene {
   }
 
   /**
-   * Returns whether the picture is as sharp as it can be.
+   * Draws a part at this size in CSS pixels. Returns whether the picture is as sharp as it can be.
    * @param {Part} part @param {Scale} scale @param {Look} look @param {number[]} lengths
-   * @param {number[]} size In CSS pixels. @param {boolean} isSharp
+   * @param {number[]} size @param {boolean} isSharp
    */
   draw(part, scale, look, lengths, [width, height], isSharp) {
-    const [{ gl, pace }, isVolume] = [this, part.role.kind === "volume"];
+    const { gl, pace } = this;
+    const isVolume = part.role.kind === "volume";
     const [density, best] = [isSharp || !isVolume, true].map((sharp) =>
       Math.min(devicePixelRatio, Math.sqrt(pace.pixels(sharp) / width / height)),
     );
@@ -91,7 +101,8 @@ export class Scene {
     gl.activeTexture(gl.TEXTURE0);
     gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGBA, 256, 1, 0, gl.RGBA, gl.UNSIGNED_BYTE, new Uint8ClampedArray(transfer));
 
-    const [program, [toward, right, up]] = [this.programs[isVolume ? 0 : 1], basis(look)];
+    const program = this.programs[isVolume ? 0 : 1];
+    const [toward, right, up] = basis(look);
     /** @param {string} name */
     const at = (name) => gl.getUniformLocation(program, name);
     gl.useProgram(program);
@@ -129,18 +140,21 @@ export class Scene {
 
   /** @param {Part} part @param {Scale} scale */
   #loadVolume({ values, count, positions }, scale) {
-    const [{ gl }, cells, rulers] = [this, new Float32Array(2 * values.length), new Float32Array(4 * RULER)];
+    const { gl } = this;
+    const cells = new Float32Array(2 * values.length);
+    const rulers = new Float32Array(4 * RULER);
     for (let cell = 0; cell < values.length; cell++) {
       const level = scale.level(values[cell]);
       if (Number.isNaN(level)) cells[2 * cell + 1] = 1;
       else cells[2 * cell] = level;
     }
     for (const [axis, own] of positions.entries()) {
-      const along = own.map((at) => (at - own[0]) / (own[own.length - 1] - own[0]));
+      const fractions = own.map((at) => (at - own[0]) / (own[own.length - 1] - own[0]));
       for (let entry = 0, cell = 0; entry < RULER && own.length > 1; entry++) {
         const place = entry / (RULER - 1);
-        while (cell < own.length - 2 && along[cell + 1] < place) cell++;
-        rulers[4 * entry + axis] = (cell + (place - along[cell]) / (along[cell + 1] - along[cell])) / (own.length - 1);
+        while (cell < own.length - 2 && fractions[cell + 1] < place) cell++;
+        rulers[4 * entry + axis] =
+          (cell + (place - fractions[cell]) / (fractions[cell + 1] - fractions[cell])) / (own.length - 1);
       }
     }
     gl.activeTexture(gl.TEXTURE1);

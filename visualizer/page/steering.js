@@ -3,7 +3,7 @@
 import { copyOf, find, write } from "./dom.js";
 import { ask } from "./feed.js";
 
-/** @import { Parameter, State } from "./feed.js" */
+/** @import { Parameter, Request, State } from "./api.js" */
 
 const pause = find("#pause", HTMLButtonElement);
 const single = find("#single", HTMLButtonElement);
@@ -11,16 +11,16 @@ const list = find("#parameters", HTMLElement);
 
 /** @type {Map<string, {value: number, before: number}>} What this browser has asked for, until the value changes. */
 const asked = new Map();
-/** @type {Map<string, number>} Not sent yet. While one request is under way, only the newest value is kept. */
+/** @type {Map<string, number>} The values that wait for the request under way. Only the newest of each is kept. */
 const unsent = new Map();
 let isSending = false;
 let declarations = "";
 /** @type {Parameter[]} */
 let newest = [];
 
-/** Returns whether it was taken. @param {unknown} errand */
-async function order(errand) {
-  const refusal = await ask(errand).then(
+/** Sends a request, shows any refusal, and returns whether it was accepted. @param {Request} request */
+async function steer(request) {
+  const refusal = await ask(request).then(
     () => "",
     (error) => String(error.message),
   );
@@ -38,7 +38,7 @@ async function set(name, value) {
   isSending = true;
   for (const change of unsent) {
     unsent.delete(change[0]);
-    if (!(await order({ set: change }))) asked.delete(change[0]);
+    if (!(await steer({ set: change }))) asked.delete(change[0]);
   }
   isSending = false;
   showValues(newest, true);
@@ -62,7 +62,10 @@ function row({ name, kind, range: [min, max] }) {
     step: kind === "number" ? 10 ** Math.floor(Math.log10((max - min) / 200)) : 1,
     ariaLabel: `${name}, slider`,
   });
-  if (kind === "switch") [field.type, slider.hidden] = ["checkbox", true];
+  if (kind === "switch") {
+    field.type = "checkbox";
+    slider.hidden = true;
+  }
   field.onchange = () => {
     const value = kind === "switch" ? Number(field.checked) : field.valueAsNumber;
     if (Number.isFinite(value)) void set(name, value);
@@ -75,28 +78,34 @@ function row({ name, kind, range: [min, max] }) {
 function showValues(parameters, isNewest) {
   for (const [place, { name, value }] of parameters.entries()) {
     const [field, slider] = list.children[place].querySelectorAll("input");
-    const wish = isNewest ? asked.get(name) : undefined;
-    if (wish && (value === wish.value || (value !== wish.before && !slider.matches(":active")))) asked.delete(name);
+    const pending = isNewest ? asked.get(name) : undefined;
+    if (pending && (value === pending.value || (value !== pending.before && !slider.matches(":active"))))
+      asked.delete(name);
     const shown = isNewest ? (asked.get(name)?.value ?? value) : value;
     list.children[place].classList.toggle("asked", shown !== value);
-    [slider.value, field.checked] = [String(shown), shown !== 0];
+    slider.value = String(shown);
+    field.checked = shown !== 0;
     if (document.activeElement !== field) field.value = String(shown);
   }
 }
 
-/** @param {State} state @param {Parameter[]} parameters Those of the frame that is shown. @param {boolean} isNewest */
+/**
+ * Shows the controls, with the parameters of the frame that is shown. They are disabled unless it is the newest.
+ * @param {State} state @param {Parameter[]} parameters @param {boolean} isNewest
+ */
 export function showSteering({ phase, isSteerable, isPaused, isReadOnly }, parameters, isNewest) {
   find("#steering", HTMLElement).hidden = !isSteerable && !parameters.length;
   const declared = JSON.stringify(parameters.map(({ name, kind, range }) => [name, kind, range]));
   if (declared !== declarations) list.replaceChildren(...parameters.map(row));
-  [declarations, newest] = [declared, parameters];
+  declarations = declared;
+  newest = parameters;
   if (phase !== "live") asked.clear();
   showValues(parameters, isNewest);
   write("#pause", isPaused ? "Resume" : "Pause");
   write("#rights", isReadOnly ? "– read-only" : isNewest ? "" : "– as it was then");
-  pause.onclick = () => order(isPaused ? "resume" : "pause");
+  pause.onclick = () => steer(isPaused ? "resume" : "pause");
   pause.disabled = single.disabled = isReadOnly || !isSteerable || phase !== "live";
   for (const input of list.querySelectorAll("input")) input.disabled = pause.disabled || !isNewest;
 }
 
-single.onclick = () => order("step");
+single.onclick = () => steer("step");

@@ -1,7 +1,7 @@
 //! Volume rendering at full resolution. Each rank casts rays through its planes of axis 0, and the ranks composite.
 //!
-//! Samples lie at the same places along a ray on any number of ranks, and each belongs to one. The page's shader
-//! follows the same rules.
+//! Samples lie at the same places along a ray on any number of ranks, and each sample belongs to one rank. The page's
+//! shader follows the same rules.
 
 use std::array::from_fn;
 use std::ops::Range;
@@ -15,14 +15,15 @@ use crate::look::{Look, Scale};
 use crate::source::{Need, Source, fetch};
 use crate::team::Team;
 
-/// Beyond a rank's own planes: one for the next sample, one for the gradient, and one to interpolate.
+/// How many planes a rank needs on each side of its own: one for the next sample, one for the gradient, and one to
+/// interpolate.
 const GHOSTS: usize = 3;
 
-/// At full opacity, light falls by e this many times across the box's diagonal.
+/// The optical depth along the box's diagonal, at full opacity.
 const DENSITY: f64 = 120.0;
 
 /// The opacity of cells with no value.
-const HAZE: f64 = 0.15;
+const NO_VALUE_OPACITY: f64 = 0.15;
 
 /// Red, green and blue, each multiplied by the opacity that follows.
 pub type Pixel = [f32; 4];
@@ -31,14 +32,14 @@ type Vector = [f64; 3];
 
 pub struct Rendering {
     pub side: usize,
-    /// On rank 0.
+    /// Only rank 0 has the pixels.
     pub pixels: Vec<Pixel>,
     pub scale: Scale,
     /// The box's sides, for a diagonal of 2.
     pub lengths: Vector,
 }
 
-struct Caster<'a> {
+struct RayCaster<'a> {
     look: &'a Look,
     scale: &'a Scale,
     /// The last index along each axis.
@@ -47,17 +48,22 @@ struct Caster<'a> {
     lengths: Vector,
     /// For each axis, the index at evenly spaced places along it.
     indices: [Vec<f64>; 3],
+    /// The planes of axis 0 that this rank renders.
     own: Range<usize>,
-    /// From the first ghost plane on.
+    /// Each cell's level on the colour scale, from the first ghost plane on.
     levels: Vec<f32>,
     samples: usize,
-    /// Of one sample, for each of 256 levels, and then for no value.
+    /// The opacity of one sample at each of 256 levels, followed by that of a sample with no value.
     opacities: Vec<f32>,
 }
 
 /// Where a sample lies along one axis: between the values at two offsets in `levels`, and how far toward the second.
 #[derive(Clone, Copy)]
-struct Between(usize, usize, f32);
+struct Interpolation {
+    low: usize,
+    high: usize,
+    weight: f32,
+}
 
 pub fn need(variable: &Variable, team: &Team) -> Need {
     let own = team.share(variable.shape()[0]);
@@ -69,10 +75,11 @@ pub fn need(variable: &Variable, team: &Team) -> Need {
     (variable.name().to_owned(), Selection::new([Axis::from(planes)]))
 }
 
-/// All ranks call it, for a variable with three extents.
+/// Renders a variable that has three axes in space. All ranks call it.
 pub fn render(
     step: &Step,
-    (variable, component): (&Variable, Option<usize>),
+    variable: &Variable,
+    component: Option<usize>,
     look: &Look,
     side: usize,
     source: &mut Source,
@@ -86,13 +93,13 @@ pub fn render(
         team.broadcast(frame::range(ends.iter()).map(|(low, high)| (low.to_bits(), high.to_bits())))?
             .map(|(low, high)| (f64::from_bits(low), f64::from_bits(high))),
     );
-    let (shape, lengths): ([usize; 3], _) =
-        (from_fn(|axis| rulers[axis].positions.len()), proportions(from_fn(|axis| rulers[axis].length())));
+    let shape: [usize; 3] = from_fn(|axis| rulers[axis].positions.len());
+    let lengths = proportions(from_fn(|axis| rulers[axis].length()));
     let finest = (0..3).map(|axis| lengths[axis] / shape[axis] as f64).fold(2.0, f64::min);
     let samples = ((3.0 / finest) as usize).clamp(128, 4096);
-    let opacities =
-        (0..=256).map(|level| if level < 256 { look.opacity_at(f64::from(level) / 255.0) } else { HAZE });
-    let caster = Caster {
+    let opacities = (0..=256)
+        .map(|level| if level < 256 { look.opacity_at(f64::from(level) / 255.0) } else { NO_VALUE_OPACITY });
+    let caster = RayCaster {
         look,
         scale: &scale,
         last: shape.map(|extent| (extent - 1) as f64),
@@ -117,7 +124,7 @@ pub fn render(
     Ok(Rendering { side, pixels, scale, lengths })
 }
 
-/// For a diagonal of 2. No side is too thin to see.
+/// Scales a box's sides so that its diagonal is 2, and widens any side that would be too thin to see.
 pub fn proportions(lengths: Vector) -> Vector {
     let longest = lengths.into_iter().fold(f64::MIN_POSITIVE, f64::max);
     let lengths = lengths.map(|length| (length / longest).max(0.02));
@@ -128,38 +135,46 @@ pub fn dot(a: Vector, b: Vector) -> f64 {
     a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 }
 
+/// Composites a nearer pixel over a farther one.
 fn over(near: Pixel, far: Pixel) -> Pixel {
     from_fn(|channel| near[channel] + (1.0 - near[3]) * far[channel])
 }
 
+/// Returns the fractional cell index at evenly spaced places along an axis.
 fn index_table(Ruler { positions, spacing, .. }: &Ruler) -> Vec<f64> {
-    let (last, None) = (positions.len() - 1, spacing) else { return vec![0.0, (positions.len() - 1) as f64] };
-    let along =
+    let last = positions.len() - 1;
+    if spacing.is_some() {
+        return vec![0.0, last as f64];
+    }
+    let fractions =
         Vec::from_iter(positions.iter().map(|at| (at - positions[0]) / (positions[last] - positions[0])));
     let entries = 1024.max(8 * last);
-    let index = |place: f64| match along.partition_point(|at| *at <= place) {
+    let index = |place: f64| match fractions.partition_point(|at| *at <= place) {
         after @ 1.. if after <= last => {
-            after as f64 - (along[after] - place) / (along[after] - along[after - 1])
+            after as f64 - (fractions[after] - place) / (fractions[after] - fractions[after - 1])
         }
         _ => last as f64,
     };
     (0..=entries).map(|entry| index(entry as f64 / entries as f64)).collect()
 }
 
-impl Caster<'_> {
+impl RayCaster<'_> {
     fn cast(&self, x: f64, y: f64, [toward, right, up]: &[Vector; 3]) -> Pixel {
-        // The box runs from 0 to 1 in these terms, and sample n lies at first + n × stride.
+        // In these coordinates the box runs from 0 to 1, and sample n lies at first + n × stride.
         let gap = 2.0 / self.samples as f64;
         let first: Vector = from_fn(|axis| {
             (x * right[axis] + y * up[axis] + (1.0 - gap / 2.0) * toward[axis]) / self.lengths[axis] + 0.5
         });
         let stride: Vector = from_fn(|axis| -gap * toward[axis] / self.lengths[axis]);
-        let (mut from, mut to, mut pixel) = (0.0, self.samples as f64, [0.0; 4]);
+        let mut from = 0.0;
+        let mut to = self.samples as f64;
+        let mut pixel = [0.0; 4];
         for axis in 0..3 {
             let [a, b] = [0.0, 1.0].map(|face| (face - first[axis]) / stride[axis]);
-            (from, to) = (a.min(b).max(from), a.max(b).min(to));
+            from = a.min(b).max(from);
+            to = a.max(b).min(to);
         }
-        // Signed integers here and below, since they convert to and from floats in a fraction of the time.
+        // The integers here and below are signed, since those convert to and from floats much faster.
         let index = |sample: i64, axis: usize| self.index(axis, first[axis] + sample as f64 * stride[axis]);
         for sample in from.ceil() as i64..to.ceil() as i64 {
             let plane = index(sample, 0);
@@ -199,43 +214,48 @@ impl Caster<'_> {
 
     #[inline(always)]
     fn index(&self, axis: usize, place: f64) -> f64 {
-        let (table, last) = (&self.indices[axis], self.indices[axis].len() as i64 - 1);
+        let table = &self.indices[axis];
+        let last = table.len() as i64 - 1;
         let place = place.clamp(0.0, 1.0) * last as f64;
         let entry = (place as i64).min(last - 1);
-        let (low, high) = (table[entry as usize], table[entry as usize + 1]);
+        let low = table[entry as usize];
+        let high = table[entry as usize + 1];
         low + (high - low) * (place - entry as f64)
     }
 
     #[inline(always)]
-    fn between(&self, axis: usize, at: f64) -> Between {
+    fn locate(&self, axis: usize, at: f64) -> Interpolation {
         let place = at.max(0.0).min(self.last[axis]);
-        let (whole, stride) = (place as i64, self.strides[axis]);
+        let whole = place as i64;
+        let stride = self.strides[axis];
         let low =
             (whole as usize - if axis == 0 { self.own.start.saturating_sub(GHOSTS) } else { 0 }) * stride;
-        Between(low, low + stride * usize::from(place < self.last[axis]), (place - whole as f64) as f32)
+        let high = low + stride * usize::from(place < self.last[axis]);
+        Interpolation { low, high, weight: (place - whole as f64) as f32 }
     }
 
     #[inline(always)]
-    fn cell(&self, at: Vector) -> [Between; 3] {
-        [self.between(0, at[0]), self.between(1, at[1]), self.between(2, at[2])]
+    fn cell(&self, at: Vector) -> [Interpolation; 3] {
+        [self.locate(0, at[0]), self.locate(1, at[1]), self.locate(2, at[2])]
     }
 
     #[inline(always)]
-    fn level(&self, [z, y, x]: [Between; 3]) -> f64 {
+    fn level(&self, [z, y, x]: [Interpolation; 3]) -> f64 {
         let mix = |low: f32, high: f32, part: f32| low + (high - low) * part;
-        let row = |at: usize| mix(self.levels[at + x.0], self.levels[at + x.1], x.2);
-        let (near, far) =
-            (mix(row(z.0 + y.0), row(z.0 + y.1), y.2), mix(row(z.1 + y.0), row(z.1 + y.1), y.2));
-        mix(near, far, z.2).into()
+        let row = |at: usize| mix(self.levels[at + x.low], self.levels[at + x.high], x.weight);
+        let near = mix(row(z.low + y.low), row(z.low + y.high), y.weight);
+        let far = mix(row(z.high + y.low), row(z.high + y.high), y.weight);
+        mix(near, far, z.weight).into()
     }
 
-    /// From a lamp at the viewer. Where the field is flat, there is no shade.
-    fn light(&self, at: Vector, cell: [Between; 3], toward: Vector) -> f32 {
+    /// Returns the brightness under a lamp at the viewer. Where the field is flat, there is no shade.
+    fn light(&self, at: Vector, cell: [Interpolation; 3], toward: Vector) -> f32 {
         let mut slope = [0.0; 3];
         for axis in 0..3 {
-            let (mut before, mut after) = (cell, cell);
-            (before[axis], after[axis]) =
-                (self.between(axis, at[axis] - 0.5), self.between(axis, at[axis] + 0.5));
+            let mut before = cell;
+            let mut after = cell;
+            before[axis] = self.locate(axis, at[axis] - 0.5);
+            after[axis] = self.locate(axis, at[axis] + 0.5);
             slope[axis] =
                 (self.level(after) - self.level(before)) * (self.last[axis] + 1.0) / self.lengths[axis];
         }

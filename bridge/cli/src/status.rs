@@ -1,4 +1,4 @@
-//! `slabwire status`: asks the leaders twice, to have rates, and prints what they say.
+//! `slabwire status`: prints what the jobs' leaders say. They are asked twice, so that rates can be worked out.
 
 use std::io::Write;
 use std::path::Path;
@@ -81,7 +81,8 @@ fn describe(
         writeln!(out, "  reader    {} ({policy}), {} steps behind", reader.job, reader.lag)?;
     }
     if let Some(route) = &status.route {
-        let (total, rate) = (ByteSize(status.bytes), ByteSize(*bytes_per_second as u64));
+        let total = ByteSize(status.bytes);
+        let rate = ByteSize(*bytes_per_second as u64);
         writeln!(out, "  received  {total}; {rate} a second")?;
         writeln!(
             out,

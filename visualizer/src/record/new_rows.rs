@@ -4,10 +4,10 @@ use hdf5_metno::types::VarLenUnicode;
 use hdf5_metno::{Dataset, Extent, Group, H5Type, Hyperslab, Result, SliceOrIndex};
 use slabwire::ElementType;
 
-/// Numbers in a chunk of a list, unless a step has more.
+/// How many numbers a chunk of a dataset holds, unless one step has more.
 const CHUNK: usize = 1 << 10;
 
-/// HDF5's chunks stay below 4 GiB.
+/// The most numbers in a chunk. HDF5 needs a chunk to stay below 4 GiB.
 const MAX_CHUNK: usize = 1 << 26;
 
 /// A node of the B-tree that finds a dataset's chunks has room for 64 of them, which takes 4,176 bytes with 5 axes.
@@ -22,20 +22,20 @@ const HEADER_BYTES: usize = 2048;
 /// HDF5 keeps names and texts in heaps that grow by doubling.
 const HEAP_FACTOR: usize = 4;
 
-pub struct Growth {
+pub struct NewRows {
     path: String,
     /// The shape of one row.
     row: Vec<usize>,
     element: ElementType,
     bytes: Vec<u8>,
-    /// `None` if it has yet to be made.
+    /// The dataset, or `None` if it has yet to be made.
     dataset: Option<Dataset>,
     /// The attributes of a new dataset.
-    pub notes: Vec<(&'static str, String)>,
+    pub attributes: Vec<(&'static str, String)>,
 }
 
-impl Growth {
-    /// It changes nothing in the file.
+impl NewRows {
+    /// Describes rows to add. This changes nothing in the file.
     pub fn new(
         root: &Group,
         path: &str,
@@ -44,15 +44,16 @@ impl Growth {
         bytes: Vec<u8>,
     ) -> Result<Self> {
         let dataset = root.link_exists(path).then(|| root.dataset(path)).transpose()?;
-        Ok(Self { path: path.to_owned(), row: row.to_vec(), element, bytes, dataset, notes: Vec::new() })
+        Ok(Self { path: path.to_owned(), row: row.to_vec(), element, bytes, dataset, attributes: Vec::new() })
     }
 
-    /// Where the new rows start.
+    /// Returns the index of the first new row.
     pub fn first(&self) -> usize {
         self.dataset.as_ref().map_or(0, |dataset| dataset.shape()[0])
     }
 
-    /// HDF5 allocates whole chunks. Each new one may split a node on every level of the B-tree.
+    /// Returns the most bytes that writing can add to the file. HDF5 allocates whole chunks, and each new one may
+    /// split a node on every level of the B-tree.
     pub fn most_bytes(&self) -> u64 {
         let chunk = self.dataset.as_ref().and_then(Dataset::chunk).unwrap_or_else(|| self.first_chunk());
         let across: usize = self.row.iter().zip(&chunk[1..]).map(|(row, side)| row.div_ceil(*side)).product();
@@ -63,13 +64,14 @@ impl Growth {
             0 => 0,
             _ => 1 + all_chunks.ilog(NODE_ENTRIES) as usize + 2 * new_chunks / NODE_ENTRIES,
         };
-        let texts = self.path.len() + self.notes.iter().map(|(_, text)| text.len()).sum::<usize>();
+        let texts = self.path.len() + self.attributes.iter().map(|(_, text)| text.len()).sum::<usize>();
         let header = if self.dataset.is_none() { HEADER_BYTES + HEAP_FACTOR * texts } else { 0 };
         (new_chunks * chunk.iter().product::<usize>() * self.element.size() + nodes * NODE_BYTES + header)
             as u64
     }
 
-    /// The dataset must stay open until the file is flushed. Closing it writes its chunks too, but hides any error.
+    /// Writes the rows. The returned dataset must stay open until the file is flushed: closing it would write its
+    /// chunks too, but hide any error.
     pub fn write(self, root: &Group) -> Result<Dataset> {
         macro_rules! by_type {
             ($($variant:ident $rust:ty),*) => {
@@ -108,7 +110,7 @@ impl Growth {
             std::iter::once(Extent::resizable(0)).chain(self.row.iter().map(|&extent| Extent::fixed(extent))),
         );
         let dataset = root.new_dataset::<T>().chunk(self.first_chunk()).shape(extents).create(&*self.path)?;
-        for (key, text) in &self.notes {
+        for (key, text) in &self.attributes {
             if let Ok(text) = text.parse::<VarLenUnicode>() {
                 dataset.new_attr::<VarLenUnicode>().create(*key)?.write_scalar(&text)?;
             }
@@ -116,7 +118,7 @@ impl Growth {
         Ok(dataset)
     }
 
-    /// The shape of a new dataset's chunks.
+    /// Returns the shape of a new dataset's chunks.
     fn first_chunk(&self) -> Vec<usize> {
         let mut chunk = [&[self.rows().max(CHUNK / self.width())], &self.row[..]].concat();
         let mut room = MAX_CHUNK;
