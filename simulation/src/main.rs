@@ -7,12 +7,11 @@ mod solver;
 use std::path::PathBuf;
 
 use clap::Parser;
+use domain::Domain;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
-use slabwire::{Block, FOREVER, Writer};
-
-use domain::Domain;
 use progress::Progress;
+use slabwire::{Block, FOREVER, Writer};
 use solver::Solver;
 
 /// Solves the Gray-Scott equations in a periodic cube, and publishes the fields u and v.

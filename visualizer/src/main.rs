@@ -26,14 +26,13 @@ use std::sync::atomic::AtomicBool;
 use std::thread::JoinHandle;
 
 use clap::{ArgGroup, Parser};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
-use slabwire::{Error, Policy, Reader};
-
 use files::{Files, Pictures, WaitLimit};
 use look::Look;
 use picture_folder::PictureFolder;
 use reopening::Reopening;
 use server::State;
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use slabwire::{Error, Policy, Reader};
 use team::{AgreedError, Launch, Team};
 use view::View;
 use watch::Renderer;

@@ -10,15 +10,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use region::Span;
 use slabwire::{Axis, Policy, Step, Variable};
+use table::{Column, Mesh, Table};
+use vtkhdf::Recording;
 
 use crate::field::{self, Ruler};
 use crate::source::{Need, Source, fetch, may_be_kept};
 use crate::team::Team;
 use crate::view::own_share;
-use region::Span;
-use table::{Column, Mesh, Table};
-use vtkhdf::Recording;
 
 /// Files that a step did not use stay open, up to this many. A mesh that comes back after more gets a new file.
 const MAX_IDLE: usize = 16;

@@ -11,18 +11,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use api::{ColourMap, Palette, Poll, RequestBody, StatusReply};
 use axum::extract::{self, DefaultBodyLimit};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
+use guard::Guard;
 use serde_json::json;
+pub use shared_state::{Phase, Request, SharedState, State, Status};
 
 use crate::colours::{self, MAPS, NO_VALUE};
 use crate::look::Look;
-use api::{ColourMap, Palette, Poll, RequestBody, StatusReply};
-use guard::Guard;
-pub use shared_state::{Phase, Request, SharedState, State, Status};
 
 /// A request for news is answered after this long even if there is none, so each side can tell that the other is alive.
 const LONG_POLL: Duration = Duration::from_secs(5);

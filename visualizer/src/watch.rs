@@ -3,21 +3,21 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use slabwire::{Error, Reader, Step, Variable};
 
 use crate::budget::VolumeBudget;
-use crate::field;
 use crate::files::Files;
 use crate::frame::Frame;
 use crate::server::{Phase, Request, SharedState, Status};
 use crate::source::{Source, ask_for_absent};
 use crate::team::Team;
 use crate::view::View;
-use crate::{picture, volume};
+use crate::{field, picture, volume};
 
 /// The longest wait for a step before the browsers' requests are served again.
 const TICK: Duration = Duration::from_millis(25);

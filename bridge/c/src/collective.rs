@@ -4,6 +4,7 @@ pub mod buffers;
 
 use std::ffi::c_int;
 
+use buffers::{Span, even, run, uneven};
 use slabwire::raw::Collective;
 use slabwire::{Error, Operation, Result};
 
@@ -12,7 +13,6 @@ use crate::constants::{SLABWIRE_MAX, SLABWIRE_MIN, SLABWIRE_PRODUCT, SLABWIRE_SU
 use crate::group::GroupHandle;
 use crate::record::element_type;
 use crate::status::call;
-use buffers::{Span, even, run, uneven};
 
 /// Turns a negative root into a huge one, which is then refused like any other that is out of range.
 pub fn root_at(rank: c_int) -> usize {

@@ -9,12 +9,12 @@ mod spellings;
 use std::ffi::{c_int, c_ulong};
 use std::time::Duration;
 
+use errors::{call, store_number};
+use session::{Group, Request, Session};
 use slabwire::{ElementType, Error, FOREVER};
 
 use crate::arguments::{Buffer, List, Out, given};
 use crate::group::{irecv, isend};
-use errors::{call, store_number};
-use session::{Group, Request, Session};
 
 type Filter = Option<extern "C" fn(c_int, c_int) -> c_int>;
 

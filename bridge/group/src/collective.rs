@@ -8,14 +8,13 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
+use call::Call;
+pub use kind::Collective;
 use slabwire_data::allocation::{self, Purpose};
 use slabwire_data::{ElementType, Error, Result};
 
 use crate::Operation;
 use crate::raw::Raw;
-use call::Call;
-
-pub use kind::Collective;
 
 /// An alltoall that would put more than this through one head goes from rank to rank.
 const MAX_GATHERED: usize = 64 << 20;
@@ -242,7 +241,7 @@ impl Call<'_> {
         let teams = &self.members.teams;
         let size = self.group.size();
         let count = bytes.len() / self.element_size();
-        if count % size != 0 {
+        if !count.is_multiple_of(size) {
             return Err(Error::Invalid(format!(
                 "an alltoall has {count} elements for {size} ranks; give the same number for each"
             )));

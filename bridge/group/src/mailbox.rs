@@ -10,21 +10,20 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub use group_rank::GroupRank;
 use rangemap::{RangeMap, RangeSet};
+use receive::{Body, Unexpected};
+pub(crate) use receive::{Filter, Receive, Sink};
 use slabwire_data::allocation::{self, Purpose};
 use slabwire_data::{Error, Result};
 use slabwire_job::{Identity, MemoryCap};
 use slabwire_peer::LinkId;
 use slabwire_wire::post::{Channel, Context, Envelope, Notice, Post, World};
+pub(crate) use source::Source;
 
 use crate::blame::{Blame, CLOSED};
 use crate::peer::Peer;
 use crate::{Arrival, Status};
-use receive::{Body, Unexpected};
-
-pub use group_rank::GroupRank;
-pub(crate) use receive::{Filter, Receive, Sink};
-pub(crate) use source::Source;
 
 /// A message of up to this many bytes may be sent whole. A longer one is announced, and waits for its receive.
 const MAX_WHOLE: usize = (1 << 20) + 1024;

@@ -157,8 +157,8 @@ impl Drop for Pending {
     }
 }
 
-/// Takes note of an outcome that goes to the user. If it is a rank's death, this rank may well end because of that.
-pub(crate) fn reported<T>(shared: &Shared<Mailbox>, outcome: Result<T>) -> Result<T> {
+/// Passes on an outcome that goes to the user. If it reports a death, that is blamed should this rank end next.
+pub(crate) fn note_blame<T>(shared: &Shared<Mailbox>, outcome: Result<T>) -> Result<T> {
     if let Some(blame) = outcome.as_ref().err().and_then(Blame::of) {
         shared.lock().set_blame(Some(blame));
     }

@@ -7,11 +7,10 @@ mod script;
 use std::rc::Rc;
 use std::time::Duration;
 
-use slabwire_data::Error;
-use slabwire_job::simulated_network::{Conditions, Launch, Mishaps, Network, seeds};
-
 use member::{Member, Record};
 use script::{Fate, Script};
+use slabwire_data::Error;
+use slabwire_job::simulated_network::{Conditions, Launch, Mishaps, Network, seeds};
 
 /// What a set of schedules exercised, so that a test cannot pass by doing nothing.
 #[derive(Debug, Default)]

@@ -11,6 +11,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+pub(crate) use event::{ConnectionEvent, ConnectionId, Reporter};
+pub(crate) use queue::{ByteCount, QueuedPacket, SendQueues};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
@@ -20,8 +22,6 @@ use crate::hello::Hello;
 use crate::packet::{CircuitSignal, Packet, Signal};
 use crate::throttle::{self, Throttle};
 use crate::{LinkError, Route, Transport};
-pub(crate) use event::{ConnectionEvent, ConnectionId, Reporter};
-pub(crate) use queue::{ByteCount, QueuedPacket, SendQueues};
 
 /// How long a closing side waits for the other to confirm that it has read everything.
 pub(crate) const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);

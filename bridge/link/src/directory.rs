@@ -14,8 +14,9 @@ mod watch;
 
 use std::path::Path;
 
-use crate::{LinkError, LinksHandle, Listing, News};
 use folder::Folder;
+
+use crate::{LinkError, LinksHandle, Listing, News};
 
 /// One process's access to its coupling's directory.
 #[derive(Debug)]

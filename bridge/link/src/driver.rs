@@ -12,6 +12,9 @@ mod link;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use hub_client::HubClient;
+pub(crate) use hub_client::HubListings;
+use link::{Circuit, Link, LinkNumber, Probe};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
@@ -22,9 +25,6 @@ use crate::hello::Hello;
 use crate::packet::{CircuitSignal, Packet, Signal};
 use crate::pool::ConnectionPool;
 use crate::{Chunk, Config, Connection, Contact, Endpoint, Event, LinkError, LinkId, Listing, Route};
-use hub_client::HubClient;
-pub(crate) use hub_client::HubListings;
-use link::{Circuit, Link, LinkNumber, Probe};
 
 /// How often the links that wait for something are looked at. Their deadlines may be overrun by this much.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(50);

@@ -10,18 +10,18 @@ use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio_rustls::{TlsAcceptor, TlsConnector};
-
-use crate::hello::{Hello, VERSIONS};
-use crate::throttle::Throttle;
-use crate::{Config, Contact, LinkError, address, keys};
 pub(crate) use arrivals::Arrivals;
 pub(crate) use streams::StreamSockets;
 use streams::SystemSockets;
 #[cfg(test)]
 pub(crate) use streams::{Accepted, BoxFuture, Stream};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
 pub(crate) use tunnel::parse_proxy_answer;
 pub use tunnel::pipe;
+
+use crate::hello::{Hello, VERSIONS};
+use crate::throttle::Throttle;
+use crate::{Config, Contact, LinkError, address, keys};
 
 /// Dials and accepts connections. Clones share the sockets.
 #[derive(Clone)]

@@ -10,6 +10,10 @@ mod routes;
 
 use std::convert::Infallible;
 
+use joins::Joins;
+use notes::Notes;
+use relay::Relay;
+use routes::{NextHop, Routes};
 use tracing::{info, warn};
 
 use crate::connection::{ConnectionEvent, ConnectionId};
@@ -17,10 +21,6 @@ use crate::hello::Hello;
 use crate::packet::{MAX_HOPS, Packet, Signal};
 use crate::pool::ConnectionPool;
 use crate::{Endpoint, Listing};
-use joins::Joins;
-use notes::Notes;
-use relay::Relay;
-use routes::{NextHop, Routes};
 
 /// About the bytes that an idle connection costs. Half of the hub's memory is for these, and half for queues.
 const CONNECTION_COST: usize = 32 << 10;

@@ -1,6 +1,7 @@
 //! Shares a writer, a reader or a request between Python's threads, so that one can stop or close what another uses.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::thread::ThreadId;
 use std::time::Duration;

@@ -12,11 +12,11 @@ use slabwire_job::{Identity, Interruptions, Process, Shared};
 use slabwire_stream::reader::leader::ReaderLeader;
 use slabwire_stream::reader::rank::ReaderRank;
 use slabwire_stream::reader::state::ReaderState;
+pub use step::Step;
 
 use crate::Options;
 use crate::coupling::Coupling;
 use crate::shell::Background;
-pub use step::Step;
 
 /// One rank's end of a stream of steps from another job.
 ///

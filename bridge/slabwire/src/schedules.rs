@@ -13,15 +13,15 @@ mod world;
 
 use std::time::Duration;
 
-use fastrand::Rng;
-
-use crate::Policy;
 use checks::{Tally, check_reader};
+use fastrand::Rng;
 use script::Script;
 use simulation::Written;
 use slabwire_job::simulated_network::{Mishaps, seeds};
 use viewer::Read;
 use world::Outcome;
+
+use crate::Policy;
 
 fn run(script: Script, tally: &mut Tally) -> Vec<Vec<Read>> {
     let outcome = world::play(&script);
@@ -31,10 +31,12 @@ fn run(script: Script, tally: &mut Tally) -> Vec<Vec<Read>> {
 
 #[test]
 fn the_promises_hold_on_thousands_of_random_schedules() {
-    let (tally, seeds) = (&mut Tally::default(), seeds(3000));
+    let tally = &mut Tally::default();
+    let seeds = seeds(3000);
     for seed in seeds.clone() {
         let rng = &mut Rng::with_seed(seed);
-        let (writers, readers) = (rng.usize(1..8), rng.usize(1..5));
+        let writers = rng.usize(1..8);
+        let readers = rng.usize(1..5);
         run(Script::random(seed, writers, readers, 60), tally);
     }
     // A writer rank aborts, and its peers give their steps up before the reader hears why.
@@ -105,7 +107,8 @@ fn a_latest_reader_gets_steps_though_ranks_drift_by_more_than_memory_holds() {
     for seed in seeds(100) {
         let mut script = Script::calm(seed, 5, 2, 600);
         script.is_tight = true;
-        (script.drift, script.is_steady) = (script.period * 100, seed % 2 == 0);
+        script.drift = script.period * 100;
+        script.is_steady = seed % 2 == 0;
         let read = run(script, &mut Tally::default());
         let early = read[0][0].steps.iter().filter(|step| step.0 < 450).count();
         assert!(early >= 3, "seed {seed} gave {:?}", read[0][0].steps);

@@ -6,13 +6,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+pub use narrowing::Narrowing;
 use slabwire_data::compression::Compression;
 use slabwire_data::{Error, Result};
 use slabwire_job::MemoryCap;
 use slabwire_link::{MAX_CHUNK, MAX_LINKS, Routing, Transport};
 use slabwire_stream::settings::{ReaderSettings, Resumed, WriterSettings};
-
-pub use narrowing::Narrowing;
 
 const NAMES: [&str; 24] = [
     "ack",

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use slabwire_link::LinkError;
-use slabwire_link::{Contact, Directory, Endpoint, Event, LinkId, Links, News};
+use slabwire_job::{Action, Data, Input, Leader, Process, Rank, Shared};
+use slabwire_link::{Contact, Directory, Endpoint, Event, LinkError, LinkId, Links, News};
 use slabwire_wire::frozen::Frozen;
 use slabwire_wire::message::Message;
 use slabwire_wire::{Conversation, v1};
@@ -17,8 +17,6 @@ use tokio::task::JoinSet;
 use crate::coupling::Coupling;
 use crate::host::threads;
 use crate::{Error, FOREVER, Result};
-use slabwire_job::Shared;
-use slabwire_job::{Action, Data, Input, Leader, Process, Rank};
 
 /// Inputs taken between two polls. More share a poll's cost; fewer keep answers prompt.
 const BATCH: usize = 256;

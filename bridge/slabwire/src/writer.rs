@@ -12,13 +12,13 @@ mod without_threads;
 
 use std::path::Path;
 
-use slabwire_data::manifest::Kind;
-use slabwire_stream::writer::put::{Place, Put};
-
-use crate::{Attribute, Block, Distribution, Error, Options, Result, Summary};
 use copy_subscribed::copy_subscribed;
 use narrowed_stream::NarrowedStream;
+use slabwire_data::manifest::Kind;
+use slabwire_stream::writer::put::{Place, Put};
 use stream::Stream;
+
+use crate::{Attribute, Block, Distribution, Error, Options, Result, Summary};
 
 /// One rank's end of a stream of steps.
 ///

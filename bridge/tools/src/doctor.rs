@@ -3,11 +3,10 @@
 use std::path::Path;
 use std::time::Duration;
 
-use slabwire_link::{Connection, Directory, Endpoint, LinkError, Links, Routing, Transport};
-use tokio::time::{sleep, timeout};
-
 use slabwire::Result;
 use slabwire::raw::{Coupling, enter_log, runtime};
+use slabwire_link::{Connection, Directory, Endpoint, LinkError, Links, Routing, Transport};
+use tokio::time::{sleep, timeout};
 
 /// How long to let quinn search for the MTU. Ten round trips are added, since its probes need several.
 const MTU_SEARCH: Duration = Duration::from_millis(200);

@@ -8,16 +8,16 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use slabwire_peer::Contact;
-use slabwire_slab::Cut;
-
-use crate::post::{Batch, Notice, Party, World};
-use crate::status::JobStatus;
 use slabwire_data::compression::Codec;
 use slabwire_data::manifest::{Layout, Manifest};
 use slabwire_data::steering::SteerCommand;
 use slabwire_data::subscription::{Subscription, Wanted};
 use slabwire_data::{Error, Policy, Result};
+use slabwire_peer::Contact;
+use slabwire_slab::Cut;
+
+use crate::post::{Batch, Notice, Party, World};
+use crate::status::JobStatus;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Message {

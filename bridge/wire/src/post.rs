@@ -5,9 +5,8 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use slabwire_peer::Contact;
-
 use slabwire_data::{ElementType, Error};
+use slabwire_peer::Contact;
 
 /// One job.
 #[derive(Debug, Clone, PartialEq)]

@@ -1,10 +1,9 @@
 //! What a leader tells `slabwire status`.
 
 use serde::{Deserialize, Serialize};
-use slabwire_peer::Route;
-
 use slabwire_data::Policy;
 use slabwire_data::manifest::Manifest;
+use slabwire_peer::Route;
 
 /// One writer or reader.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

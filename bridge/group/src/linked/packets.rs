@@ -4,12 +4,11 @@ use slabwire_data::Result;
 use slabwire_data::allocation::{self, Purpose};
 use slabwire_wire::frozen::Frozen;
 
+pub use super::format::EARLIER;
 use super::format::{GIVEN_UP, LAST, MAX_NUMBER, MORE, Packets, end_packet, put_number};
 use super::rebuild::rebuild;
 use super::walk::{Visit, walk};
 use super::{Heap, Kind, kinds};
-
-pub use super::format::EARLIER;
 
 /// Gives each packet to `emit`, which returns whether it has left at once. After one that has not, all the remaining
 /// nodes go in a single packet.

@@ -393,12 +393,12 @@ impl Mailbox {
 
 #[cfg(test)]
 mod tests {
+    use slabwire_data::ElementType;
     use slabwire_peer::Contact;
+    use slabwire_wire::post::{Channel, Envelope, Party};
 
     use super::*;
     use crate::Status;
-    use slabwire_data::ElementType;
-    use slabwire_wire::post::{Channel, Envelope, Party};
 
     /// Each end's names for the link that it dialled, and for the other.
     const DIALLED: LinkId = LinkId(1);

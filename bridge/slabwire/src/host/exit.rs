@@ -1,6 +1,7 @@
 //! Finishes what a program leaves open when it returns from `main`, calls `exit`, or reaches Fortran's `stop`.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 

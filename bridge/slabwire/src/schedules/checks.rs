@@ -1,11 +1,12 @@
 //! The promises that hold for any writer and reader.
 
+use slabwire_job::simulated_network::Mishaps;
+
 use super::script::{Fate, Script};
 use super::simulation::Written;
 use super::twists::Twist;
 use super::viewer::Read;
 use crate::{Error, Policy};
-use slabwire_job::simulated_network::Mishaps;
 
 /// What a set of schedules exercised, so that a test cannot pass by doing nothing.
 #[derive(Debug, Default)]

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
+use slabwire_stream::spool::record::{Head, Location};
+use slabwire_stream::writer::store::{Done, Store, Task};
 
 use crate::Error;
-use slabwire_stream::spool::record::{Head, Location};
-use slabwire_stream::writer::store::Store;
-use slabwire_stream::writer::store::{Done, Task};
 
 pub struct Disk {
     /// The blocks of each step.

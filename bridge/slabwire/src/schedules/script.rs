@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
+use slabwire_job::simulated_network::Outage;
 
 use super::twists::Twist;
 use crate::Policy;
 use crate::settings::Settings;
-use slabwire_job::simulated_network::Outage;
 
 pub const APPENDED_COLUMNS: usize = 3;
 
@@ -96,7 +96,8 @@ impl Script {
     /// One `latest` reader, and no mishap.
     pub fn calm(seed: u64, ranks: usize, reader_ranks: usize, steps: u64) -> Self {
         let period = Duration::from_millis(2);
-        let (starts_at, fate) = (Duration::ZERO, Fate::Lives);
+        let starts_at = Duration::ZERO;
+        let fate = Fate::Lives;
         let policy = Policy::Latest;
         let reader = ReaderScript {
             ranks: reader_ranks,
@@ -136,7 +137,8 @@ impl Script {
         let rng = &mut Rng::with_seed(!seed);
         let steps = rng.u64(1..=most_steps);
         let time = |rng: &mut Rng| Duration::from_micros(10 << rng.u32(..14));
-        let (period, starts_at) = (time(rng), Duration::from_millis(rng.u64(..1000)));
+        let period = time(rng);
+        let starts_at = Duration::from_millis(rng.u64(..1000));
         let drift = period * [0, 1, 20][rng.usize(..3)];
         let readers = (0..[0, 1, 1, 1, 2, 3][rng.usize(..if ranks > 100 { 4 } else { 6 })]).map(|_| {
             let policy = if rng.bool() { Policy::All } else { Policy::Latest };

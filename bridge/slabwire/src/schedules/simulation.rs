@@ -5,21 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use slabwire_job::simulated_network::{Machine, Node, Turn};
+use slabwire_job::{Action, Identity, Input, Process, Shared, Time};
 use slabwire_link::Contact;
+use slabwire_stream::writer::leader::WriterLeader;
+use slabwire_stream::writer::rank::WriterRank;
+use slabwire_stream::writer::store::Store;
+use slabwire_wire::message::Message;
 
 use super::disk::Disk;
 use super::script::{APPENDED_COLUMNS, Fate, Script, values};
 use super::steering::{Broadcasts, SteeredRank};
 use super::twists::Twist;
 use crate::{Block, Error, Result, Summary, Writer};
-use slabwire_job::Identity;
-use slabwire_job::Shared;
-use slabwire_job::simulated_network::{Machine, Node, Turn};
-use slabwire_job::{Action, Input, Process, Time};
-use slabwire_stream::writer::leader::WriterLeader;
-use slabwire_stream::writer::rank::WriterRank;
-use slabwire_stream::writer::store::Store;
-use slabwire_wire::message::Message;
 
 #[derive(Debug, Default)]
 pub struct Written {

@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::script::{Fate, Script};
-use crate::{Error, Writer};
 use slabwire_data::steering::SteerCommand;
 use slabwire_job::simulated_network::Turn;
 use slabwire_stream::reader::state::ReaderState;
+
+use super::script::{Fate, Script};
+use crate::{Error, Writer};
 
 pub const FIRST_VALUE: f64 = 1.0;
 pub const SECOND_VALUE: f64 = 7.0;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use slabwire_wire::message::ALL_WINDOW;
+
 use super::checks::{Tally, check_reader, check_steps, check_writer};
 use super::disk::Disk;
 use super::script::{APPENDED_COLUMNS, Fate, Script, values};
@@ -10,7 +12,6 @@ use super::twists::{Failure, Twist};
 use super::viewer::Read;
 use super::world::Outcome;
 use crate::{Error, Policy};
-use slabwire_wire::message::ALL_WINDOW;
 
 pub fn check(script: &Script, outcome: &Outcome, tally: &mut Tally) {
     tally.mishaps.add(outcome.mishaps);

@@ -4,11 +4,11 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use slabwire_job::simulated_network::{Outage, PEER_TIMEOUT};
+use slabwire_wire::message::ALL_WINDOW;
 
 use super::script::{Fate, ReaderScript, Script};
 use crate::Policy;
-use slabwire_job::simulated_network::{Outage, PEER_TIMEOUT};
-use slabwire_wire::message::ALL_WINDOW;
 
 /// What a script is about. Where that concerns a reader, it is the first.
 #[derive(Debug, Clone, Copy, PartialEq)]

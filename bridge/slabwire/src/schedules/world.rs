@@ -4,6 +4,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use slabwire_job::simulated_network::{Conditions, Launch, Machine, Mishaps, Network, Node, Outage, Turn};
+use slabwire_job::{Action, Input, Time};
 use slabwire_link::Contact;
 
 use super::script::Script;
@@ -11,8 +13,6 @@ use super::simulation::{Simulation, Written};
 use super::steering::Broadcasts;
 use super::twists::Twist;
 use super::viewer::{Read, Viewer};
-use slabwire_job::simulated_network::{Conditions, Launch, Machine, Mishaps, Network, Node, Outage, Turn};
-use slabwire_job::{Action, Input, Time};
 
 /// What came of a script.
 pub struct Outcome {

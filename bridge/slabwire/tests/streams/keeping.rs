@@ -1,7 +1,8 @@
 //! Steps that are kept stay kept until their reader has really had them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use slabwire::{Axis, Error, FOREVER, Options, Policy, Reader, Selection};
 

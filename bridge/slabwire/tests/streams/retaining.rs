@@ -1,7 +1,8 @@
 //! `retain = "subscribed"` and `wants`.
 
 use std::sync::Barrier;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use slabwire::{Axis, Block, Error, Options, Policy, Reader, Selection, Step, Writer};

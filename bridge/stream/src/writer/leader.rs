@@ -16,13 +16,6 @@ mod subscription_list;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use slabwire_data::{Error, Result};
-use slabwire_job::{Handled, Identity, Input, Leader, OUT_OF_TURN, Outbox, Time, some_ranks};
-use slabwire_peer::{Contact, LinkError, LinkId, News};
-use slabwire_wire::message::{Keep, Message};
-use slabwire_wire::status::{JobStatus, VariableStatus};
-
-use crate::settings::{START_GRACE, WriterSettings};
 use attached_reader::Round;
 use closing::Closing;
 use expected_readers::ExpectedReaders;
@@ -32,7 +25,14 @@ use pause_state::PauseState;
 use ranks::Ranks;
 use readers::Readers;
 use rounds::RoundTimer;
+use slabwire_data::{Error, Result};
+use slabwire_job::{Handled, Identity, Input, Leader, OUT_OF_TURN, Outbox, Time, some_ranks};
+use slabwire_peer::{Contact, LinkError, LinkId, News};
+use slabwire_wire::message::{Keep, Message};
+use slabwire_wire::status::{JobStatus, VariableStatus};
 use subscription_list::SubscriptionList;
+
+use crate::settings::{START_GRACE, WriterSettings};
 
 pub struct WriterLeader {
     identity: Identity,

@@ -16,7 +16,11 @@ mod steps;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use accounting::{Charge, EmptyBlock, StoredBlock};
 use bytes::Bytes;
+use memory::{Memory, OVERHEAD, cost};
+use reporter::Reporter;
+pub use run_end::RunEnd;
 use slabwire_data::manifest::Kind;
 use slabwire_data::pool::Buffer;
 use slabwire_data::steering::SteerCommands;
@@ -24,19 +28,15 @@ use slabwire_data::subscription::Wanted;
 use slabwire_data::{Error, Result};
 use slabwire_job::Time;
 use slabwire_wire::message::{Keep, Report};
+pub use spool_tasks::{Done, Task};
+use spooling::Spooling;
+use steps::Steps;
+pub use steps::{Absence, Contents, HeldStep};
 
 use super::reader_names::name_readers;
 use crate::Summary;
 use crate::settings::WriterSettings;
 use crate::spool::record::Marks;
-pub use accounting::{Charge, EmptyBlock, StoredBlock};
-use memory::{Memory, OVERHEAD, cost};
-use reporter::Reporter;
-pub use run_end::RunEnd;
-pub use spool_tasks::{Done, Task};
-use spooling::Spooling;
-use steps::Steps;
-pub use steps::{Absence, Contents, HeldStep};
 
 #[derive(Debug)]
 pub struct Store {

@@ -39,13 +39,14 @@ impl AsRef<[u8]> for Loan {
 
 #[cfg(test)]
 mod tests {
+    use slabwire_data::manifest::Kind;
+    use slabwire_job::Shared;
+
     use super::*;
     use crate::settings::WriterSettings;
     use crate::writer::draft::Draft;
     use crate::writer::put::{Place, Put};
     use crate::writer::store::Store;
-    use slabwire_data::manifest::Kind;
-    use slabwire_job::Shared;
 
     #[test]
     fn chunks_that_never_arrive_keep_their_bytes_within_memory_and_cost_no_step() {
