@@ -42,7 +42,9 @@ exec "$@"
 
 class Cluster:
     def __init__(self, site, other, keys):
-        self.site, self.work, etc = site, site.folder / "ça va", site.folder / "etc"
+        self.site = site
+        self.work = site.folder / "ça va"
+        etc = site.folder / "etc"
         (etc / "state").mkdir(parents=True)
         (etc / "spool").mkdir()
         # No cgroup is used, but slurmd stops if it has to find out which kind there is and sees none.

@@ -15,7 +15,8 @@ RING = ["--skip=particle.hidden", "--length=vertex.neighbours=degree", "--length
 
 class Compilers:
     def __init__(self, folder):
-        self.folder, self.prefix = folder, folder / "moved"
+        self.folder = folder
+        self.prefix = folder / "moved"
         subprocess.run([ROOT / "deploy" / "install", folder / "prefix"], check=True)
         (folder / "prefix").rename(self.prefix)
         self.flags = self.run("pkg-config", "--cflags", "--libs", "slabwire").split()

@@ -21,10 +21,8 @@ def advance(u, v, iterations, feed=0.022, kill=0.051):
 
     for _ in range(iterations):
         reaction = u * v * v
-        u, v = (
-            u + (0.12 * laplacian(u) - reaction + feed * (1.0 - u)),
-            v + (0.06 * laplacian(v) + reaction - (feed + kill) * v),
-        )
+        u = u + (0.12 * laplacian(u) - reaction + feed * (1.0 - u))
+        v = v + (0.06 * laplacian(v) + reaction - (feed + kill) * v)
     return u, v
 
 

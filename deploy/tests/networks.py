@@ -10,7 +10,8 @@ import sys
 from compilers import PROGRAMS
 from sites import BIN, eventually
 
-SLABWIRE, LOSSLESS = BIN / "slabwire", (sys.executable, PROGRAMS / "lossless.py")
+SLABWIRE = BIN / "slabwire"
+LOSSLESS = (sys.executable, PROGRAMS / "lossless.py")
 
 
 def firewall(site, *rules):
@@ -29,7 +30,10 @@ class Stream:
 
     def __init__(self, sites, program=LOSSLESS, **settings):
         self.program = program
-        self.sites, self.sim, self.vis, self.readers = sites, sites.sim, sites.vis, []
+        self.sites = sites
+        self.sim = sites.sim
+        self.vis = sites.vis
+        self.readers = []
         self.sim.run(SLABWIRE, "init", "run.toml")
         with (self.sim.folder / "run.toml").open("a") as file:
             for name, value in {"hub": f"{self.vis.address}:7100", **settings}.items():

@@ -8,7 +8,8 @@ from playwright.sync_api import expect
 
 from sites import BIN
 
-SIM, VIEW = BIN / "slabwire-sim", BIN / "slabwire-view"
+SIM = BIN / "slabwire-sim"
+VIEW = BIN / "slabwire-view"
 expect.set_options(timeout=60_000)
 
 

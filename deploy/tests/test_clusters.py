@@ -50,8 +50,11 @@ command = "slabwire-view run.toml {output}"
 
 class Centres:
     def __init__(self, sites, folder):
-        self.sites, self.home, keys = sites, folder / "user", make_keys(sites.vis, folder / "user")
-        self.alpha, self.beta = Cluster(sites.sim, sites.vis, keys), Cluster(sites.vis, sites.sim, keys)
+        self.sites = sites
+        self.home = folder / "user"
+        keys = make_keys(sites.vis, folder / "user")
+        self.alpha = Cluster(sites.sim, sites.vis, keys)
+        self.beta = Cluster(sites.vis, sites.sim, keys)
         # The user's own ssh is also the one that reaches a compute node from a login node.
         setup = f"export PATH={keys}:$PATH"
         for site in (sites.sim, sites.vis):

@@ -5,7 +5,9 @@ import stat
 
 from sites import BIN
 
-SLABWIRE, SIM, VIEW = BIN / "slabwire", BIN / "slabwire-sim", BIN / "slabwire-view"
+SLABWIRE = BIN / "slabwire"
+SIM = BIN / "slabwire-sim"
+VIEW = BIN / "slabwire-view"
 
 
 def start_hub(site):

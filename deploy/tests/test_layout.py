@@ -53,8 +53,12 @@ def imports_of(folder):
     for file in folder.rglob("*.rs"):
         parts = file.relative_to(folder).with_suffix("").parts
         text = re.sub(r"//.*", "", file.read_text())
-        code[() if parts in [("lib",), ("main",)] else parts] = re.split(r"#\[cfg\(test\)\]\nmod \w+ \{", text)[0]
-    of_tests = {(*own, name) for own in code for name in re.findall(r"#\[cfg\(test\)\]\nmod (\w+);", code[own])}
+        code[() if parts in [("lib",), ("main",)] else parts] = re.split(
+            r"#\[cfg\(test\)\]\nmod \w+ \{", text
+        )[0]
+    of_tests = {
+        (*own, name) for own in code for name in re.findall(r"#\[cfg\(test\)\]\nmod (\w+);", code[own])
+    }
 
     def used(module, pattern):
         return [path for tree in re.findall(pattern, code[module]) for path in paths_in(tree)]

@@ -13,7 +13,9 @@ from PIL import Image
 from gray_scott import assert_frames_are_exact
 from sites import BIN, ROOT, eventually
 
-SIM, VIEW, SLABWIRE = BIN / "slabwire-sim", BIN / "slabwire-view", BIN / "slabwire"
+SIM = BIN / "slabwire-sim"
+VIEW = BIN / "slabwire-view"
+SLABWIRE = BIN / "slabwire"
 FRAMES = ("run.toml", "--policy", "all", "--frames", "frames")
 
 

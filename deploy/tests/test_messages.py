@@ -102,7 +102,8 @@ def test_typemap_reads_a_header_saved_on_windows(site):
 def test_python_has_every_call(coupling):
     def rank(job, own, size):
         with slabwire.Group(coupling, job, ["a", "b"], rank=own, size=size, timeout=100) as group:
-            me, grid = group.rank, np.arange(6).reshape(3, 2)
+            me = group.rank
+            grid = np.arange(6).reshape(3, 2)
             assert (group.size, group.ranks_of("b")) == (3, [1, 2])
             group.send(grid.T.astype(">f4"), (me + 1) % 3, tag=me)
             assert group.probe() == slabwire.Status((me - 1) % 3, (me - 1) % 3, 6)

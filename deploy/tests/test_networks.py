@@ -91,7 +91,8 @@ def test_a_site_with_only_a_proxy_gets_through(sites):
 
 @pytest.mark.parametrize("way", ["via", "tunnel"])
 def test_a_site_with_only_ssh_gets_through(sites, way):
-    stream, folder = Stream(sites, hub="127.0.0.1:7100"), sites.vis.folder
+    stream = Stream(sites, hub="127.0.0.1:7100")
+    folder = sites.vis.folder
     refuse_inbound(sites.sim)
     refuse_inbound(sites.vis, "tcp dport 22")
     for key in ("host", "user"):
@@ -280,8 +281,10 @@ def test_strangers_who_dawdle_keep_no_member_out_and_cost_little(site, coupling)
 
 @pytest.mark.soak
 def test_two_hundred_faults_lose_nothing_and_memory_stays_flat(sites):
-    stream, rng = Stream(sites, route="hub", spool="spool", memory="16 MiB"), random.Random(1)
-    hub, memory = stream.hub(SLABWIRE_MEMORY="64 MiB"), []
+    stream = Stream(sites, route="hub", spool="spool", memory="16 MiB")
+    rng = random.Random(1)
+    hub = stream.hub(SLABWIRE_MEMORY="64 MiB")
+    memory = []
     start(stream, SLABWIRE_TRANSPORT="tcp")
     faults = (
         ["cut"] * 80 + ["reset"] * 60 + ["freeze"] * 30 + ["hub"] * 14 + ["reader"] * 14 + ["long cut"] * 2
@@ -310,6 +313,7 @@ def test_two_hundred_faults_lose_nothing_and_memory_stays_flat(sites):
         stream.flows(1)
         programs = (stream.writer, stream.readers[-1], hub)
         memory.append([psutil.Process(program.process.pid).memory_info().rss >> 20 for program in programs])
-    early, late = np.max(memory[:100], axis=0), np.max(memory[100:], axis=0)
+    early = np.max(memory[:100], axis=0)
+    late = np.max(memory[100:], axis=0)
     print(f"{stream.finish()} steps; writer, reader and hub had {early} MiB, and later {late}")
     assert all(late <= early + 8)

@@ -10,10 +10,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-FOLDERS = [ROOT / member for member in tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["members"]]
+FOLDERS = [
+    ROOT / member for member in tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["members"]
+]
 PUBLISHED = [folder for folder in FOLDERS if "\npublish = false" not in (folder / "Cargo.toml").read_text()]
 
-INCLUDE = re.compile(r'(?:\binclude(?:_str|_bytes)?!\(|#\[path =|rerun-if-changed=)\s*(concat!\()?\s*"?([^"]+)"')
+INCLUDE = re.compile(
+    r'(?:\binclude(?:_str|_bytes)?!\(|#\[path =|rerun-if-changed=)\s*(concat!\()?\s*"?([^"]+)"'
+)
 
 
 def included_by(source):

@@ -176,7 +176,8 @@ def test_every_wait_answers_ctrl_c(site, wait):
 def test_hyperslabs_combine_as_sets_and_a_section_can_be_dealt(coupling):
     a = slabwire.Hyperslab((0, 0, 0), stride=(2, 1, 2), count=(2, 5, 3))
     b = slabwire.Hyperslab((1, 1, 1), block=(3, 2, 4))
-    in_a, in_b = np.isin(CUBE, CUBE[::2, :, ::2]), np.isin(CUBE, CUBE[1:, 1:3, 1:5])
+    in_a = np.isin(CUBE, CUBE[::2, :, ::2])
+    in_b = np.isin(CUBE, CUBE[1:, 1:3, 1:5])
     cases = [(a | b, in_a | in_b), (a & b, in_a & in_b), (a - b, in_a & ~in_b), (a ^ b, in_a ^ in_b)]
     with step_of(coupling, {"u": a | b}, u=CUBE) as step:
         assert step.selection("u") == slabwire.Hyperslab.union(iter([b, a]))

@@ -56,8 +56,11 @@ def test_every_step_time_and_value_of_the_simulation_is_read_back(site, ranks, r
 
 
 def test_what_an_image_cannot_hold_is_kept_whole(site, coupling):
-    view, rng, written = site.start("mpiexec", "-n", 2, *RECORD), np.random.default_rng(1), []
-    z, x = np.array([0.0, 1, 5]), np.array([2.0, 3, 7, 20])
+    view = site.start("mpiexec", "-n", 2, *RECORD)
+    rng = np.random.default_rng(1)
+    written = []
+    z = np.array([0.0, 1, 5])
+    x = np.array([2.0, 3, 7, 20])
     with slabwire.Writer(coupling, keep_for=["view"]) as writer:
         writer.put_static("z", z)
         writer.put_static("x", x)
@@ -106,7 +109,8 @@ def test_what_an_image_cannot_hold_is_kept_whole(site, coupling):
 
 
 def test_variables_that_come_and_go_leave_the_other_series_whole(site, coupling):
-    view, lon = site.start(*RECORD), np.array([350.0, 355, 0, 5])
+    view = site.start(*RECORD)
+    lon = np.array([350.0, 355, 0, 5])
     with slabwire.Writer(coupling, keep_for=["view"]) as writer:
         writer.put_static("lon", lon)
         for name in ("u", "early", "late"):
@@ -204,7 +208,9 @@ def test_a_killed_recorder_leaves_its_finished_steps_readable(site):
         SLABWIRE_KEEP_FOR="view",
         SLABWIRE_MEMORY="2 MiB",
     )
-    model, expected, rng = fields(16, every=5), [], random.Random(1)
+    model = fields(16, every=5)
+    expected = []
+    rng = random.Random(1)
     # Besides its finished steps, a file has one in the making, the first one twice, and some steps' worth of metadata.
     room_for_twenty = 20 * 2 * 16**3 * 8
     for turn in range(5):
@@ -227,7 +233,8 @@ def states_of(trace):
     """A file's bytes after each write that strace saw."""
     state = bytearray()
     for data, offset in re.findall(r'pwrite64\(\d+, "(.*)", \d+, (\d+)\)', trace):
-        data, offset = bytes.fromhex(data.replace("\\x", "")), int(offset)
+        data = bytes.fromhex(data.replace("\\x", ""))
+        offset = int(offset)
         state.extend(bytes(max(0, offset - len(state))))
         state[offset : offset + len(data)] = data
         yield state
@@ -237,20 +244,23 @@ def states_of(trace):
 def test_a_kill_after_any_write_of_a_later_step_leaves_the_finished_ones_readable(site, coupling, mesh):
     need(shutil.which("strace"), "strace")
     tracer = ("strace", "-o", "trace", "-xx", "-s", 1 << 20, "-P", site.folder / "out.vtkhdf")
-    view, steps = site.start(*tracer, *RECORD), 5
+    view = site.start(*tracer, *RECORD)
+    steps = 5
     with slabwire.Writer(coupling, keep_for=["view"]) as writer:
         for index in range(steps):
             with writer.step(time=index + 0.5) as step:
                 (step.put if mesh == "image" else step.append)("u", np.full((3, 4), float(index)))
     view.finish()
-    file, finished = site.folder / "killed.vtkhdf", 0
+    file = site.folder / "killed.vtkhdf"
+    finished = 0
     for state in states_of((site.folder / "trace").read_text()):
         file.write_bytes(state)
         # An image's arrays gain their time axis with the second step, which takes several writes.
         excused = (OSError, KeyError) if finished < 2 else ()
         with contextlib.suppress(*excused), h5py.File(file) as opened:
             assert opened["VTKHDF/Steps"].attrs["NSteps"] >= finished
-            finished, times = opened["VTKHDF/Steps"].attrs["NSteps"], opened["VTKHDF/Steps/Values"][:]
+            finished = opened["VTKHDF/Steps"].attrs["NSteps"]
+            times = opened["VTKHDF/Steps/Values"][:]
         if finished >= 2:
             # VTK copies all the times into room for NSteps of them, so they are checked first.
             assert times.tolist() == [index + 0.5 for index in range(finished)]

@@ -139,7 +139,9 @@ def test_a_recorder_that_comes_late_says_where_its_files_begin(site, coupling):
     view.finish()
 
 
-def test_the_page_takes_up_a_new_run_while_the_killed_one_is_not_yet_given_up(site, page, coupling, monkeypatch):
+def test_the_page_takes_up_a_new_run_while_the_killed_one_is_not_yet_given_up(
+    site, page, coupling, monkeypatch
+):
     monkeypatch.setenv("SLABWIRE_PEER_TIMEOUT", "10m")
     page.goto(start_view(site, ranks=1)[1])
     program = (

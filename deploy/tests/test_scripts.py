@@ -139,10 +139,8 @@ def test_jobs_on_one_machine_do_not_share_open_mpi_s_folder(site):
 
 
 def test_a_user_s_profile_is_one_short_file_however_it_is_saved(site):
-    text, folder = (
-        'like = "slurm"\nqueue = "short"\nmodules = ["gcc/13"]\ninterface = "ib0"\nsetup = ["""a\nb"""]\n',
-        site.folder / "ré glages/slabwire/sites",
-    )
+    text = 'like = "slurm"\nqueue = "short"\nmodules = ["gcc/13"]\ninterface = "ib0"\nsetup = ["""a\nb"""]\n'
+    folder = site.folder / "ré glages/slabwire/sites"
     folder.mkdir(parents=True)
     (folder / "ours.toml").write_text(text)
     clean = script(site, "ours", XDG_CONFIG_HOME=str(folder.parents[1]))

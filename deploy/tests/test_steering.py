@@ -19,7 +19,8 @@ from sites import eventually
 def test_the_page_steers_pauses_steps_and_scrubs(site, page):
     page.goto(start_view(site)[1] + '#view={"solid": false}')
     site.start("mpiexec", "-n", 2, SIM, "run.toml", "--size", 64, "--steps", 10**9, "--every", 20)
-    feed, shown = page.get_by_label("feed", exact=True), page.locator("#step")
+    feed = page.get_by_label("feed", exact=True)
+    shown = page.locator("#step")
     expect(feed).to_have_value("0.022")
     hover(page.locator("figure canvas").first, 0.3, 0.3)
     page.mouse.down()
@@ -28,7 +29,8 @@ def test_the_page_steers_pauses_steps_and_scrubs(site, page):
     page.get_by_role("button", name="Pause").click()
     expect(page.locator("#phase")).to_have_text("Paused")
     expect(page.locator("#age")).to_have_text(re.compile(r"\d s"))
-    paused_at, before = step(page), picture(page)
+    paused_at = step(page)
+    before = picture(page)
 
     feed.fill("0.2")
     feed.press("Enter")
@@ -113,7 +115,8 @@ def test_every_rank_of_the_simulation_uses_the_values_that_each_step_records(sit
         SLABWIRE_KEEP_FOR="view",
         SLABWIRE_MEMORY="1 MiB",
     )
-    (u, v), since = seeded(12), 0
+    (u, v) = seeded(12)
+    since = 0
     with slabwire.Reader(coupling, policy="all") as reader:
         reader.subscribe("v")
         while since < 5:

@@ -42,7 +42,8 @@ def test_the_composited_picture_is_the_same_from_any_number_of_ranks(site, coupl
 
 def test_the_volume_is_orbited_zoomed_and_recoloured_and_full_quality_shows_the_same(site, page, coupling):
     page.goto(start_view(site)[1] + '#view={"look": {"zoom": 1.1}}')
-    writer, stage = put_blobs(coupling), page.locator("#space .stage")
+    writer = put_blobs(coupling)
+    stage = page.locator("#space .stage")
     expect(page.locator("#sampling")).to_contain_text("of 31 × 26 × 37")
 
     def changes(action):

@@ -1,8 +1,8 @@
 /** Keeps the view after the # of the page's address, so that it can be reloaded, shared and given to `--view`. */
 
-/** @import { Look } from "./api.js" */
+/** @import { DisplayOptions } from "./api.js" */
 /** @import { ChosenView } from "./feed.js" */
-/** @typedef {{view: ChosenView, look: Look, solid: boolean}} Choices */
+/** @typedef {{view: ChosenView, look: DisplayOptions, solid: boolean}} Choices */
 
 /** The address is saved only after this pause, since browsers limit how often it may change. */
 const PAUSE_MS = 400;
@@ -46,7 +46,7 @@ export function defaultView(variable) {
   return { variable, component: null, at: [null, null, null], zoom: [null, null, null], probe: null };
 }
 
-/** Reads the address. Whatever is missing or invalid keeps its default. @param {Look} look @returns {Choices} */
+/** Reads the address. Whatever is missing or invalid keeps its default. @param {DisplayOptions} look @returns {Choices} */
 export function load(look) {
   let saved;
   try {

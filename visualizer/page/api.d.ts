@@ -25,7 +25,7 @@ export type RequestBody = { browser: number, errand: Request, };
 /**
  * What a browser can ask the visualizer to do.
  */
-export type Request = { "set": [string, number] } | "pause" | "resume" | "step" | { "render": { view: View, look: Look, side: number, } };
+export type Request = { "set": [string, number] } | "pause" | "resume" | "step" | { "render": { view: View, look: DisplayOptions, side: number, } };
 
 export type View = {
 /**
@@ -53,7 +53,7 @@ probe: Array<number> | null,
  */
 cells: number, };
 
-export type Look = { colours: string,
+export type DisplayOptions = { colours: string,
 /**
  * The values at the ends of the colour bar. Without it, the frame's own range is used.
  */
@@ -130,7 +130,7 @@ noValue: Array<number>,
 /**
  * The look with which a page starts.
  */
-look: Look, };
+look: DisplayOptions, };
 
 export type ColourMap = { name: string, colours: Array<Array<number>>, };
 

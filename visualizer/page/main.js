@@ -156,7 +156,7 @@ function onLook() {
   draw();
 }
 
-/** @param {Partial<import("./api.js").Look>} change */
+/** @param {Partial<import("./api.js").DisplayOptions>} change */
 function changeLook(change) {
   Object.assign(choices.look, change);
   space.dropRendering();

@@ -1,11 +1,11 @@
 /** Maps values to levels and colours, by the same rules as the visualizer's own pictures. */
 
-/** @import { Look, Palette } from "./api.js" */
+/** @import { DisplayOptions, Palette } from "./api.js" */
 
 export class Scale {
   /**
    * Makes the scale for values whose own range is `own`. A logarithmic scale that would reach 0 spans six decades.
-   * @param {Look} look @param {number[] | null} own @param {Palette} palette
+   * @param {DisplayOptions} look @param {number[] | null} own @param {Palette} palette
    */
   constructor(look, own, palette) {
     const [low, high] = look.range ?? own ?? [0, 1];

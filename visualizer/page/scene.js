@@ -5,7 +5,7 @@ import { Pace } from "./pace.js";
 import { opacityAt } from "./scale.js";
 import { POINTS, VOLUME } from "./shaders.js";
 
-/** @import { Look, Part } from "./api.js" */
+/** @import { DisplayOptions, Part } from "./api.js" */
 /** @import { Scale } from "./scale.js" */
 
 /** The length of the table that maps places along a stretched axis to its cells. */
@@ -13,7 +13,7 @@ const RULER = 512;
 
 /**
  * Returns the unit vectors that point toward the viewer, to the right, and up. The projection is parallel.
- * @param {Look} look
+ * @param {DisplayOptions} look
  */
 export function basis({ azimuth, elevation }) {
   const sin = Math.sin(azimuth);
@@ -80,7 +80,7 @@ export class Scene {
 
   /**
    * Draws a part at this size in CSS pixels. Returns whether the picture is as sharp as it can be.
-   * @param {Part} part @param {Scale} scale @param {Look} look @param {number[]} lengths
+   * @param {Part} part @param {Scale} scale @param {DisplayOptions} look @param {number[]} lengths
    * @param {number[]} size @param {boolean} isSharp
    */
   draw(part, scale, look, lengths, [width, height], isSharp) {

@@ -7,7 +7,7 @@ import { Scene, basis, boxOf } from "./scene.js";
 import { drawTransfer, editTransfer } from "./transfer.js";
 
 /** @import { Choices } from "./address.js" */
-/** @import { Frame, Look, Part } from "./api.js" */
+/** @import { Frame, DisplayOptions, Part } from "./api.js" */
 /** @import { Scale } from "./scale.js" */
 
 /** The view turns by this many radians for each pixel of a drag. */
@@ -188,7 +188,7 @@ export class Space {
   }
 }
 
-/** @param {ReturnType<boxOf>} box @param {Look} look @param {import("./api.js").Ruler[]} rulers */
+/** @param {ReturnType<boxOf>} box @param {DisplayOptions} look @param {import("./api.js").Ruler[]} rulers */
 function drawBox({ ends, lengths }, look, rulers) {
   const { pen, width, height } = clearCanvas(find("#box", HTMLCanvasElement));
   const [, right, up] = basis(look);

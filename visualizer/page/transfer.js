@@ -3,7 +3,7 @@
 import { BACKGROUND, INK, clamp, clearCanvas, find, stroke } from "./dom.js";
 import { opacityAt } from "./scale.js";
 
-/** @import { Look } from "./api.js" */
+/** @import { DisplayOptions } from "./api.js" */
 /** @import { Scale } from "./scale.js" */
 
 /** A corner is drawn with this radius, in pixels. */
@@ -31,7 +31,7 @@ function cornerAt({ offsetX, offsetY }) {
   return [level, 1 - depth].map((part) => Math.round(1000 * part) / 1000);
 }
 
-/** @param {() => Look} look @param {() => void} onChange */
+/** @param {() => DisplayOptions} look @param {() => void} onChange */
 export function editTransfer(look, onChange) {
   /** @type {[number, number] | undefined} */
   let held;
@@ -60,7 +60,7 @@ export function editTransfer(look, onChange) {
   };
 }
 
-/** @param {Look} look @param {Scale} scale */
+/** @param {DisplayOptions} look @param {Scale} scale */
 export function drawTransfer({ opacity }, scale) {
   const { pen, width, height } = clearCanvas(canvas);
   pen.fillStyle = BACKGROUND;

@@ -7,13 +7,13 @@ use anyhow::Context;
 use slabwire::{Policy, Step, Variable};
 
 use crate::frame::Frame;
-use crate::look::Look;
+use crate::look::DisplayOptions;
 use crate::picture::{self, PANEL};
 use crate::picture_folder::PictureFolder;
 #[cfg(feature = "hdf5")]
 use crate::record::Recorder;
 use crate::source::{Need, Source, ask_for_absent, may_be_kept};
-use crate::team::Team;
+use crate::team::ViewerRanks;
 use crate::view::View;
 use crate::{field, volume};
 
@@ -44,7 +44,7 @@ pub struct Files {
 /// The settings of `--frames`, which draws one picture for each step.
 pub struct Pictures {
     pub view: View,
-    pub look: Look,
+    pub look: DisplayOptions,
     pub has_volume: bool,
     pub policy: Policy,
     /// Only rank 0 stores pictures.
@@ -61,7 +61,7 @@ impl Files {
     }
 
     /// Returns the parts of these variables that this rank must subscribe to for the files.
-    pub fn needs(&mut self, variables: &[&Variable], team: &Team) -> anyhow::Result<Vec<Need>> {
+    pub fn needs(&mut self, variables: &[&Variable], team: &ViewerRanks) -> anyhow::Result<Vec<Need>> {
         let drawn = self.pictures.as_ref().and_then(|pictures| pictures.view.variable.as_ref());
         let mut needs = Vec::from_iter(
             self.awaited.iter().chain(drawn).filter_map(|name| ask_for_absent(name, variables)),
@@ -82,7 +82,7 @@ impl Files {
     }
 
     /// All ranks call this with each run's first step, before they write that step.
-    pub fn begin_run(&mut self, step: &Step, team: &Team) {
+    pub fn begin_run(&mut self, step: &Step, team: &ViewerRanks) {
         if !step.is_first_of_run() {
             self.warn(
                 &format!(
@@ -100,7 +100,7 @@ impl Files {
 
     /// Writes a step to the files. All ranks call it. An error ends the visualizer, which must then not release the
     /// step.
-    pub fn write(&mut self, step: &Step, source: &mut Source, team: &Team) -> anyhow::Result<()> {
+    pub fn write(&mut self, step: &Step, source: &mut Source, team: &ViewerRanks) -> anyhow::Result<()> {
         self.awaited.retain(|name| step.variables().all(|own| own.name() != name));
         if !self.awaited.is_empty() {
             let (since, steps, others) = self.waited.get_or_insert_with(|| (Instant::now(), 0, Vec::new()));
@@ -169,7 +169,7 @@ impl Files {
         Ok(())
     }
 
-    pub fn warn(&self, problem: &dyn Display, team: &Team) {
+    pub fn warn(&self, problem: &dyn Display, team: &ViewerRanks) {
         if self.are_wanted() && team.rank() == 0 {
             eprintln!("slabwire-view: {problem}");
         }

@@ -5,7 +5,7 @@ use slabwire::{ElementType, Step, Variable};
 
 use crate::field::{self, Ruler};
 use crate::source::{Source, fetch};
-use crate::team::Team;
+use crate::team::ViewerRanks;
 use crate::view::{Patch, Role};
 
 #[derive(Debug, Serialize)]
@@ -69,7 +69,7 @@ impl Frame {
         component: Option<usize>,
         patches: Vec<Patch>,
         source: &mut Source,
-        team: &Team,
+        team: &ViewerRanks,
     ) -> anyhow::Result<Self> {
         let own = |patch: &Patch| {
             fetch(step, &patch.need(variable, team)?, |array| {

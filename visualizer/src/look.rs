@@ -9,7 +9,7 @@ use crate::view::View;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(default)]
-pub struct Look {
+pub struct DisplayOptions {
     pub colours: String,
     /// The values at the ends of the colour bar. Without it, the frame's own range is used.
     pub range: Option<(f64, f64)>,
@@ -36,11 +36,11 @@ pub struct Scale {
 #[serde(default)]
 struct Saved {
     view: View,
-    look: Look,
+    look: DisplayOptions,
 }
 
 /// Reads a view and a look from the page's address, or from the JSON in that address.
-pub fn from_address(address: &str) -> anyhow::Result<(View, Look)> {
+pub fn from_address(address: &str) -> anyhow::Result<(View, DisplayOptions)> {
     let json = match address.split_once("#view=") {
         Some((_, encoded)) => {
             serde_urlencoded::from_str::<Vec<(String, String)>>(&format!("={encoded}"))?.remove(0).1
@@ -52,7 +52,7 @@ pub fn from_address(address: &str) -> anyhow::Result<(View, Look)> {
     Ok((saved.view, saved.look))
 }
 
-impl Default for Look {
+impl Default for DisplayOptions {
     fn default() -> Self {
         let opacity = vec![(0.0, 0.0), (0.35, 0.0), (1.0, 0.9)];
         Self {
@@ -68,7 +68,7 @@ impl Default for Look {
     }
 }
 
-impl Look {
+impl DisplayOptions {
     /// Returns the scale for values whose own range is `own`. A logarithmic scale that would reach 0 spans six
     /// decades.
     pub fn scale(&self, own: Option<(f64, f64)>) -> Scale {

@@ -27,13 +27,13 @@ use std::thread::JoinHandle;
 
 use clap::{ArgGroup, Parser};
 use files::{Files, Pictures, WaitLimit};
-use look::Look;
+use look::DisplayOptions;
 use picture_folder::PictureFolder;
 use reopening::Reopening;
 use server::State;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use slabwire::{Error, Policy, Reader};
-use team::{AgreedError, Launch, Team};
+use team::{AgreedError, Launch, ViewerRanks};
 use view::View;
 use watch::Renderer;
 
@@ -75,7 +75,7 @@ struct Arguments {
     frames: Option<PathBuf>,
     /// Draw them as the page with this address does
     #[arg(long, value_name = "URL", value_parser = look::from_address, requires = "frames", help_heading = "Pictures")]
-    view: Option<(View, Look)>,
+    view: Option<(View, DisplayOptions)>,
     /// Leave out the volume, so that only the slices cross the link
     #[arg(long, requires = "frames", help_heading = "Pictures")]
     no_volume: bool,
@@ -159,7 +159,7 @@ fn run(arguments: &Arguments, launch: &Launch) -> anyhow::Result<Option<PageThre
     }
 }
 
-fn open(arguments: &Arguments, team: &Team) -> slabwire::Result<Reader> {
+fn open(arguments: &Arguments, team: &ViewerRanks) -> slabwire::Result<Reader> {
     let mut options = team.options(&arguments.job);
     // Files need every step that a silent run may yet send. The page has more use for the run that replaces it.
     if arguments.record.is_none() && arguments.frames.is_none() {
@@ -218,13 +218,13 @@ fn watch_runs(
 fn keep_page_up(arguments: Arguments, renderer: Renderer) -> PageThread {
     let Renderer { shared_state, variable, files, is_stopped, last_run, frame_id, .. } = renderer;
     std::thread::spawn(move || {
-        let team = &Team::alone();
+        let team = &ViewerRanks::alone();
         let mut renderer = Renderer { team, shared_state, variable, files, is_stopped, last_run, frame_id };
         watch_runs(&arguments, &mut renderer, open(&arguments, team)?, false)
     })
 }
 
-fn files(arguments: &Arguments, team: &Team) -> anyhow::Result<Files> {
+fn files(arguments: &Arguments, team: &ViewerRanks) -> anyhow::Result<Files> {
     let pictures = |folder: &PathBuf| {
         let (view, look) = arguments.view.clone().unwrap_or_default();
         let view = View { variable: arguments.variable.first().cloned().or(view.variable), cells: 0, ..view };

@@ -12,7 +12,7 @@ use embedded_graphics::text::{Baseline, Text};
 
 use crate::colours::NO_VALUE;
 use crate::frame::{self, Frame};
-use crate::look::{Look, Scale};
+use crate::look::{DisplayOptions, Scale};
 use crate::view::Role;
 use crate::volume::{Rendering, dot, proportions};
 
@@ -38,18 +38,23 @@ struct Canvas {
 }
 
 /// Draws a frame as a PNG file, and stores `style` in it.
-pub fn draw(frame: &Frame, look: &Look, volume: Option<&Rendering>, style: &str) -> anyhow::Result<Vec<u8>> {
+pub fn draw(
+    frame: &Frame,
+    look: &DisplayOptions,
+    volume: Option<&Rendering>,
+    style: &str,
+) -> anyhow::Result<Vec<u8>> {
     paint(frame, look, volume).encode(Some((frame, style)))
 }
 
 /// Draws the volume alone as a PNG file.
-pub fn encode(volume: &Rendering, look: &Look) -> anyhow::Result<Vec<u8>> {
+pub fn encode(volume: &Rendering, look: &DisplayOptions) -> anyhow::Result<Vec<u8>> {
     let mut canvas = Canvas { width: volume.side, pixels: vec![BACKGROUND; volume.side * volume.side] };
     canvas.show_volume([0, 0], volume, look);
     canvas.encode(None)
 }
 
-fn paint(frame: &Frame, look: &Look, volume: Option<&Rendering>) -> Canvas {
+fn paint(frame: &Frame, look: &DisplayOptions, volume: Option<&Rendering>) -> Canvas {
     let parts = Vec::from_iter(frame.parts.iter().filter(|part| part.patch.role != Role::Probe));
     let left = |panel: usize| MARGIN + panel * (PANEL + MARGIN);
     let bar_left = left(parts.len() + volume.iter().count());
@@ -157,7 +162,7 @@ impl Canvas {
         });
     }
 
-    fn show_volume(&mut self, corner: [usize; 2], volume: &Rendering, look: &Look) {
+    fn show_volume(&mut self, corner: [usize; 2], volume: &Rendering, look: &DisplayOptions) {
         self.show_box(corner, volume.side, volume.lengths, look);
         self.fill(corner, [volume.side; 2], |y, x, behind| {
             let pixel = volume.pixels[y * volume.side + x];
@@ -168,7 +173,7 @@ impl Canvas {
     }
 
     /// Draws points. Each takes four numbers: its value, and then its position.
-    fn show_points(&mut self, corner: [usize; 2], points: &[f64], look: &Look, scale: &Scale) {
+    fn show_points(&mut self, corner: [usize; 2], points: &[f64], look: &DisplayOptions, scale: &Scale) {
         let ends =
             [1, 2, 3].map(|axis| frame::range(points.iter().skip(axis).step_by(4)).unwrap_or_default());
         let lengths = proportions(ends.map(|(low, high)| high - low));
@@ -194,7 +199,7 @@ impl Canvas {
         }
     }
 
-    fn show_box(&mut self, corner: [usize; 2], side: usize, lengths: [f64; 3], look: &Look) {
+    fn show_box(&mut self, corner: [usize; 2], side: usize, lengths: [f64; 3], look: &DisplayOptions) {
         let place = |vertex: usize| {
             project(
                 std::array::from_fn(|axis| ((vertex >> axis & 1) as f64 - 0.5) * lengths[axis]),
@@ -249,7 +254,7 @@ impl Canvas {
 }
 
 /// Returns the pixel at which a point appears. Points far outside the picture are moved nearer.
-fn project(at: [f64; 3], side: usize, look: &Look) -> Point {
+fn project(at: [f64; 3], side: usize, look: &DisplayOptions) -> Point {
     let [_, right, up] = look.basis();
     let [x, y] = [dot(at, right), -dot(at, up)]
         .map(|part| (((part * look.zoom).clamp(-20.0, 20.0) + 1.0) / 2.0 * side as f64) as i32);

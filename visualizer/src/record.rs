@@ -17,7 +17,7 @@ use vtkhdf::Recording;
 
 use crate::field::{self, Ruler};
 use crate::source::{Need, Source, fetch, may_be_kept};
-use crate::team::Team;
+use crate::team::ViewerRanks;
 use crate::view::own_share;
 
 /// Files that a step did not use stay open, up to this many. A mesh that comes back after more gets a new file.
@@ -57,7 +57,7 @@ impl Recorder {
         region: Option<&str>,
         may_overwrite: bool,
         policy: Policy,
-        team: &Team,
+        team: &ViewerRanks,
     ) -> anyhow::Result<Self> {
         let region = region.map(region::parse).transpose()?.unwrap_or_default();
         let own = Self {
@@ -87,7 +87,7 @@ impl Recorder {
         Ok(own)
     }
 
-    pub fn needs(&mut self, variables: &[&Variable], team: &Team) -> slabwire::Result<Vec<Need>> {
+    pub fn needs(&mut self, variables: &[&Variable], team: &ViewerRanks) -> slabwire::Result<Vec<Need>> {
         let changing = self.chosen(variables).into_iter().filter(|variable| !variable.is_static());
         let needs = changing.map(|variable| self.need(variable, team)).collect::<Result<Vec<_>, _>>()?;
         if self.needs.len() > MAX_REMEMBERED {
@@ -115,7 +115,7 @@ impl Recorder {
     }
 
     /// Records one step. All ranks call it.
-    pub fn record(&mut self, step: &Step, source: &mut Source, team: &Team) -> anyhow::Result<()> {
+    pub fn record(&mut self, step: &Step, source: &mut Source, team: &ViewerRanks) -> anyhow::Result<()> {
         let all = Vec::from_iter(step.variables());
         let chosen = self.chosen(&all);
         if chosen.is_empty() && !self.names.is_empty() {
@@ -239,12 +239,12 @@ impl Recorder {
         (0..variable.shape().len()).map(|axis| region.get(axis).copied().unwrap_or(Span::ALL)).collect()
     }
 
-    fn need(&self, variable: &Variable, team: &Team) -> slabwire::Result<Need> {
+    fn need(&self, variable: &Variable, team: &ViewerRanks) -> slabwire::Result<Need> {
         let axes: Vec<Axis> = self.spans(variable).into_iter().map(Span::axis).collect();
         Ok((variable.name().to_owned(), own_share(axes, team)?))
     }
 
-    fn values(&mut self, step: &Step, variable: &Variable, team: &Team) -> anyhow::Result<Values> {
+    fn values(&mut self, step: &Step, variable: &Variable, team: &ViewerRanks) -> anyhow::Result<Values> {
         if let Some(known) = self.statics.get(variable.name()) {
             return Ok(known.clone());
         }

@@ -22,7 +22,7 @@ use serde_json::json;
 pub use shared_state::{Phase, Request, SharedState, State, Status};
 
 use crate::colours::{self, MAPS, NO_VALUE};
-use crate::look::Look;
+use crate::look::DisplayOptions;
 
 /// A request for news is answered after this long even if there is none, so each side can tell that the other is alive.
 const LONG_POLL: Duration = Duration::from_secs(5);
@@ -92,7 +92,7 @@ fn routes(guard: Arc<Guard>) -> Router<Arc<SharedState>> {
 
 async fn colour_maps() -> Json<serde_json::Value> {
     let maps = MAPS.map(|(name, map)| ColourMap { name, colours: colours::table(map) });
-    Json(json!(Palette { maps: maps.into(), no_value: NO_VALUE, look: Look::default() }))
+    Json(json!(Palette { maps: maps.into(), no_value: NO_VALUE, look: DisplayOptions::default() }))
 }
 
 /// Waits until there is news for a browser. The reply holds the length of a JSON text (u32), that text, and the

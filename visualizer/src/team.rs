@@ -9,9 +9,9 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 #[cfg(feature = "mpi")]
-pub use with_mpi::{Launch, Team};
+pub use with_mpi::{Launch, ViewerRanks};
 #[cfg(not(feature = "mpi"))]
-pub use without_mpi::{Launch, Team};
+pub use without_mpi::{Launch, ViewerRanks};
 
 /// An error that all ranks have met together, so that none is left waiting for another.
 #[derive(Debug, serde::Serialize, serde::Deserialize)]
@@ -29,7 +29,7 @@ impl std::fmt::Display for AgreedError {
 
 impl std::error::Error for AgreedError {}
 
-impl Team {
+impl ViewerRanks {
     /// Returns this rank's even share of `count` items.
     pub fn share(&self, count: usize) -> Range<usize> {
         count * self.rank() / self.size()..count * (self.rank() + 1) / self.size()

@@ -6,7 +6,7 @@ use slabwire::{Axis, Distribution, Selection, Spread, Variable};
 
 use crate::field;
 use crate::source::Need;
-use crate::team::Team;
+use crate::team::ViewerRanks;
 
 /// The most cells along a slice's side. A larger one is thinned until the user zooms in.
 const MAX_SIDE: usize = 512;
@@ -126,7 +126,7 @@ impl Patch {
 
     /// Returns this rank's part of the patch. The ranks divide the first axis that has several cells, so their parts
     /// join in row-major order.
-    pub fn need(&self, variable: &Variable, team: &Team) -> slabwire::Result<Need> {
+    pub fn need(&self, variable: &Variable, team: &ViewerRanks) -> slabwire::Result<Need> {
         let name = variable.name().to_owned();
         if self.role == Role::Points {
             return Ok((name, own_share(vec![Axis::every(self.strides[0] as i64), Axis::ALL], team)?));
@@ -150,7 +150,7 @@ impl Patch {
 
 /// Returns this rank's part of a selection, divided along the first axis whatever the variable's shape is. `axes`
 /// must have an entry for every axis.
-pub fn own_share(axes: Vec<Axis>, team: &Team) -> slabwire::Result<Selection> {
+pub fn own_share(axes: Vec<Axis>, team: &ViewerRanks) -> slabwire::Result<Selection> {
     let grid = Vec::from_iter((0..axes.len()).map(|axis| if axis == 0 { team.size() } else { 1 }));
     Ok(match grid.first() {
         None | Some(1) => Selection::new(axes),

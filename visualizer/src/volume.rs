@@ -11,9 +11,9 @@ use slabwire::{Axis, Selection, Step, Variable};
 use crate::colours::NO_VALUE;
 use crate::field::{self, Ruler};
 use crate::frame;
-use crate::look::{Look, Scale};
+use crate::look::{DisplayOptions, Scale};
 use crate::source::{Need, Source, fetch};
-use crate::team::Team;
+use crate::team::ViewerRanks;
 
 /// How many planes a rank needs on each side of its own: one for the next sample, one for the gradient, and one to
 /// interpolate.
@@ -40,7 +40,7 @@ pub struct Rendering {
 }
 
 struct RayCaster<'a> {
-    look: &'a Look,
+    look: &'a DisplayOptions,
     scale: &'a Scale,
     /// The last index along each axis.
     last: Vector,
@@ -65,7 +65,7 @@ struct Interpolation {
     weight: f32,
 }
 
-pub fn need(variable: &Variable, team: &Team) -> Need {
+pub fn need(variable: &Variable, team: &ViewerRanks) -> Need {
     let own = team.share(variable.shape()[0]);
     let planes = if own.is_empty() {
         0..0
@@ -80,10 +80,10 @@ pub fn render(
     step: &Step,
     variable: &Variable,
     component: Option<usize>,
-    look: &Look,
+    look: &DisplayOptions,
     side: usize,
     source: &mut Source,
-    team: &Team,
+    team: &ViewerRanks,
 ) -> anyhow::Result<Rendering> {
     let values = fetch(step, &need(variable, team), |array| field::scalars(array, variable, component));
     let (values, rulers) =

@@ -15,7 +15,7 @@ use crate::files::Files;
 use crate::frame::Frame;
 use crate::server::{Phase, Request, SharedState, Status};
 use crate::source::{Source, ask_for_absent};
-use crate::team::Team;
+use crate::team::ViewerRanks;
 use crate::view::View;
 use crate::{field, picture, volume};
 
@@ -27,7 +27,7 @@ const RATE_WINDOW: Duration = Duration::from_secs(2);
 
 /// Turns steps into frames and files. It lasts from run to run.
 pub struct Renderer<'a> {
-    pub team: &'a Team,
+    pub team: &'a ViewerRanks,
     /// Only rank 0 shares state with a server, and only if it serves a page.
     pub shared_state: Option<Arc<SharedState>>,
     /// The variable to show in views that name none.

@@ -6,6 +6,8 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 use slabwire_peer::LinkError;
 
+use crate::name_readers;
+
 /// The result of a Slabwire call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -40,7 +42,8 @@ pub enum Error {
 
     /// `when_full = "error"`, and the memory is full of steps that are kept for `readers`.
     #[error(
-        "`memory` is full of steps kept for {readers:?}; start those readers, or raise `memory`, or set `spool` and `spool_limit`"
+        "`memory` is full of steps kept for {}; start those readers, or raise `memory`, or set `spool` and `spool_limit`",
+        name_readers(readers)
     )]
     Full { readers: Vec<String> },
 
@@ -67,7 +70,8 @@ pub enum Error {
 
     /// The writer closed before these readers had released its last steps.
     #[error(
-        "the last {steps} steps were not delivered to {readers:?} within `linger`; raise `linger`, or start the readers earlier"
+        "the last {steps} steps were not delivered to {} within `linger`; raise `linger`, or start the readers earlier",
+        name_readers(readers)
     )]
     Undelivered { readers: Vec<String>, steps: u64 },
 

@@ -29,7 +29,7 @@ pub struct Parameter {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Controls {
     /// Whether the writer calls `steer`, and so follows readers' commands.
-    pub are_heeded: bool,
+    pub is_steerable: bool,
     pub parameters: Vec<Parameter>,
 }
 
@@ -120,8 +120,8 @@ impl Controls {
 
     pub fn check(&self, command: &SteerCommand) -> Result<()> {
         match command {
-            _ if !self.are_heeded => Err(Error::Usage(
-                "the writer takes no orders; it must call steer, and this reader must have had a step since"
+            _ if !self.is_steerable => Err(Error::Usage(
+                "the writer takes no steering commands; it must call steer, and this reader must have had a step since"
                     .into(),
             )),
             SteerCommand::Set(name, value) => self.find(name)?.check(*value),
@@ -142,7 +142,7 @@ impl Controls {
 
     /// Returns the same parameters, for a stream that records them and cannot be steered.
     pub fn unheeded(&self) -> Self {
-        Self { are_heeded: false, ..self.clone() }
+        Self { is_steerable: false, ..self.clone() }
     }
 }
 

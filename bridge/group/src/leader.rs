@@ -10,7 +10,7 @@ use slabwire_data::Error;
 use slabwire_job::{Handled, Identity, Input, Leader, OUT_OF_TURN, Outbox, Time, some_ranks};
 use slabwire_peer::{Contact, LinkId, News};
 use slabwire_wire::message::Message;
-use slabwire_wire::post::{Notice, Party, World};
+use slabwire_wire::post::{GroupJob, Notice, World};
 use slabwire_wire::status::JobStatus;
 
 /// Notices go to every rank, so the leader collects them between rounds, for this long per rank of its job.
@@ -48,7 +48,7 @@ pub struct GroupLeader {
 #[derive(Default)]
 struct OtherJob {
     link: Option<LinkId>,
-    party: Option<Party>,
+    party: Option<GroupJob>,
     has_tried: bool,
     is_greeted: bool,
     /// It has met all jobs. Until then, a new launch can take its place.
@@ -86,7 +86,7 @@ impl GroupLeader {
             .for_each(|rank| out.tell_rank(rank, message.clone()));
     }
 
-    fn on_meet(&mut self, link: LinkId, jobs: &[String], party: Party, out: &mut Outbox) {
+    fn on_meet(&mut self, link: LinkId, jobs: &[String], party: GroupJob, out: &mut Outbox) {
         let place = self.jobs.iter().position(|job| *job == party.job && *job != self.identity.job);
         match place.filter(|_| jobs == self.jobs).map(|place| &mut self.others[place]) {
             None => {
@@ -120,7 +120,7 @@ impl GroupLeader {
         {
             let contacts = self.contacts.iter().flatten().cloned().collect();
             self.others[self.own].party =
-                Some(Party { job: self.identity.job.clone(), room: self.room, contacts });
+                Some(GroupJob { job: self.identity.job.clone(), room: self.room, contacts });
         }
         let Some(own) = self.others[self.own].party.take() else { return };
         for (place, other) in self.others.iter_mut().enumerate() {

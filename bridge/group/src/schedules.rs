@@ -10,7 +10,7 @@ use std::time::Duration;
 use member::{Member, Record};
 use script::{Fate, Script};
 use slabwire_data::Error;
-use slabwire_job::simulated_network::{Conditions, Launch, Mishaps, Network, seeds};
+use slabwire_job::simulated_network::{Conditions, Launch, Network, NetworkFaults, seeds};
 
 /// What a set of schedules exercised, so that a test cannot pass by doing nothing.
 #[derive(Debug, Default)]
@@ -25,7 +25,7 @@ struct Tally {
     closes_named: usize,
     /// The schedules in which an early close and a receive waited for each other, until the close timed out.
     standoffs: usize,
-    mishaps: Mishaps,
+    faults: NetworkFaults,
 }
 
 fn run(script: Script, tally: &mut Tally) {
@@ -40,8 +40,8 @@ fn run(script: Script, tally: &mut Tally) {
     for (rank, own) in script.ranks.iter().enumerate() {
         network.add(Member::new(&script, rank), Launch::At(own.starts_at, Duration::ZERO));
     }
-    let (members, mishaps) = network.run();
-    tally.mishaps.add(mishaps);
+    let (members, faults) = network.run();
+    tally.faults.add(faults);
     let records = Vec::from_iter(members.into_iter().map(|member| member.record));
     let is_standoff = records.iter().any(|record| record.has_close_timed_out);
     tally.standoffs += usize::from(is_standoff);
@@ -132,7 +132,7 @@ fn the_promises_of_groups_hold_on_random_schedules() {
     let count = seeds.count();
     if count >= 600 {
         assert!(tally.standoffs <= count / 200, "{tally:?}");
-        let Mishaps { stalled_inputs, repeated_chunks, timed_out_links, .. } = tally.mishaps;
+        let NetworkFaults { stalled_inputs, repeated_chunks, timed_out_links, .. } = tally.faults;
         assert!(tally.short > 3000 && tally.long > 1000 && tally.wildcards > 1000, "{tally:?}");
         assert!(tally.good_closes > 1000 && tally.closes_named > 50, "{tally:?}");
         assert!(tally.deaths_named > 200 && tally.deaths_passed_on > 30, "{tally:?}");

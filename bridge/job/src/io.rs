@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use slabwire_peer::{Chunk, Contact, LinkError, LinkId, News, Route};
-use slabwire_wire::message::{Farewells, Message};
+use slabwire_wire::message::{DepartureNote, Message};
 
 /// A moment, as the time since the process opened its writer, reader or group.
 pub type Time = Duration;
@@ -41,7 +41,7 @@ pub enum Action {
         link: LinkId,
         names: Vec<String>,
         /// Whether that leader is this job's own.
-        near: bool,
+        is_own_job: bool,
         /// Whether an earlier link to it has failed.
         after_failure: bool,
         /// The directory is to go on telling what becomes of that leader.
@@ -53,7 +53,7 @@ pub enum Action {
     List(String),
     Unlist,
     /// Replaces what this job has left in the directory.
-    LeaveNote(Farewells),
+    LeaveNote(DepartureNote),
 }
 
 /// What a peer sent that it should not have. Its link is closed, and nothing else comes of it.
@@ -93,18 +93,18 @@ impl Outbox {
         self.actions.push(Action::Close(link, None));
     }
 
-    pub fn dial(&mut self, contact: Contact, near: bool) -> LinkId {
+    pub fn dial(&mut self, contact: Contact, is_own_job: bool) -> LinkId {
         self.links += 1;
-        self.actions.push(Action::Dial(LinkId(self.links), contact, near));
+        self.actions.push(Action::Dial(LinkId(self.links), contact, is_own_job));
         LinkId(self.links)
     }
 
-    pub fn find(&mut self, names: Vec<String>, near: bool, after_failure: bool) -> LinkId {
+    pub fn find(&mut self, names: Vec<String>, is_own_job: bool, after_failure: bool) -> LinkId {
         self.links += 1;
         self.actions.push(Action::Find {
             link: LinkId(self.links),
             names,
-            near,
+            is_own_job,
             after_failure,
             is_watched: false,
         });
@@ -115,7 +115,7 @@ impl Outbox {
     pub fn find_source(&mut self, names: Vec<String>, after_failure: bool) -> LinkId {
         self.links += 1;
         let link = LinkId(self.links);
-        self.actions.push(Action::Find { link, names, near: false, after_failure, is_watched: true });
+        self.actions.push(Action::Find { link, names, is_own_job: false, after_failure, is_watched: true });
         link
     }
 

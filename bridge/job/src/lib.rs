@@ -21,7 +21,7 @@ pub use identity::{Identity, MAX_RANKS, some_ranks};
 pub use io::{Action, Data, Handled, Input, OUT_OF_TURN, Outbox, Time, Violation};
 pub use memory::{DEFAULT_MEMORY, MemoryCap};
 pub use process::Process;
-pub use roles::{Leader, Rank, Standing};
+pub use roles::{JoinState, Leader, Rank};
 pub use shared::{Interruptions, Shared};
 
 /// The log's target for what a user should see without asking, though nothing is wrong.

@@ -8,7 +8,7 @@ use slabwire_peer::{Contact, LinkError, LinkId, News};
 use slabwire_wire::message::{Join, Message};
 use tracing::warn;
 
-use crate::{Action, Handled, Identity, Input, Leader, Outbox, Rank, Standing, Time, Violation};
+use crate::{Action, Handled, Identity, Input, JoinState, Leader, Outbox, Rank, Time, Violation};
 
 /// The machines of one process, behind one pair of calls: [`handle`](Self::handle) and [`poll`](Self::poll).
 pub struct Process<R, L> {
@@ -39,7 +39,7 @@ struct Roster<L> {
     /// Whether the run still claims its name in the directory.
     is_live: bool,
     /// Whether the leader knows that its own rank is finished.
-    alone: bool,
+    knows_own_rank_finished: bool,
 }
 
 impl<R: Rank, L: Leader> Process<R, L> {
@@ -55,7 +55,7 @@ impl<R: Rank, L: Leader> Process<R, L> {
                 ranks: HashMap::new(),
                 was_listed: false,
                 is_live: true,
-                alone: false,
+                knows_own_rank_finished: false,
             }))
         } else {
             Role::Following { link: seek_leader(&identity, &contact, false, &mut out), admitted: false }
@@ -97,7 +97,7 @@ impl<R: Rank, L: Leader> Process<R, L> {
             while let Some(message) = out.to_leader.pop_front() {
                 handled = handled.and(roster.leader.on_rank(0, message, now));
             }
-            if self.rank.is_finished() && !std::mem::replace(&mut roster.alone, true) {
+            if self.rank.is_finished() && !std::mem::replace(&mut roster.knows_own_rank_finished, true) {
                 // After a stall both are overdue. The leader goes first, since it knows why the run ends.
                 roster.leader.poll(now, out);
                 roster.leader.on_rank_lost(0, LinkError::Finished.to_string(), out);
@@ -119,7 +119,7 @@ impl<R: Rank, L: Leader> Process<R, L> {
                 }
             }
             if let Err(Violation(what)) = handled {
-                self.rank.on_standing(Standing::Refused(Error::Internal(format!(
+                self.rank.on_join_state(JoinState::Refused(Error::Internal(format!(
                     "rank 0 and its leader exchanged {what}"
                 ))));
             }
@@ -153,12 +153,12 @@ impl<R: Rank, L: Leader> Process<R, L> {
                 match message {
                     Message::Admit => {
                         *admitted = true;
-                        self.rank.on_standing(Standing::Joined);
+                        self.rank.on_join_state(JoinState::Joined);
                     }
                     Message::Refuse(error) => {
                         *admitted = true;
                         out.close(from);
-                        self.rank.on_standing(Standing::Refused(error));
+                        self.rank.on_join_state(JoinState::Refused(error));
                     }
                     message => return self.rank.on_leader(message, now),
                 }
@@ -205,10 +205,10 @@ impl<R: Rank, L: Leader> Process<R, L> {
             },
             Role::Following { link, .. } if closed != *link => {}
             Role::Following { admitted: true, .. } => {
-                self.rank.on_standing(Standing::Orphaned(cause.to_string()))
+                self.rank.on_join_state(JoinState::Orphaned(cause.to_string()))
             }
             Role::Following { .. } if cause.is_refusal() => {
-                self.rank.on_standing(Standing::Refused(cause.into()))
+                self.rank.on_join_state(JoinState::Refused(cause.into()))
             }
             Role::Following { link, .. } => {
                 *link = seek_leader(&self.identity, &self.contact, true, &mut self.out)
@@ -232,16 +232,16 @@ impl<R: Rank, L: Leader> Process<R, L> {
             }
             _ if is_established => {}
             (News::Trouble(refusal), _) if refusal.is_refusal() => {
-                self.rank.on_standing(Standing::Shut(refusal.clone().into()))
+                self.rank.on_join_state(JoinState::RefusedByHub(refusal.clone().into()))
             }
             (News::Listed(_), Role::Leading(roster)) => {
                 roster.was_listed = true;
-                self.rank.on_standing(Standing::Joined);
+                self.rank.on_join_state(JoinState::Joined);
             }
             (News::Trouble(trouble), Role::Following { .. }) => {
-                self.rank.on_standing(Standing::Waiting(trouble.to_string()))
+                self.rank.on_join_state(JoinState::Waiting(trouble.to_string()))
             }
-            (News::Waiting(why), _) => self.rank.on_standing(Standing::Waiting(why.clone())),
+            (News::Waiting(why), _) => self.rank.on_join_state(JoinState::Waiting(why.clone())),
             _ => {}
         }
         if let Role::Leading(roster) = &mut self.role {

@@ -14,7 +14,7 @@ pub trait Rank {
     /// Takes an input from a link to another job's rank.
     fn on_input(&mut self, input: Input) -> Handled;
     /// Takes a change in how the rank stands with its job.
-    fn on_standing(&mut self, standing: Standing);
+    fn on_join_state(&mut self, join_state: JoinState);
     /// Does all that can be done now, and puts what comes of it into `out`.
     fn poll(&mut self, now: Time, out: &mut Outbox);
     /// Whether its user has closed or dropped it, and it has nothing left to do.
@@ -23,11 +23,11 @@ pub trait Rank {
 
 /// How a rank stands with its job.
 #[derive(Debug)]
-pub enum Standing {
+pub enum JoinState {
     /// It has no leader yet, for this reason.
     Waiting(String),
     /// The hub turns it away, though that may yet be mended.
-    Shut(Error),
+    RefusedByHub(Error),
     /// It has a leader, who is listed.
     Joined,
     /// The leader has turned it away for good.

@@ -143,29 +143,71 @@ impl<S> Shared<S> {
     pub fn wait<T>(
         &self,
         timeout: Duration,
+        ready: impl FnMut(&mut S) -> Option<Result<T>>,
+        waiting_for: impl FnOnce(&S) -> String,
+    ) -> Result<T> {
+        self.begin_wait(timeout).until(ready, waiting_for)
+    }
+
+    /// Starts the clock for a call that has work of its own to do before it waits.
+    pub fn begin_wait(&self, timeout: Duration) -> Wait<'_, S> {
+        Wait { shared: self, start: Instant::now(), timeout, next_check: INTERRUPT_CHECK }
+    }
+}
+
+/// A call of the user that ends early if it times out or is interrupted.
+pub struct Wait<'a, S> {
+    shared: &'a Shared<S>,
+    start: Instant,
+    timeout: Duration,
+    /// How long after the start the binding is next asked about Ctrl-C.
+    next_check: Duration,
+}
+
+impl<S> Wait<'_, S> {
+    /// Fails if the call must end now. Long work calls it often, without the lock.
+    /// Work that is done before the first check falls due is never cut short, however small the timeout.
+    pub fn check(&mut self, waiting_for: impl FnOnce() -> String) -> Result<()> {
+        let waited = self.start.elapsed();
+        if waited < self.next_check {
+            return Ok(());
+        }
+        self.next_check = waited + INTERRUPT_CHECK;
+        self.shared.check_stop()?;
+        if self.shared.interruptions.check.is_some_and(|check| check()) {
+            return Err(Error::Interrupted);
+        }
+        if waited >= self.timeout {
+            return Err(Error::Timeout { waiting_for: waiting_for(), after: self.timeout });
+        }
+        Ok(())
+    }
+
+    /// Waits until `ready` returns something.
+    pub fn until<T>(
+        self,
         mut ready: impl FnMut(&mut S) -> Option<Result<T>>,
         waiting_for: impl FnOnce(&S) -> String,
     ) -> Result<T> {
-        let start = Instant::now();
-        let mut next_check = INTERRUPT_CHECK;
-        let mut state = self.lock();
+        let Self { shared, start, timeout, mut next_check } = self;
+        let mut state = shared.lock();
         loop {
             if let Some(outcome) = ready(&mut state) {
                 return outcome;
             }
-            if self.is_stopped() {
+            if shared.is_stopped() {
                 return Err(Error::Internal("the background thread has ended".into()));
             }
-            self.check_stop()?;
+            shared.check_stop()?;
             let waited = start.elapsed();
             if waited >= timeout {
                 return Err(Error::Timeout { waiting_for: waiting_for(&state), after: timeout });
             }
-            let Interruptions { stop, check } = &self.interruptions;
+            let Interruptions { stop, check } = &shared.interruptions;
             if stop.is_none() && check.is_none() {
-                self.for_user.wait_for(&mut state, timeout - waited);
+                shared.for_user.wait_for(&mut state, timeout - waited);
             } else if waited < next_check {
-                self.for_user.wait_for(&mut state, timeout.min(next_check) - waited);
+                shared.for_user.wait_for(&mut state, timeout.min(next_check) - waited);
             } else if check.is_some_and(|check| MutexGuard::unlocked(&mut state, check)) {
                 return Err(Error::Interrupted);
             } else {

@@ -85,7 +85,7 @@ pub struct Conditions {
 
 /// What has befallen the links and the directory.
 #[derive(Debug, Default, Clone, Copy)]
-pub struct Mishaps {
+pub struct NetworkFaults {
     pub stalled_inputs: usize,
     pub repeated_chunks: usize,
     pub timed_out_links: usize,
@@ -97,7 +97,7 @@ pub struct Network<N> {
     /// Describes the schedule in a failure.
     label: String,
     rng: Rng,
-    /// Mishaps draw from this, so that a new kind leaves the schedules that lack it as they are.
+    /// NetworkFaults draw from this, so that a new kind leaves the schedules that lack it as they are.
     mishap_rng: Rng,
     now: Time,
     events: BTreeMap<(Time, u64), (usize, Event)>,
@@ -108,7 +108,7 @@ pub struct Network<N> {
     /// Each with the time at which it is over.
     outages: Vec<(Outage, Time)>,
     directory: Directory,
-    mishaps: Mishaps,
+    faults: NetworkFaults,
 }
 
 /// A node, and its name for a link.
@@ -157,7 +157,7 @@ struct Directory {
     watched: BTreeMap<usize, String>,
 }
 
-impl Mishaps {
+impl NetworkFaults {
     pub fn add(&mut self, other: Self) {
         self.stalled_inputs += other.stalled_inputs;
         self.repeated_chunks += other.repeated_chunks;
@@ -182,7 +182,7 @@ impl<N: Node> Network<N> {
             wires: BTreeMap::new(),
             outages: Vec::new(),
             directory: Directory::default(),
-            mishaps: Mishaps::default(),
+            faults: NetworkFaults::default(),
         }
     }
 
@@ -207,7 +207,7 @@ impl<N: Node> Network<N> {
     }
 
     /// Runs until nothing more can happen.
-    pub fn run(mut self) -> (Vec<N>, Mishaps) {
+    pub fn run(mut self) -> (Vec<N>, NetworkFaults) {
         while let Some(((time, serial), (id, event))) = self.events.pop_first() {
             assert!(self.serial < 50_000_000, "it never settles: {}", self.label);
             self.now = time;
@@ -216,7 +216,7 @@ impl<N: Node> Network<N> {
                 None => self.dispatch(id, event),
             }
         }
-        (self.hosts.into_iter().map(|host| host.node).collect(), self.mishaps)
+        (self.hosts.into_iter().map(|host| host.node).collect(), self.faults)
     }
 
     fn launch(&mut self, id: usize, time: Time, setting_up: Duration) {
@@ -366,7 +366,7 @@ impl<N: Node> Network<N> {
             Action::Close(_, Some(fault)) => panic!("{fault}: {}", self.label),
             Action::Close(link, None) => self.hang_up((id, link), LinkError::Finished),
             Action::List(name) => self.list(id, name, delay),
-            Action::LeaveNote(note) => self.leave_note(id, &v1::Farewells::encode(&note).unwrap()),
+            Action::LeaveNote(note) => self.leave_note(id, &v1::DepartureNote::encode(&note).unwrap()),
             Action::Unlist => self.unlist(id),
         }
     }
@@ -479,7 +479,7 @@ impl<N: Node> Network<N> {
 
     /// The copy may overtake the first, or come long after it.
     fn repeat(&mut self, after: Time, to: End, data: Data) {
-        self.mishaps.repeated_chunks += 1;
+        self.faults.repeated_chunks += 1;
         let delay = self.conditions.latency.mul_f64(0.5 + 8.0 * self.mishap_rng.f64().powi(3));
         self.at(after + delay, to.0, Event::Input(Input::Data(to.1, data)));
     }
@@ -496,7 +496,7 @@ impl<N: Node> Network<N> {
                 self.wires.remove(&(id, link));
             }
         }
-        self.mishaps.notes += usize::from(matches!(input, Input::News(News::Note(_))));
+        self.faults.notes += usize::from(matches!(input, Input::News(News::Note(_))));
         host.process.as_mut().unwrap().handle(input, self.now);
         self.wake(id);
     }
@@ -553,7 +553,7 @@ impl<N: Node> Network<N> {
             }
             _ => {}
         }
-        self.mishaps.stalled_inputs += usize::from(matches!(event, Event::Input(_)));
+        self.faults.stalled_inputs += usize::from(matches!(event, Event::Input(_)));
         self.events.insert((time, serial), (id, event));
     }
 
@@ -565,7 +565,7 @@ impl<N: Node> Network<N> {
                 ends.push(end);
             }
         }
-        self.mishaps.timed_out_links += ends.len();
+        self.faults.timed_out_links += ends.len();
         for (id, link) in ends {
             self.at(self.now, id, Event::Input(Input::Closed(link, LinkError::Silent)));
         }

@@ -50,7 +50,7 @@ pub(crate) enum Command {
     /// Adds a link whose peer is still being searched for. The driver drops `search_guard` to end the search.
     Add {
         id: LinkId,
-        near: bool,
+        is_own_job: bool,
         search_guard: oneshot::Sender<()>,
     },
     /// Gives the outcome of the search for a link's peer.
@@ -172,9 +172,10 @@ impl LinkDriver {
 
     fn on_command(&mut self, command: Command) {
         match command {
-            Command::Add { id, near, search_guard } => {
+            Command::Add { id, is_own_job, search_guard } => {
                 let number = self.rng.u64(..);
-                let link = Link { id: Some(id), near, _search_guard: Some(search_guard), ..Link::default() };
+                let link =
+                    Link { id: Some(id), is_own_job, _search_guard: Some(search_guard), ..Link::default() };
                 self.links.insert(number, link);
                 self.numbers.insert(id, number);
             }
@@ -208,8 +209,10 @@ impl LinkDriver {
             Command::Probe(Listing { name, contact }, answer) => {
                 let number = self.rng.u64(..);
                 let probe = Some(Probe { name, answer });
-                self.links
-                    .insert(number, Link { contact: Some(contact), near: true, probe, ..Link::default() });
+                self.links.insert(
+                    number,
+                    Link { contact: Some(contact), is_own_job: true, probe, ..Link::default() },
+                );
                 self.seek_circuit(number, PROBE_LIMIT);
             }
             Command::List(listing) => self.hub.set_listing(&mut self.pool, listing),

@@ -50,18 +50,18 @@ impl Links {
     }
 
     /// Adds a link to the process that `finding` will yield. What is sent before then waits for it. A link within
-    /// a job is `near`, and goes directly if it can, whatever the routing.
+    /// a job (`is_own_job`) goes directly if it can, whatever the routing.
     pub fn open(
         &mut self,
         id: LinkId,
-        near: bool,
+        is_own_job: bool,
         finding: impl Future<Output = Result<Contact, LinkError>> + Send + 'static,
     ) {
         while self.searches.try_join_next().is_some() {}
         let handle = self.handle();
         let (search_guard, link_ended) = oneshot::channel();
         self.open.insert(id);
-        handle.send(Command::Add { id, near, search_guard });
+        handle.send(Command::Add { id, is_own_job, search_guard });
         self.searches.spawn(async move {
             tokio::select! {
                 found = finding => handle.send(Command::Found(id, found)),

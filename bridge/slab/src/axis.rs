@@ -9,7 +9,6 @@ use crate::set::Slab;
 use crate::walk::{Pair, Walk};
 
 /// What a selection takes on one axis. Negative numbers count from the end, as in NumPy.
-// The order of the variants is part of the wire format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(missing_docs)]

@@ -62,6 +62,8 @@ pub enum SlabError {
     DistributedSet,
     #[error("has the shape {shape:?}, but its distribution is for {made_for}; make them agree")]
     DistributionShape { made_for: String, shape: Vec<usize> },
+    #[error("was given up before it was matched with the blocks")]
+    Abandoned,
     #[error("has a stride of 0, an overlap, an overflow or too many levels")]
     BadCut,
     #[error("reaches bytes {low} to {high} of a buffer of {len} bytes; check its count, strides and padding")]

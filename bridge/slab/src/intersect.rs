@@ -81,7 +81,7 @@ impl Intersector {
                 let item = inner.moved(walk.first);
                 let count = *count;
                 let stride = *stride;
-                // After this many items, walk and owner are as they were.
+                // After this many items, the walk is at the same place in the owner's period again.
                 let cycle = owner.period / owner.period.gcd(&(stride.index as usize));
                 let cycles = if count / cycle > 1 { count / cycle } else { 0 };
                 if cycles > 0 {

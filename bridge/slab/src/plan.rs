@@ -66,10 +66,11 @@ impl Plan {
         blocks: &[Placement],
         element_size: usize,
     ) -> Result<Self, SlabError> {
-        Self::by(Method::Chosen, section, shape, tile, blocks, element_size)
+        Self::by(Method::Chosen, section, shape, tile, blocks, element_size, || true)
     }
 
-    /// Like [`new`](Self::new), but with a given method, so that the methods can be compared.
+    /// Like [`new`](Self::new), but with a given method, and a way to give up: `goes_on` is asked before each block,
+    /// and the error is [`SlabError::Abandoned`] if it says no.
     pub fn by(
         method: Method,
         section: &Section,
@@ -77,6 +78,7 @@ impl Plan {
         tile: &[usize],
         blocks: &[Placement],
         element_size: usize,
+        mut goes_on: impl FnMut() -> bool,
     ) -> Result<Self, SlabError> {
         let mut plan = Self::default();
         if section.elements() == 0 {
@@ -91,6 +93,9 @@ impl Plan {
             blocks.iter().filter_map(|block| Some((block, block.region.clipped(&wanted)?))).unzip();
         let mut parts = BTreeMap::<usize, Part>::new();
         for (piece, holder) in cover(wanted, &boxes) {
+            if !goes_on() {
+                return Err(SlabError::Abandoned);
+            }
             let intersector = &mut Intersector::new(method);
             let holder = holder.map(|holder| touched[holder]);
             let region = holder.map_or(&piece, |block| &block.region);

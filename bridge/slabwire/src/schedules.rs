@@ -3,11 +3,11 @@
 
 mod checks;
 mod disk;
+mod scenario_checks;
+mod scenarios;
 mod script;
 mod simulation;
 mod steering;
-mod twist_checks;
-mod twists;
 mod viewer;
 mod world;
 
@@ -17,7 +17,7 @@ use checks::{Tally, check_reader};
 use fastrand::Rng;
 use script::Script;
 use simulation::Written;
-use slabwire_job::simulated_network::{Mishaps, seeds};
+use slabwire_job::simulated_network::{NetworkFaults, seeds};
 use viewer::Read;
 use world::Outcome;
 
@@ -25,7 +25,7 @@ use crate::Policy;
 
 fn run(script: Script, tally: &mut Tally) -> Vec<Vec<Read>> {
     let outcome = world::play(&script);
-    twist_checks::check(&script, &outcome, tally);
+    scenario_checks::check(&script, &outcome, tally);
     outcome.read
 }
 
@@ -51,15 +51,15 @@ fn the_promises_hold_on_thousands_of_random_schedules() {
 }
 
 #[test]
-fn the_promises_hold_on_random_schedules_with_a_twist() {
+fn the_promises_hold_on_random_schedules_of_each_scenario() {
     let tally = &mut Tally::default();
     let seeds = seeds(1000);
     for seed in seeds.clone() {
-        run(Script::twisted(seed), tally);
+        run(Script::with_scenario(seed), tally);
     }
     println!("{tally:?}");
     if seeds.count() >= 1000 {
-        let Mishaps { stalled_inputs, repeated_chunks, timed_out_links, notes } = tally.mishaps;
+        let NetworkFaults { stalled_inputs, repeated_chunks, timed_out_links, notes } = tally.faults;
         assert!(stalled_inputs > 1000 && repeated_chunks > 1000, "{tally:?}");
         assert!(timed_out_links > 100 && notes > 30 && tally.overrun_in_silence > 20, "{tally:?}");
         assert!(tally.audits > 10_000 && tally.loans > 20, "{tally:?}");
@@ -76,13 +76,13 @@ fn the_promises_hold_on_random_schedules_with_a_twist() {
 #[test]
 fn a_reader_that_is_dropped_after_it_has_heard_of_the_end_is_overrun() {
     for seed in [52, 102, 192] {
-        run(Script::twisted(seed), &mut Tally::default());
+        run(Script::with_scenario(seed), &mut Tally::default());
     }
 }
 
 #[test]
 fn a_rank_that_aborts_after_the_run_has_ended_says_that_its_spool_is_full() {
-    run(Script::twisted(2374), &mut Tally::default());
+    run(Script::with_scenario(2374), &mut Tally::default());
 }
 
 #[test]
@@ -97,7 +97,8 @@ fn the_promises_hold_for_1024_writers_and_64_readers() {
 #[test]
 fn with_a_thousand_ranks_on_each_side_only_those_that_overlap_are_linked() {
     let mut script = Script::calm(1, 1000, 1000, 3);
-    (script.readers[0].axis, script.readers[0].policy) = (0, Policy::All);
+    script.readers[0].axis = 0;
+    script.readers[0].policy = Policy::All;
     let read = run(script, &mut Tally::default()).remove(0);
     assert!(read.iter().all(|rank| rank.steps.len() == 3 && (1..=2).contains(&rank.links)));
 }
@@ -142,7 +143,8 @@ fn a_reader_that_starts_hours_early_gets_the_first_step() {
 fn the_cost_of_ranks() {
     for ranks in [100, 1000, 10_000] {
         let mut script = Script::calm(1, ranks, ranks.div_ceil(16), 20);
-        (script.readers[0].axis, script.readers[0].policy) = (0, Policy::All);
+        script.readers[0].axis = 0;
+        script.readers[0].policy = Policy::All;
         script.period = Duration::from_millis(500);
         let start = std::time::Instant::now();
         let Outcome { written, read, .. } = world::play(&script);

@@ -243,15 +243,20 @@ impl Shell {
             }
             Action::SendChunk(link, chunk) => self.links.send_chunk(link, chunk),
             Action::Close(link, fault) => self.close(link, fault),
-            Action::Dial(link, contact, near) => self.links.open(link, near, std::future::ready(Ok(contact))),
-            Action::Find { link, names, near, after_failure, is_watched } => {
-                let listed = self.directory().find(names, after_failure, self.teller());
-                let posted =
-                    self.launch_name.clone().filter(|_| near).map(|name| self.directory().find_posted(name));
+            Action::Dial(link, contact, is_own_job) => {
+                self.links.open(link, is_own_job, std::future::ready(Ok(contact)))
+            }
+            Action::Find { link, names, is_own_job, after_failure, is_watched } => {
+                let listed = self.directory().find(names, after_failure, self.news_sender());
+                let posted = self
+                    .launch_name
+                    .clone()
+                    .filter(|_| is_own_job)
+                    .map(|name| self.directory().find_posted(name));
                 let (report, reported) = oneshot::channel();
                 if is_watched {
                     let directory = self.directory();
-                    let tell = self.teller();
+                    let tell = self.news_sender();
                     self.watching.shutdown().await;
                     self.watching.spawn(async move {
                         if let Ok(listing) = reported.await {
@@ -259,7 +264,7 @@ impl Shell {
                         }
                     });
                 }
-                self.links.open(link, near, async move {
+                self.links.open(link, is_own_job, async move {
                     tokio::select! {
                         found = listed => found.map(|listing| {
                             let _ = report.send(listing.clone());
@@ -271,14 +276,14 @@ impl Shell {
             }
             Action::List(name) => {
                 let directory = self.directory();
-                let tell = self.teller();
+                let tell = self.news_sender();
                 self.listing.spawn(async move { tell(News::Trouble(directory.hold(name, &tell).await)) });
                 if let Some(name) = self.launch_name.clone() {
                     self.listing.spawn(self.directory().post(name));
                 }
             }
             Action::Unlist => self.listing.shutdown().await,
-            Action::LeaveNote(farewells) => self.leave_note(v1::Farewells::encode(&farewells).ok()?),
+            Action::LeaveNote(note) => self.leave_note(v1::DepartureNote::encode(&note).ok()?),
         }
         None
     }
@@ -299,7 +304,7 @@ impl Shell {
         Directory::new(self.links.handle(), &self.coupling.path)
     }
 
-    fn teller(&self) -> impl Fn(News) + use<> {
+    fn news_sender(&self) -> impl Fn(News) + use<> {
         let news = self.news.clone();
         move |item| drop(news.try_send(item))
     }

@@ -2,6 +2,7 @@
 //! leader commits a step once all ranks have it.
 
 pub(crate) mod array;
+mod current_step;
 pub mod fetcher;
 pub mod leader;
 mod plan;

@@ -5,7 +5,6 @@ pub mod draft;
 pub mod leader;
 pub mod put;
 pub mod rank;
-pub mod reader_names;
 mod server;
 pub mod store;
 pub(crate) mod summary;

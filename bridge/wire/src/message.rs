@@ -16,7 +16,7 @@ use slabwire_data::{Error, Policy, Result};
 use slabwire_peer::Contact;
 use slabwire_slab::Cut;
 
-use crate::post::{Batch, Notice, Party, World};
+use crate::post::{Batch, GroupJob, Notice, World};
 use crate::status::JobStatus;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -74,7 +74,7 @@ pub enum Message {
 
     // Between the leaders of jobs that exchange messages, and between each and its ranks.
     /// The jobs that a leader expects, and its own.
-    Meet(Vec<String>, Party),
+    Meet(Vec<String>, GroupJob),
     World(Arc<World>),
     /// A leader sends its first, which may be empty, once it has met all jobs.
     Notices(Vec<Notice>),
@@ -98,7 +98,7 @@ pub enum Message {
 /// A writer's note in the directory: how the stream has ended for readers that may not have heard.
 /// Each reader is known by the number of its link to the writer's leader.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Farewells {
+pub struct DepartureNote {
     pub endings: Vec<(u64, Result<()>)>,
 }
 
@@ -128,7 +128,7 @@ pub struct Report {
     pub stamps: Vec<(u64, Stamp)>,
     pub closed: bool,
     /// It needs to know what readers have subscribed to.
-    pub is_curious: bool,
+    pub needs_subscriptions: bool,
 }
 
 /// Steps with consecutive numbers and indices, and one layout.

@@ -10,7 +10,7 @@ use slabwire_peer::Contact;
 
 /// One job.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Party {
+pub struct GroupJob {
     pub job: String,
     /// The bytes that each of its ranks has for messages that come before their receives.
     pub room: usize,
@@ -19,7 +19,7 @@ pub struct Party {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct World {
-    pub parties: Vec<Party>,
+    pub parties: Vec<GroupJob>,
 }
 
 /// What every rank needs to know. Leaders pass it on.
@@ -85,7 +85,7 @@ impl World {
         self.parties.iter().map(|party| party.contacts.len()).sum()
     }
 
-    /// Of the job at this place.
+    /// Returns the group ranks of the job at this place in the group.
     pub fn ranks(&self, job: usize) -> Range<usize> {
         let first = self.parties[..job].iter().map(|party| party.contacts.len()).sum();
         first..first + self.parties[job].contacts.len()

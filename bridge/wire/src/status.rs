@@ -26,7 +26,7 @@ pub struct JobStatus {
     pub variables: Vec<VariableStatus>,
     /// A writer's readers: those attached, and those that it keeps steps for.
     pub readers: Vec<ReaderStatus>,
-    /// From a reader's leader to the writer's.
+    /// How a reader's leader reaches the writer's leader.
     pub route: Option<RouteStatus>,
 }
 

@@ -15,4 +15,4 @@ mod streams;
 pub use arrays::{Attribute, ElementType, Layout, VariableAttributes};
 pub use errors::Error;
 pub use messages::Message;
-pub use streams::Farewells;
+pub use streams::DepartureNote;

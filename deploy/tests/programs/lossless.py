@@ -14,7 +14,8 @@ import slabwire
 CELLS = np.arange(40_000)
 
 if sys.argv[1] == "write":
-    rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    rank = int(os.environ.get("RANK", 0))
+    size = int(os.environ.get("WORLD_SIZE", 1))
     with slabwire.Writer("run.toml", keep_for="view") as writer:
         own = np.array_split(CELLS, size)[rank]
         for index in range(int(sys.argv[2])):

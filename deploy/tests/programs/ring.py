@@ -16,7 +16,8 @@ with slabwire.Group("run.toml", "python", ["c", "fortran", "python", "rust"], ti
     assert group.allreduce(np.int32(group.rank)) == 6
 
 with slabwire.Reader("run.toml", "python", "fortran", policy="all") as reader:
-    step, out = reader.next(), np.zeros(4, particle)
+    step = reader.next()
+    out = np.zeros(4, particle)
     step.read_into("particles", out)
     assert (out == everyone).all() and list(step.get("particles", np.s_[::-2])["id"]) == [3, 1]
     assert step.variables()["particles"].dtype.names == ("id", "at.x", "at.y", "charge", "velocity")

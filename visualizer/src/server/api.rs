@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::shared_state::{Request, State};
 use crate::frame::Frame;
-use crate::look::Look;
+use crate::look::DisplayOptions;
 use crate::view::View;
 
 /// The body of `POST /status`, with which a browser waits for a new state or frame.
@@ -62,7 +62,7 @@ pub struct Palette {
     /// The colour of cells that have no finite value.
     pub no_value: [u8; 3],
     /// The look with which a page starts.
-    pub look: Look,
+    pub look: DisplayOptions,
 }
 
 #[derive(Serialize)]
@@ -92,7 +92,7 @@ mod tests {
                 [$(format!("\n{}export {}\n", <$name>::docs().unwrap_or_default(), <$name>::decl(&config))),*]
             };
         }
-        let sent = declare!(Poll, RequestBody, Request, View, Look);
+        let sent = declare!(Poll, RequestBody, Request, View, DisplayOptions);
         let replies = declare!(StatusReply, State, Phase, Palette, ColourMap);
         let frames = declare!(Frame, Part, Role, Ruler, Parameter, ParameterKind);
         let all = [sent.concat(), replies.concat(), frames.concat()].concat();

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 
 use crate::frame::{Frame, Parameter};
-use crate::look::Look;
+use crate::look::DisplayOptions;
 use crate::view::View;
 
 /// The number of browsers is limited, because each different view is fetched and sent separately.
@@ -68,7 +68,7 @@ pub enum Request {
     Pause,
     Resume,
     Step,
-    Render { view: Box<View>, look: Look, side: usize },
+    Render { view: Box<View>, look: DisplayOptions, side: usize },
 }
 
 /// Takes the body of the reply to a request, or the reason why the request failed.

@@ -20,17 +20,17 @@ const NOTICE_AFTER: Duration = Duration::from_secs(10);
 /// All programs of the mpiexec line. Dropping it finalizes MPI, which waits for every one of them.
 pub struct Launch {
     /// This field comes first, since its communicator must be freed before MPI is finalized.
-    pub team: Team,
+    pub team: ViewerRanks,
     universe: Option<Universe>,
 }
 
 /// A lone process has no communicator, and never calls MPI.
-pub struct Team(Option<SimpleCommunicator>);
+pub struct ViewerRanks(Option<SimpleCommunicator>);
 
 impl Launch {
     pub fn join(job: &str, uses_mpi: bool) -> Self {
         if !uses_mpi {
-            return Self { team: Team::alone(), universe: None };
+            return Self { team: ViewerRanks::alone(), universe: None };
         }
         // Dropping the sender ends the thread.
         let (_starting, started) = channel::<()>();
@@ -44,7 +44,7 @@ impl Launch {
         });
         let (universe, _) =
             mpi::initialize_with_threading(mpi::Threading::Funneled).expect("MPI is started only here");
-        Self { team: Team(Some(slabwire_mpi::ranks_of_job(&universe, job))), universe: Some(universe) }
+        Self { team: ViewerRanks(Some(slabwire_mpi::ranks_of_job(&universe, job))), universe: Some(universe) }
     }
 
     /// Returns whether other programs are on the same mpiexec line.
@@ -53,7 +53,7 @@ impl Launch {
     }
 }
 
-impl Team {
+impl ViewerRanks {
     pub fn alone() -> Self {
         Self(None)
     }

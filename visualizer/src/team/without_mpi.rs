@@ -5,10 +5,10 @@ use std::time::Duration;
 use slabwire::{Options, Reader, Step};
 
 pub struct Launch {
-    pub team: Team,
+    pub team: ViewerRanks,
 }
 
-pub struct Team;
+pub struct ViewerRanks;
 
 impl Drop for Launch {
     /// As with MPI, dropping the launch leaves it.
@@ -17,7 +17,7 @@ impl Drop for Launch {
 
 impl Launch {
     pub fn join(_: &str, _: bool) -> Self {
-        Self { team: Team }
+        Self { team: ViewerRanks }
     }
 
     pub fn is_shared(&self) -> bool {
@@ -25,7 +25,7 @@ impl Launch {
     }
 }
 
-impl Team {
+impl ViewerRanks {
     pub fn alone() -> Self {
         Self
     }

@@ -138,7 +138,7 @@ fn plan(method: Method, shape: &[usize], from: [usize; 2], to: [usize; 2], strid
     let (tiles, blocks): (Vec<_>, Vec<_>) =
         tiles.enumerate().map(|(rank, (tile, region))| (tile, Placement { rank, slot: 0, region })).unzip();
     let selection = Selection::new(vec![Axis::every(stride); shape.len()]).distributed(distribution(to, 1));
-    Plan::by(method, &selection.resolve(shape, 0, 1).unwrap(), shape, &tiles[0], &blocks, 8).unwrap()
+    Plan::by(method, &selection.resolve(shape, 0, 1).unwrap(), shape, &tiles[0], &blocks, 8, || true).unwrap()
 }
 
 fn plans() {

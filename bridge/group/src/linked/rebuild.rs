@@ -25,11 +25,11 @@ struct Rebuild<'a, H: Heap> {
     targets: Vec<Option<H::Node>>,
     spans: Vec<Range<usize>>,
     /// The targets that are earlier nodes. They may be anywhere in memory, so they are prefetched, and resolved later.
-    earlier: Vec<Earlier>,
+    earlier: Vec<EarlierObject>,
 }
 
 #[derive(Clone, Copy)]
-struct Earlier {
+struct EarlierObject {
     /// Its index in `targets`.
     place: usize,
     number: usize,
@@ -129,7 +129,7 @@ impl<H: Heap> Rebuild<'_, H> {
                     self.resolve(due)?;
                 }
                 allocation::reserve(&mut self.earlier, 1, Purpose::Structure)?;
-                self.earlier.push(Earlier { place: self.targets.len(), number, kind });
+                self.earlier.push(EarlierObject { place: self.targets.len(), number, kind });
                 None
             }
         };
@@ -140,7 +140,7 @@ impl<H: Heap> Rebuild<'_, H> {
     /// Stores the address of an earlier target. It checks the target's kind, since a heap relies on that.
     #[inline(always)]
     fn resolve(&mut self, earlier: usize) -> Result<()> {
-        let Earlier { place, number, kind } = self.earlier[earlier];
+        let EarlierObject { place, number, kind } = self.earlier[earlier];
         H::warm(self.nodes[number]);
         self.targets[place] = Some(self.nodes[number]);
         (self.kind(number) == kind).then_some(()).ok_or_else(malformed)

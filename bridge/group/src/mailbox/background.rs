@@ -395,7 +395,7 @@ impl Mailbox {
 mod tests {
     use slabwire_data::ElementType;
     use slabwire_peer::Contact;
-    use slabwire_wire::post::{Channel, Envelope, Party};
+    use slabwire_wire::post::{Channel, Envelope, GroupJob};
 
     use super::*;
     use crate::Status;
@@ -410,7 +410,7 @@ mod tests {
         let contacts = vec![Contact { node: 0, addresses: Vec::new() }; 2];
         let identity = Identity { job: "job".into(), source: None, launch: String::new(), rank, size: 2 };
         let mut mailbox = Mailbox { room: 1 << 20, ..Mailbox::default() };
-        let party = Party { job: "job".into(), room: mailbox.room, contacts };
+        let party = GroupJob { job: "job".into(), room: mailbox.room, contacts };
         mailbox.on_world(Arc::new(World { parties: vec![party] }), &identity, &jobs);
         let envelope = Envelope { context: (0, Channel::Tagged), tag: 0, element: ElementType::U8 };
         mailbox.send(1 - rank, envelope, vec![7].into(), Status { rank, tag: 0, count: 1 }).unwrap();

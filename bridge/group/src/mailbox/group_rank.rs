@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use slabwire_data::Error;
-use slabwire_job::{Handled, Identity, Input, OUT_OF_TURN, Outbox, Rank, Shared, Standing, Time};
+use slabwire_job::{Handled, Identity, Input, JoinState, OUT_OF_TURN, Outbox, Rank, Shared, Time};
 use slabwire_wire::message::Message;
 
 use super::Mailbox;
@@ -35,17 +35,17 @@ impl Rank for GroupRank {
         self.mailbox.lock().on_input(input)
     }
 
-    fn on_standing(&mut self, standing: Standing) {
+    fn on_join_state(&mut self, join_state: JoinState) {
         let mut mailbox = self.mailbox.lock();
         let job = self.identity.job.clone();
-        match standing {
-            Standing::Waiting(why) if self.identity.rank > 0 => {
+        match join_state {
+            JoinState::Waiting(why) if self.identity.rank > 0 => {
                 mailbox.waiting_for = format!("rank 0 of job {job:?}: {why}")
             }
-            Standing::Waiting(_) | Standing::Joined => {}
-            Standing::Shut(error) | Standing::Refused(error) => mailbox.fail(error),
-            Standing::Orphaned(_) if mailbox.has_left => {}
-            Standing::Orphaned(cause) => {
+            JoinState::Waiting(_) | JoinState::Joined => {}
+            JoinState::RefusedByHub(error) | JoinState::Refused(error) => mailbox.fail(error),
+            JoinState::Orphaned(_) if mailbox.has_left => {}
+            JoinState::Orphaned(cause) => {
                 let error = match mailbox.world {
                     Some(_) => mailbox.lost_error(mailbox.job_ranks.start, cause),
                     None => Error::RankLost { job, rank: 0, cause },

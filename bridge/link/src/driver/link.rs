@@ -26,7 +26,7 @@ pub(super) struct Link {
     /// How to reach the peer. Only the end that opened the link has this, and only that end opens its circuits.
     pub contact: Option<Contact>,
     /// Whether the link stays within one job. If so, it goes directly if it can, whatever the routing.
-    pub near: bool,
+    pub is_own_job: bool,
     pub circuit: Option<Circuit>,
     /// The `attempt` of its latest circuit, or 0 if it has never had one.
     pub attempt: u64,
@@ -57,7 +57,7 @@ impl Link {
     }
 
     pub fn may_go_direct(&self, routing: Routing) -> bool {
-        self.near || routing != Routing::Hub
+        self.is_own_job || routing != Routing::Hub
     }
 
     /// Whether its deadline has passed, or it is a probe for which nobody waits any longer.

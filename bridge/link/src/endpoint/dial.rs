@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::Endpoint;
-use super::tunnel::{NO_ADDRESS, Piped, through_proxy};
+use super::tunnel::{NO_ADDRESS, TunnelCommand, through_proxy};
 use crate::address::{MAX_ADDRESSES, can_reach};
 use crate::hello::Hello;
 use crate::keys::SERVER_NAME;
@@ -100,7 +100,7 @@ impl Endpoint {
             (None, _) => {
                 let via = self.config.via.as_deref().unwrap_or_default();
                 let piped = self.over_tls(
-                    Piped::start(via, &self.config.secret.id())?,
+                    TunnelCommand::start(via, &self.config.secret.id())?,
                     Transport::Command,
                     NO_ADDRESS,
                 );

@@ -25,7 +25,7 @@ pub(super) const NO_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::U
 const MAX_PROXY_ANSWER: usize = 8 << 10;
 
 /// A running command. Dropping it ends the command.
-pub(super) struct Piped {
+pub(super) struct TunnelCommand {
     stream: UnixStream,
     child: Pid,
 }
@@ -98,7 +98,7 @@ fn pass_on(from: &mut dyn std::io::Read, to: &mut dyn std::io::Write) -> io::Res
     std::io::copy(from, to).map(drop)
 }
 
-impl Piped {
+impl TunnelCommand {
     /// Runs `slabwire pipe` through the `via` command.
     ///
     /// It calls `posix_spawn` itself. tokio's `Command` may install a signal handler. The standard library's would let
@@ -125,7 +125,7 @@ impl Piped {
     }
 }
 
-impl Drop for Piped {
+impl Drop for TunnelCommand {
     fn drop(&mut self) {
         // The host may have reaped it, and then its id may be another process's.
         if waitpid(self.child, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive) {
@@ -134,7 +134,7 @@ impl Drop for Piped {
     }
 }
 
-impl AsyncRead for Piped {
+impl AsyncRead for TunnelCommand {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context,
@@ -144,7 +144,7 @@ impl AsyncRead for Piped {
     }
 }
 
-impl AsyncWrite for Piped {
+impl AsyncWrite for TunnelCommand {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }

@@ -139,7 +139,7 @@ impl Layout {
         let expected: Vec<u8> = wanted.iter().flat_map(value).collect();
 
         let method = [Method::Chosen, Method::Sets, Method::Lattice][seed as usize % 3];
-        let plan = Plan::by(method, section, &self.shape, &self.tile, &self.blocks, size).unwrap();
+        let plan = Plan::by(method, section, &self.shape, &self.tile, &self.blocks, size, || true).unwrap();
         let mut result = vec![0; section.elements() * size];
         for hole in &plan.holes {
             hole.fill(&mut result, &vec![0xEE; size]);

@@ -19,7 +19,7 @@ pub(crate) fn path(coupling_file: &Path) -> PathBuf {
     coupling_file.with_extension("tuned.toml")
 }
 
-/// With no such file, the defaults.
+/// Reads the tuned settings beside the coupling file. If there are none, it returns the defaults.
 pub(crate) fn load(coupling_file: &Path) -> Result<Settings> {
     let path = path(coupling_file);
     let mut settings = Settings::default();

@@ -64,7 +64,7 @@ impl Step {
 
     /// Whether the writer takes steering commands from this reader.
     pub fn is_steerable(&self) -> bool {
-        self.delivery.manifest.controls.are_heeded
+        self.delivery.manifest.controls.is_steerable
     }
 
     /// The names or labels of the subscriptions that it has a variable for.
@@ -97,7 +97,7 @@ impl Step {
     /// the step: until `next` is called, unless the writer runs out of memory, and for as long as it is the
     /// writer's newest. Otherwise the error is [`Error::StepGone`]. Static variables are never gone.
     ///
-    /// It first matches the selection against the writer's blocks, on this thread. `timeout` limits only the wait after that.
+    /// It first matches the selection against the writer's blocks, on this thread. `timeout` covers that too.
     pub fn get(&self, name: &str, selection: &Selection, timeout: Duration) -> Result<Array> {
         self.shared.check_process()?;
         let variable = self.delivery.manifest.find(name).ok_or_else(|| self.unknown(name))?;
@@ -107,16 +107,18 @@ impl Step {
             )));
         }
         let array = self.fetch(variable, selection, timeout);
-        self.shared.lock().note_get(&self.delivery.offer, array.is_ok());
+        self.shared.lock().note_get(&self.delivery.offer, name, array.as_ref().err());
         array
     }
 
     fn fetch(&self, variable: &Arc<Variable>, selection: &Selection, timeout: Duration) -> Result<Array> {
         let name = variable.name();
-        let request = planning::start_get(&self.shared, &self.delivery.offer, variable, selection)?;
+        let waiting_for = || format!("{name:?} of step {} to arrive", self.index());
+        let mut wait = self.shared.begin_wait(timeout);
+        let check = &mut || wait.check(waiting_for);
+        let request = planning::start_get(&self.shared, &self.delivery.offer, variable, selection, check)?;
         self.shared.wake_background();
-        let waiting_for = |_: &ReaderState| format!("{name:?} of step {} to arrive", self.index());
-        let array = self.shared.wait(timeout, |state| state.get_outcome(request, self.index()), waiting_for);
+        let array = wait.until(|state| state.get_outcome(request, self.index()), |_| waiting_for());
         self.shared.lock().forget(request);
         self.shared.wake_background();
         array

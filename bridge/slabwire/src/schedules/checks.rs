@@ -1,10 +1,10 @@
 //! The promises that hold for any writer and reader.
 
-use slabwire_job::simulated_network::Mishaps;
+use slabwire_job::simulated_network::NetworkFaults;
 
+use super::scenarios::Scenario;
 use super::script::{Fate, Script};
 use super::simulation::Written;
-use super::twists::Twist;
 use super::viewer::Read;
 use crate::{Error, Policy};
 
@@ -17,7 +17,7 @@ pub struct Tally {
     pub lost: usize,
     pub waits: u64,
     pub gets: u64,
-    pub mishaps: Mishaps,
+    pub faults: NetworkFaults,
     pub audits: usize,
     pub loans: usize,
     pub appended_rows: usize,
@@ -73,7 +73,10 @@ pub fn check_reader(script: &Script, job: usize, written: &[Written], ranks: &[R
         assert!(!came_too_late, "job {job} was waiting, but never attached: {script:?}");
         let first = (0..script.steps).find(|&step| !script.is_aborted(step));
         // A writer that retains only what is subscribed has nothing for it in the steps before it has heard of that.
-        if reader.policy == Policy::All && !script.is_tight && !matches!(script.twist, Twist::Retain { .. }) {
+        if reader.policy == Policy::All
+            && !script.is_tight
+            && !matches!(script.scenario, Scenario::Retain { .. })
+        {
             assert_eq!(longest.first().map(|step| step.0), first, "job {job}: {script:?}");
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use slabwire_job::simulated_network::Outage;
 
-use super::twists::Twist;
+use super::scenarios::Scenario;
 use crate::Policy;
 use crate::settings::Settings;
 
@@ -31,7 +31,7 @@ pub struct Script {
     pub is_restless: bool,
     pub fate: Fate,
     pub readers: Vec<ReaderScript>,
-    pub twist: Twist,
+    pub scenario: Scenario,
     pub columns: usize,
     pub linger: Duration,
     /// Each step also has a variable of appended rows, whose counts change.
@@ -122,7 +122,7 @@ impl Script {
             is_restless: false,
             fate,
             readers: vec![reader],
-            twist: Twist::Plain,
+            scenario: Scenario::Plain,
             columns: 67,
             linger: Duration::from_secs(600),
             appends: false,
@@ -176,8 +176,8 @@ impl Script {
             memory: slabwire_job::MemoryCap(self.is_tight.then(|| 8 * (2 * 1024 + 3 * 4 * self.shape(0)[1]))),
             keep_for: kept.map(|(job, _)| format!("view{job}")).collect(),
             linger: self.linger,
-            retains_all: !matches!(self.twist, Twist::Retain { .. }),
-            spool: matches!(self.twist, Twist::Spool { .. }).then(|| "unused".into()),
+            retains_all: !matches!(self.scenario, Scenario::Retain { .. }),
+            spool: matches!(self.scenario, Scenario::Spool { .. }).then(|| "unused".into()),
             // A turn never blocks.
             full_timeout: Duration::ZERO,
             ..Settings::default()

@@ -14,9 +14,9 @@ use slabwire_stream::writer::store::Store;
 use slabwire_wire::message::Message;
 
 use super::disk::Disk;
+use super::scenarios::Scenario;
 use super::script::{APPENDED_COLUMNS, Fate, Script, values};
 use super::steering::{Broadcasts, SteeredRank};
-use super::twists::Twist;
 use crate::{Block, Error, Result, Summary, Writer};
 
 #[derive(Debug, Default)]
@@ -67,9 +67,9 @@ impl Simulation {
         let store =
             Arc::new(Shared::new(Store::new(script.writer_settings().for_writer()), Default::default()));
         let mut writer = Writer::without_threads(&identity, script.writer_settings(), store.clone());
-        let is_steered = matches!(script.twist, Twist::Steering { .. });
-        let disk = match script.twist {
-            Twist::Spool { limit, delay, .. } => Some(Disk::new(script.seed + rank as u64, limit, delay)),
+        let is_steered = matches!(script.scenario, Scenario::Steering { .. });
+        let disk = match script.scenario {
+            Scenario::Spool { limit, delay, .. } => Some(Disk::new(script.seed + rank as u64, limit, delay)),
             _ => None,
         };
         Self {

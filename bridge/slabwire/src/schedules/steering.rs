@@ -1,4 +1,4 @@
-//! Both ends of steering: writer ranks that call `steer` before each step, and a reader that gives them orders.
+//! Both ends of steering: writer ranks that call `steer` before each step, and a reader that gives them commands.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -78,10 +78,10 @@ impl Pauser {
         Self { single_steps, broadcasts: broadcasts.clone(), stage: Stage::Reading, paused_at: None }
     }
 
-    /// Gives the next orders, and leaves ample time for them to take effect. Returns `None` when it is time to read on.
-    pub fn turn(&mut self, intake: &mut ReaderState, script: &Script) -> Option<Turn> {
+    /// Gives the next commands, and leaves ample time for them to take effect. Returns `None` when it is time to read on.
+    pub fn turn(&mut self, reader: &mut ReaderState, script: &Script) -> Option<Turn> {
         let made = self.broadcasts.borrow().len() as u64;
-        let mut give = |order| intake.steer(order).unwrap_or_else(|error| panic!("{error}: {script:?}"));
+        let mut give = |command| reader.steer(command).unwrap_or_else(|error| panic!("{error}: {script:?}"));
         self.stage = match self.stage {
             Stage::Done => return None,
             // The run was over before the order came.
@@ -95,7 +95,7 @@ impl Pauser {
                 assert_eq!(made, paused_at, "the run went on in a pause: {script:?}");
                 give(SteerCommand::Set("gain".into(), SECOND_VALUE));
                 (0..self.single_steps).for_each(|_| give(SteerCommand::Step));
-                assert!(intake.is_paused, "the reader has not heard of its pause: {script:?}");
+                assert!(reader.is_paused, "the reader has not heard of its pause: {script:?}");
                 self.paused_at = Some(paused_at);
                 Stage::Stepping(paused_at)
             }
@@ -104,7 +104,7 @@ impl Pauser {
                 match script.readers[0].fate {
                     Fate::Killed(..) => return Some(Turn::Dies),
                     Fate::Aborts(..) => {
-                        intake.abort();
+                        reader.abort();
                         return Some(Turn::Ends);
                     }
                     Fate::Lives if made < script.steps => give(SteerCommand::Resume),

@@ -15,9 +15,9 @@ use slabwire_stream::reader::rank::ReaderRank;
 use slabwire_stream::reader::state::{Delivery, ReaderState};
 use slabwire_wire::message::Message;
 
+use super::scenarios::{Failure, Scenario};
 use super::script::{APPENDED_COLUMNS, Fate, ReaderScript, Script, value};
 use super::steering::{Broadcasts, Pauser};
-use super::twists::{Failure, Twist};
 use crate::settings::Settings;
 use crate::{Array, Axis, Error, Result, Selection};
 
@@ -81,14 +81,14 @@ impl Viewer {
         let mut settings = Settings::default();
         let mut pauser = None;
         let mut excess_after = None;
-        match script.twist {
+        match script.scenario {
             _ if is_restarted => own.fate = Fate::Lives,
             _ if job > 0 => {}
-            Twist::Steering { single_steps } if rank == 0 => {
+            Scenario::Steering { single_steps } if rank == 0 => {
                 pauser = Some(Pauser::new(single_steps, broadcasts))
             }
-            Twist::Retain { excess_after: after } if rank == 0 => excess_after = after,
-            Twist::Restart { failure: Failure::TooLarge { rank: failing, after, .. }, .. }
+            Scenario::Retain { excess_after: after } if rank == 0 => excess_after = after,
+            Scenario::Restart { failure: Failure::TooLarge { rank: failing, after, .. }, .. }
                 if rank == failing =>
             {
                 excess_after = Some(after);
@@ -178,12 +178,12 @@ impl Viewer {
         }
         if self.excess_after.take_if(|after| *after == taken).is_some() {
             self.set_excess(true);
-            return matches!(self.script.twist, Twist::Retain { .. })
+            return matches!(self.script.scenario, Scenario::Retain { .. })
                 .then(|| Turn::Computes(8 * self.script.period));
         }
-        match self.script.twist {
-            Twist::Retain { .. } if self.has_excess => self.set_excess(false),
-            Twist::Restart { failure: Failure::Closes { after }, .. }
+        match self.script.scenario {
+            Scenario::Retain { .. } if self.has_excess => self.set_excess(false),
+            Scenario::Restart { failure: Failure::Closes { after }, .. }
                 if self.job == 0 && !self.is_restarted && taken == after + rank % 2 =>
             {
                 return Some(self.close());
@@ -196,8 +196,8 @@ impl Viewer {
     fn on_too_large(&mut self) -> Turn {
         self.read.too_large_after.get_or_insert(self.read.steps.len());
         self.set_excess(false);
-        match self.script.twist {
-            Twist::Restart { failure: Failure::TooLarge { reads_on: true, .. }, .. } => {
+        match self.script.scenario {
+            Scenario::Restart { failure: Failure::TooLarge { reads_on: true, .. }, .. } => {
                 Turn::Computes(Duration::ZERO)
             }
             _ => self.close(),
@@ -229,7 +229,7 @@ impl Viewer {
         self.read.oldest = self.read.oldest.max(delivery.offer.age);
         match rng.u8(..10) {
             0 => self.subscribe(rng.i64(1..4)),
-            1 if matches!(script.twist, Twist::Retain { .. }) => self.subscribe(rng.i64(1..4)),
+            1 if matches!(script.scenario, Scenario::Retain { .. }) => self.subscribe(rng.i64(1..4)),
             1 if script.ranks < 100 => {
                 let row = rng.i64(..shape[0] as i64).rem_euclid(shape[0] as i64);
                 let variable = delivery.manifest.find("u").unwrap();
@@ -238,6 +238,7 @@ impl Viewer {
                     &delivery.offer,
                     variable,
                     &Selection::new([(row..).into()]),
+                    &mut || Ok(()),
                 );
                 self.getting = Some((request.unwrap(), step));
             }

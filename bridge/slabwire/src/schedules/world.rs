@@ -4,14 +4,16 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use slabwire_job::simulated_network::{Conditions, Launch, Machine, Mishaps, Network, Node, Outage, Turn};
+use slabwire_job::simulated_network::{
+    Conditions, Launch, Machine, Network, NetworkFaults, Node, Outage, Turn,
+};
 use slabwire_job::{Action, Input, Time};
 use slabwire_link::Contact;
 
+use super::scenarios::Scenario;
 use super::script::Script;
 use super::simulation::{Simulation, Written};
 use super::steering::Broadcasts;
-use super::twists::Twist;
 use super::viewer::{Read, Viewer};
 
 /// What came of a script.
@@ -23,7 +25,7 @@ pub struct Outcome {
     pub read: Vec<Vec<Read>>,
     /// The ranks of the first reader's second run.
     pub reread: Vec<Read>,
-    pub mishaps: Mishaps,
+    pub faults: NetworkFaults,
 }
 
 enum Program {
@@ -52,7 +54,7 @@ pub fn play(script: &Script) -> Outcome {
             network.add(Program::Viewer(viewer.into()), Launch::At(reader.starts_at, Duration::ZERO));
         }
     }
-    if let Twist::Restart { pause, .. } = script.twist {
+    if let Scenario::Restart { pause, .. } = script.scenario {
         for rank in 0..script.readers[0].ranks {
             let viewer = Viewer::new(&script, 0, rank, true, &broadcasts);
             network.add(Program::Viewer(viewer.into()), Launch::Replacing(script.nodes_of_reader(0), pause));
@@ -64,10 +66,9 @@ pub fn play(script: &Script) -> Outcome {
         network.add(Program::Simulation(simulation.into()), Launch::OnceListed(name));
     }
 
-    let (programs, mishaps) = network.run();
+    let (programs, faults) = network.run();
     let read = script.readers.iter().map(|_| Vec::new()).collect();
-    let mut outcome =
-        Outcome { written: Vec::new(), namesake: Vec::new(), read, reread: Vec::new(), mishaps };
+    let mut outcome = Outcome { written: Vec::new(), namesake: Vec::new(), read, reread: Vec::new(), faults };
     for program in programs {
         match program {
             Program::Simulation(rank) if rank.is_namesake => outcome.namesake.push(rank.finish()),

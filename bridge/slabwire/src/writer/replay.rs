@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use slabwire_data::manifest::{Kind, Layout, Manifest};
+use slabwire_data::name_readers;
 use slabwire_job::{Identity, Shared};
 use slabwire_slab::Placement;
 use slabwire_stream::settings::Resumed;
 use slabwire_stream::spool::record::Location;
 use slabwire_stream::spool::scan::{Scan, SpooledStep};
-use slabwire_stream::writer::reader_names::name_readers;
 use slabwire_stream::writer::store::{Charge, EmptyBlock, HeldStep, Reservation, Store, StoredBlock};
 use slabwire_wire::message::Stamp;
 use tracing::warn;

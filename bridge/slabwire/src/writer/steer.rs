@@ -55,7 +55,7 @@ impl Writer {
             )
         };
         match usize::from_le_bytes(len) {
-            0 if self.main.draft.controls().are_heeded => return Ok(()),
+            0 if self.main.draft.controls().is_steerable => return Ok(()),
             len @ 1..MAX_BROADCAST => news.resize(len, 0),
             _ => return Err(garbled()),
         }
@@ -68,7 +68,7 @@ impl Writer {
     /// Waits out a pause and applies the readers' changes. Returns what the other ranks must be told, which is empty if
     /// nothing has changed.
     fn apply_commands(&self, timeout: Duration) -> Vec<u8> {
-        let mut controls = Controls { are_heeded: true, ..Controls::clone(self.main.draft.controls()) };
+        let mut controls = Controls { is_steerable: true, ..Controls::clone(self.main.draft.controls()) };
         let outcome = self.main.store().wait(
             timeout,
             |store| {

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Instant;
 
+use slabwire_data::name_readers;
 use slabwire_job::{Identity, Interruptions, NOTICE, Process, Shared};
 use slabwire_stream::writer::draft::{Draft, PendingBlock};
 use slabwire_stream::writer::leader::WriterLeader;
 use slabwire_stream::writer::put::Put;
 use slabwire_stream::writer::rank::WriterRank;
-use slabwire_stream::writer::reader_names::name_readers;
 use slabwire_stream::writer::store::Store;
 
 use super::abort::Abort;

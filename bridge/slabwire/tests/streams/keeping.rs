@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use slabwire::{Axis, Error, FOREVER, Options, Policy, Reader, Selection};
+use slabwire::{Axis, Block, Error, FOREVER, Options, Policy, Reader, Selection};
 
 use crate::site::*;
 
@@ -62,6 +62,38 @@ fn closing_does_not_release_a_step_whose_get_has_failed() {
             reader.close().unwrap();
             assert_resumes_at(site, 1 + u64::from(tries_again));
         });
+    }
+}
+
+#[test]
+fn going_on_releases_a_step_only_if_the_failed_get_asked_for_nothing_that_exists() {
+    for (selection, resumes_at) in [(Selection::all(), 1), (Selection::new([Axis::Index(1 << 30)]), 3)] {
+        beside_a_writer(|site| {
+            let mut reader = small_reader(site, Options::new("view"));
+            next(&mut reader);
+            next(&mut reader).get("u", &selection, PATIENCE).unwrap_err();
+            next(&mut reader);
+            reader.close().unwrap();
+            assert_resumes_at(site, resumes_at);
+        });
+    }
+}
+
+#[test]
+fn a_get_of_another_variable_does_not_make_up_for_a_failed_one() {
+    let site = Site::keeping();
+    let mut writer = site.writer(0, 1);
+    writer.begin_step_at(0, None).unwrap();
+    for (name, len) in [("large", 200_000), ("small", 1)] {
+        writer.put(name, Block::new(&vec![0.0; len], &[len]), &[len], &[0]).unwrap();
+    }
+    writer.end_step().unwrap();
+    for _ in 0..2 {
+        let mut reader = small_reader(&site, Options::new("view"));
+        let step = next(&mut reader);
+        assert!(matches!(step.get("large", &Selection::all(), PATIENCE), Err(Error::TooLarge { .. })));
+        step.get("small", &Selection::all(), PATIENCE).unwrap();
+        reader.close().unwrap();
     }
 }
 

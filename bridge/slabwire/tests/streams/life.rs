@@ -128,9 +128,10 @@ fn keep_for_makes_the_writer_wait_and_a_restarted_reader_resumes() {
 fn steps_that_a_keep_for_reader_never_takes_are_reported() {
     let site =
         Site::new("keep_for = \"view\"\nmemory = \"1 MiB\"\nlinger = \"100ms\"\nfull_timeout = \"50ms\"");
-    for (when_full, phrase) in
-        [("error", "is full of steps kept for [\"view\"]"), ("wait", "for the reader \"view\" to release")]
-    {
+    for (when_full, phrase) in [
+        ("error", "is full of steps kept for the reader \"view\""),
+        ("wait", "for the reader \"view\" to release"),
+    ] {
         let mut writer = Writer::open(&site.file, Options::new("sim").set("when_full", when_full)).unwrap();
         assert_says((0..3).try_for_each(|index| write_step(&mut writer, index, 50_000, (0, 1))), &[phrase]);
         writer.abort_step().unwrap();

@@ -379,7 +379,7 @@ impl Leader for ReaderLeader {
             News::Trouble(trouble) => self.obstacle = Some(trouble.to_string()),
             // A reader that has heard of a good end may still be dropped before its last steps arrive.
             News::Note(note) if !matches!(self.ending, Some(Err(_))) => {
-                let endings = v1::Farewells::decode(&note).map_or(Vec::new(), |farewells| farewells.endings);
+                let endings = v1::DepartureNote::decode(&note).map_or(Vec::new(), |note| note.endings);
                 let own = endings.into_iter().find(|(link_number, _)| Some(*link_number) == self.link_number);
                 self.ending = own.map(|(_, ending)| ending).or(self.ending.take());
             }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use slabwire_data::{Error, Result, Selection, Variable};
-use slabwire_slab::{Plan, Section, SlabError};
+use slabwire_slab::{Method, Plan, Section, SlabError};
+
+/// Fails when planning is to be given up.
+pub type Check<'a> = &'a mut dyn FnMut() -> Result<()>;
 
 /// A selection from a variable, matched against the writer's blocks.
 #[derive(Debug)]
@@ -39,16 +42,23 @@ impl PlanInputs {
     }
 
     /// Makes the plan. For a large union and many blocks this takes seconds, so never call it with the lock held.
-    pub fn plan(&self) -> Result<Arc<FetchPlan>> {
+    /// It asks `check` often, and gives up with its error.
+    pub fn plan(&self, check: Check<'_>) -> Result<Arc<FetchPlan>> {
         #[cfg(test)]
         probe::run();
-        match self.match_blocks() {
+        let mut checked = Ok(());
+        let plan = self.match_blocks(|| {
+            checked = check();
+            checked.is_ok()
+        });
+        checked?;
+        match plan {
             Ok(plan) => Ok(Arc::new(plan)),
             Err(error) => Err(Error::Invalid(format!("selection of {:?} {error}", self.variable.name))),
         }
     }
 
-    fn match_blocks(&self) -> Result<FetchPlan, SlabError> {
+    fn match_blocks(&self, goes_on: impl FnMut() -> bool) -> Result<FetchPlan, SlabError> {
         let (rank, ranks) = self.place;
         let section = self.selection.resolve(self.variable.shape(), rank, ranks)?;
         let whole_part =
@@ -58,7 +68,9 @@ impl PlanInputs {
         if wanted.elements() != section.elements() || array.element != *self.variable.element_type() {
             return Err(SlabError::BadCut);
         }
-        let pieces = Plan::new(wanted, &array.shape, array.tile(), &array.blocks, array.element.size())?;
+        let size = array.element.size();
+        let pieces =
+            Plan::by(Method::Chosen, wanted, &array.shape, array.tile(), &array.blocks, size, goes_on)?;
         Ok(FetchPlan { variable: self.variable.clone(), section, pieces })
     }
 }

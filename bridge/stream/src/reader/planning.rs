@@ -6,12 +6,12 @@
 
 use std::sync::Arc;
 
-use slabwire_data::{Result, Selection, Variable};
-use slabwire_job::Shared;
+use slabwire_data::{Error, Result, Selection, Variable};
+use slabwire_job::{Outbox, Shared, Time};
 use slabwire_wire::message::Offer;
 
 use super::fetcher::Request;
-use super::plan::PlanInputs;
+use super::plan::{Check, PlanInputs};
 use super::state::ReaderState;
 use super::subscriptions::Chosen;
 
@@ -21,6 +21,7 @@ pub fn start_get(
     offer: &Offer,
     variable: &Arc<Variable>,
     selection: &Selection,
+    check: Check<'_>,
 ) -> Result<Request> {
     let place = {
         let state = shared.lock();
@@ -28,7 +29,7 @@ pub fn start_get(
         state.place()
     };
     let inputs = PlanInputs { variable: variable.clone(), part: None, selection: selection.clone(), place };
-    let plan = inputs.plan()?;
+    let plan = inputs.plan(check)?;
     shared.lock().start_get(offer, plan)
 }
 
@@ -36,12 +37,18 @@ pub fn start_get(
 ///
 /// Offers start in order, so that a later step never takes the memory that an earlier one needs. A subscription that
 /// changes during planning applies from a later offer. Otherwise a user who kept changing it would never get a step.
-pub(super) fn start_subscribed(shared: &Shared<ReaderState>) {
+pub(super) fn start_subscribed(shared: &Shared<ReaderState>, now: Time, out: &mut Outbox) {
+    let check = &mut || if shared.lock().is_reading() { Ok(()) } else { Err(Error::Interrupted) };
     loop {
         let Some(chosen) = shared.lock().choose_for_next_offer() else { return };
-        let planned = chosen.into_iter().map(Chosen::plan).collect();
+        let is_slow = chosen.iter().any(Chosen::needs_plan);
+        let planned = chosen.into_iter().map(|chosen| chosen.plan(check)).collect();
         if !shared.lock().start_next_offer(planned) {
             return;
+        }
+        if is_slow {
+            // The links get their turn before the next offer, which may need a new plan too.
+            return out.poll_at(now);
         }
     }
 }

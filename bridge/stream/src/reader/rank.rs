@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slabwire_job::{Handled, Input, Outbox, Rank, Shared, Standing, Time};
+use slabwire_job::{Handled, Input, JoinState, Outbox, Rank, Shared, Time};
 use slabwire_wire::message::Message;
 
 use super::planning;
@@ -25,14 +25,14 @@ impl Rank for ReaderRank {
         self.0.lock().on_input(input)
     }
 
-    fn on_standing(&mut self, standing: Standing) {
-        self.0.lock().on_standing(standing);
+    fn on_join_state(&mut self, join_state: JoinState) {
+        self.0.lock().on_join_state(join_state);
         self.0.wake_user();
     }
 
     fn poll(&mut self, now: Time, out: &mut Outbox) {
         self.0.lock().drop_stalled_subscriptions(now, out);
-        planning::start_subscribed(&self.0);
+        planning::start_subscribed(&self.0, now, out);
         let mut state = self.0.lock();
         state.poll(out);
         if state.take_news() {

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use slabwire_data::manifest::Manifest;
 use slabwire_data::steering::SteerCommand;
 use slabwire_data::{Error, Result, Selection, Variable, check_name};
-use slabwire_job::{Handled, Identity, Input, OUT_OF_TURN, Outbox, Standing, Time, Violation};
+use slabwire_job::{Handled, Identity, Input, JoinState, OUT_OF_TURN, Outbox, Time, Violation};
 use slabwire_wire::message::{Message, Offer, Progress};
 
 use super::array::Array;
+use super::current_step::CurrentStep;
 use super::fetcher::{Fetcher, Request, RequestState};
 use super::plan::FetchPlan;
 use super::subscriptions::{Chosen, Planned, Subscriptions};
@@ -46,12 +47,7 @@ pub struct ReaderState {
     decided: u64,
     /// One above the last offer that was committed.
     committed: u64,
-    /// The offer that the user has, and has not released.
-    current: Option<u64>,
-    /// A subscription does not fit the current step.
-    lacks_subscribed: bool,
-    /// The last `get` from the current step has failed.
-    lacks_fetched: bool,
+    current: Option<CurrentStep>,
     /// The steps that were dropped since the last one committed.
     dropped: u64,
     /// One above the writer's index of the last offer, for errors to name.
@@ -126,8 +122,6 @@ impl ReaderState {
             decided: 0,
             committed: 0,
             current: None,
-            lacks_subscribed: false,
-            lacks_fetched: false,
             dropped: 0,
             next_index: 0,
             taken: 0,
@@ -160,12 +154,13 @@ impl ReaderState {
             .unwrap_or_default()
             .check(&command)?;
         match &self.end {
-            Some(end) => end
-                .clone()
-                .and(Err(Error::Usage(format!("job {:?} has ended, and takes no more orders", self.source)))),
-            None if self.commands.len() == MAX_COMMANDS => {
-                Err(Error::Usage(format!("{MAX_COMMANDS} orders are waiting to be sent; give fewer")))
-            }
+            Some(end) => end.clone().and(Err(Error::Usage(format!(
+                "job {:?} has ended, and takes no more steering commands",
+                self.source
+            )))),
+            None if self.commands.len() == MAX_COMMANDS => Err(Error::Usage(format!(
+                "{MAX_COMMANDS} steering commands are waiting to be sent; give fewer"
+            ))),
             None => {
                 self.commands.push(command);
                 Ok(())
@@ -183,7 +178,7 @@ impl ReaderState {
 
     /// Releases the current step, and asks for another.
     pub fn ask(&mut self) {
-        self.current = None;
+        self.release_unless(CurrentStep::lacks_data);
         self.is_asking = true;
         self.progress.started = true;
     }
@@ -194,11 +189,9 @@ impl ReaderState {
             return self.end.clone().map(|end| end.map(|()| None));
         }
         let Queued { number, mut offer, heard_at, manifest, labels, request } = self.queue.pop_front()?;
-        self.current = Some(number);
+        self.current = Some(CurrentStep::new(number, labels.iter().any(|(.., fault)| fault.is_some())));
         self.is_asking = false;
         self.taken = offer.step.saturating_add(1);
-        self.lacks_subscribed = labels.iter().any(|(.., fault)| fault.is_some());
-        self.lacks_fetched = false;
         let mut fetched = match request? {
             Ok(request) => self.fetcher.take(request).into_iter(),
             // A void step has nothing that a second try could bring.
@@ -254,10 +247,10 @@ impl ReaderState {
         }
     }
 
-    /// Notes how a `get` has ended, since `close` does not release a step whose last `get` failed.
-    pub fn note_get(&mut self, offer: &Offer, has_succeeded: bool) {
-        if offer.step.saturating_add(1) == self.taken {
-            self.lacks_fetched = !has_succeeded;
+    /// Notes how a `get` has ended, since a step stays kept if the last `get` of one of its variables failed.
+    pub fn note_get(&mut self, offer: &Offer, name: &str, error: Option<&Error>) {
+        if let Some(current) = self.current.as_mut().filter(|_| offer.step.saturating_add(1) == self.taken) {
+            current.note_get(name, error);
         }
     }
 
@@ -292,16 +285,23 @@ impl ReaderState {
     }
 
     pub fn close(&mut self) {
-        let incomplete = self.current.take().filter(|_| self.lacks_subscribed || self.lacks_fetched);
+        self.release_unless(CurrentStep::has_any_failure);
         // The job's other ranks may read on, but this one's parts of the later steps have gone to nobody.
         let takes_parts = !self.subscriptions.is_empty() || self.fetcher.received > 0;
         let untaken = takes_parts.then(|| self.first_untaken());
-        self.progress.first_missed = self.progress.first_missed.or(incomplete).or(untaken);
+        self.progress.first_missed = self.progress.first_missed.or(untaken);
         self.progress.left = true;
     }
 
     pub fn abort(&mut self) {
         self.is_aborted = true;
+    }
+
+    /// Lets go of the current step. If it `is_missed`, the writer is to go on keeping it for a `keep_for` reader.
+    fn release_unless(&mut self, is_missed: fn(&CurrentStep) -> bool) {
+        if let Some(missed) = self.current.take().filter(is_missed) {
+            self.progress.first_missed.get_or_insert(missed.offer);
+        }
     }
 
     fn first_untaken(&self) -> u64 {
@@ -365,14 +365,14 @@ impl ReaderState {
         Ok(())
     }
 
-    pub(super) fn on_standing(&mut self, standing: Standing) {
+    pub(super) fn on_join_state(&mut self, join_state: JoinState) {
         let job = self.identity.job.clone();
-        match standing {
-            Standing::Waiting(_) if self.has_leader => {}
-            Standing::Waiting(why) => self.waiting_for = format!("rank 0 of job {job:?}: {why}"),
-            Standing::Joined => self.has_leader = true,
-            Standing::Shut(error) | Standing::Refused(error) => self.end_with(Err(error)),
-            Standing::Orphaned(cause) => {
+        match join_state {
+            JoinState::Waiting(_) if self.has_leader => {}
+            JoinState::Waiting(why) => self.waiting_for = format!("rank 0 of job {job:?}: {why}"),
+            JoinState::Joined => self.has_leader = true,
+            JoinState::RefusedByHub(error) | JoinState::Refused(error) => self.end_with(Err(error)),
+            JoinState::Orphaned(cause) => {
                 self.end_with(Err(Error::PeerLost { job, rank: 0, step: self.next_index, cause }))
             }
         }
@@ -425,7 +425,7 @@ impl ReaderState {
         self.commands.drain(..).for_each(|command| out.tell_leader(Message::Steer(command)));
         let has_committed = self.queue.front().is_some_and(|queued| queued.number < self.committed);
         self.progress.wants = (self.is_asking && !has_committed).then_some(self.committed);
-        self.progress.released = self.current.unwrap_or(self.first_untaken());
+        self.progress.released = self.current.as_ref().map_or(self.first_untaken(), |current| current.offer);
         if self.has_leader
             && self.progress.started
             && let Some(subscriptions) = self.subscriptions.take_if_changed(self.identity.place())
@@ -499,7 +499,7 @@ impl ReaderState {
         self.queue.partition_point(|queued| queued.number < self.fetching)
     }
 
-    fn is_reading(&self) -> bool {
+    pub(super) fn is_reading(&self) -> bool {
         self.end.is_none() && !self.has_left()
     }
 

@@ -10,7 +10,7 @@ use slabwire_data::subscription::{Subscription, part_name};
 use slabwire_data::{Result, Selection, Variable};
 use slabwire_job::{Outbox, Time};
 
-use super::plan::{FetchPlan, PlanInputs};
+use super::plan::{Check, FetchPlan, PlanInputs};
 
 /// After this long without a step, older subscriptions are given up. It is far longer than a subscription takes to
 /// reach the writer's ranks.
@@ -185,11 +185,15 @@ impl CachedPlan {
 }
 
 impl Chosen {
+    pub fn needs_plan(&self) -> bool {
+        self.cached.is_none()
+    }
+
     /// Makes the plan, unless the cached one fits. That can take seconds, so never call it with the lock held.
-    pub fn plan(self) -> Planned {
+    pub fn plan(self, check: Check<'_>) -> Planned {
         let Self { label, id, inputs, cached } = self;
         let new_source = cached.is_none().then(|| inputs.source().clone());
-        let plan = cached.unwrap_or_else(|| inputs.plan());
+        let plan = cached.unwrap_or_else(|| inputs.plan(check));
         Planned { label, selection: inputs.selection, plan, id, new_source }
     }
 }

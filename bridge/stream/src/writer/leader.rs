@@ -216,7 +216,7 @@ impl Leader for WriterLeader {
                 if report.closed {
                     self.closing.closed_at.get_or_insert(now);
                 }
-                if report.is_curious {
+                if report.needs_subscriptions {
                     self.subscriptions.add_recipient(rank);
                 }
                 self.ledger.enter(rank, report)

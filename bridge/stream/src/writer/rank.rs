@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use slabwire_data::subscription::Subscription;
 use slabwire_data::{Error, Result};
-use slabwire_job::{Handled, Identity, Input, OUT_OF_TURN, Outbox, Rank, Shared, Standing, Time};
+use slabwire_job::{Handled, Identity, Input, JoinState, OUT_OF_TURN, Outbox, Rank, Shared, Time};
 use slabwire_peer::LinkError;
 use slabwire_wire::message::Message;
 use tracing::warn;
@@ -140,17 +140,17 @@ impl Rank for WriterRank {
         Ok(())
     }
 
-    fn on_standing(&mut self, standing: Standing) {
-        match standing {
-            Standing::Waiting(why) => self.obstacle = Some(why),
-            Standing::Shut(error) => self.hub_refusal = Some(error),
-            Standing::Joined => {
+    fn on_join_state(&mut self, join_state: JoinState) {
+        match join_state {
+            JoinState::Waiting(why) => self.obstacle = Some(why),
+            JoinState::RefusedByHub(error) => self.hub_refusal = Some(error),
+            JoinState::Joined => {
                 self.has_leader = true;
                 self.hub_refusal = None;
                 self.obstacle = None;
             }
-            Standing::Refused(error) => self.end_run(Err(error)),
-            Standing::Orphaned(cause) => {
+            JoinState::Refused(error) => self.end_run(Err(error)),
+            JoinState::Orphaned(cause) => {
                 let step = self.store.lock().next_index();
                 self.end_run(Err(Error::PeerLost { job: self.identity.job.clone(), rank: 0, step, cause }));
             }

@@ -33,10 +33,10 @@ use spooling::Spooling;
 use steps::Steps;
 pub use steps::{Absence, Contents, HeldStep};
 
-use super::reader_names::name_readers;
 use crate::Summary;
 use crate::settings::WriterSettings;
 use crate::spool::record::Marks;
+use slabwire_data::name_readers;
 
 #[derive(Debug)]
 pub struct Store {

@@ -101,7 +101,7 @@ frozen_struct!(Parameter for data::Parameter {
     range: RangeInclusive<f64>,
 });
 
-frozen_struct!(Controls for steering::Controls { are_heeded: bool, parameters: Vec<Parameter> });
+frozen_struct!(Controls for steering::Controls { is_steerable: bool, parameters: Vec<Parameter> });
 
 /// Each variable's attributes, by its name and theirs.
 pub type VariableAttributes = InArc<BTreeMap<String, BTreeMap<String, Attribute>>>;

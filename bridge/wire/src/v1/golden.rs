@@ -25,7 +25,7 @@ fn examples() -> Vec<Message> {
     let array =
         Arrangement { kind: Kind::Put, element: ElementType::F64, shape: vec![8], tile: None, blocks };
     let attributes = [("u".into(), [("units".into(), Attribute::from("K"))].into())].into();
-    let mut controls = slabwire_data::steering::Controls { are_heeded: true, parameters: Vec::new() };
+    let mut controls = slabwire_data::steering::Controls { is_steerable: true, parameters: Vec::new() };
     controls.declare("k", 2.into(), 1.0..=4.0).unwrap();
     let layout = Layout {
         arrays: [("u".into(), array)].into(),
@@ -45,7 +45,7 @@ fn examples() -> Vec<Message> {
     let manifest = Manifest::assemble([&layout].into_iter()).unwrap();
     let time = Some(0.5);
     let age = Duration::from_millis(1500);
-    let party = Party { job: "a".into(), room: 7, contacts: vec![contact.clone()] };
+    let party = GroupJob { job: "a".into(), room: 7, contacts: vec![contact.clone()] };
     let field = Field { name: "x".into(), element: ElementType::U8, shape: vec![2], offset: 0 };
     let envelope = |channel, element| Envelope { context: (9, channel), tag: 8, element };
     let posts = vec![
@@ -73,7 +73,7 @@ fn examples() -> Vec<Message> {
             spans: vec![Span { steps: 3..4, first_index: 4, content: Content::Changed(Arc::new(layout)) }],
             stamps: vec![(3, Stamp { index: 4, time, ended_at: age })],
             closed: true,
-            is_curious: true,
+            needs_subscriptions: true,
         }),
         Message::Keep(Arc::new(Keep {
             epoch: 1,
@@ -187,7 +187,7 @@ fn other_variants() -> Vec<Message> {
         spans,
         stamps: vec![],
         closed: true,
-        is_curious: false,
+        needs_subscriptions: false,
     };
     let status = JobStatus {
         job: "j".into(),

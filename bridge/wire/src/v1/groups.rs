@@ -9,9 +9,9 @@ use super::errors::Error;
 use super::jobs::Contact;
 use crate::{frozen_enum, frozen_struct, post};
 
-frozen_struct!(Party for post::Party { job: String, room: usize, contacts: Vec<Contact> });
+frozen_struct!(GroupJob for post::GroupJob { job: String, room: usize, contacts: Vec<Contact> });
 
-frozen_struct!(World for post::World { parties: Vec<Party> });
+frozen_struct!(World for post::World { parties: Vec<GroupJob> });
 
 frozen_enum!(Notice for post::Notice {
     Left(ranks: Range<usize>),

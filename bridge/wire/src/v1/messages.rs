@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::arrays::Manifest;
 use super::errors::Error;
-use super::groups::{Batch, Notice, Party, World};
+use super::groups::{Batch, GroupJob, Notice, World};
 use super::jobs::{Contact, JobStatus, Join, Policy};
 use super::streams::{Demand, Fetch, Keep, Offer, Progress, Report, SteerCommand, Subscription, Wanted};
 use crate::frozen::InArc;
@@ -31,7 +31,7 @@ frozen_enum!(Message for message::Message {
     Waiting(text: String),
     Fetch(fetches: Vec<Fetch>),
     Gone(tickets: Vec<u64>),
-    Meet(jobs: Vec<String>, party: Party),
+    Meet(jobs: Vec<String>, party: GroupJob),
     World(world: InArc<World>),
     Notices(notices: Vec<Notice>),
     Posts(batch: Batch),

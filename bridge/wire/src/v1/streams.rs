@@ -19,7 +19,7 @@ frozen_struct!(Report for message::Report {
     spans: Vec<Span>,
     stamps: Vec<(u64, Stamp)>,
     closed: bool,
-    is_curious: bool,
+    needs_subscriptions: bool,
 });
 
 frozen_struct!(Span for message::Span { steps: Range<u64>, first_index: u64, content: Content });
@@ -103,4 +103,4 @@ frozen_struct!(Wanted for subscription::Wanted { edition: u64, subscriptions: Ve
 
 frozen_enum!(SteerCommand for steering::SteerCommand { Set(name: String, value: f64), Pause, Resume, Step });
 
-frozen_struct!(Farewells for message::Farewells { endings: Vec<(u64, Result<(), Error>)> });
+frozen_struct!(DepartureNote for message::DepartureNote { endings: Vec<(u64, Result<(), Error>)> });

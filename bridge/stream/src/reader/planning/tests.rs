@@ -59,8 +59,10 @@ fn during_planning(rank: &ReaderRank, call: impl Fn(&Shared<ReaderState>) + 'sta
     plans
 }
 
-fn poll(rank: &mut ReaderRank) {
-    rank.poll(Time::ZERO, &mut Outbox::default());
+/// Polls until the rank asks for no further turn, and returns how many turns it took.
+fn poll(rank: &mut ReaderRank) -> usize {
+    let mut out = Outbox::default();
+    (1..).find(|_| out.alarm_of(|out| rank.poll(Time::ZERO, out)) != Some(Time::ZERO)).unwrap()
 }
 
 /// Commits this many steps, and returns the length of `u` in each.
@@ -90,7 +92,7 @@ fn a_subscription_that_changes_during_planning_applies_from_the_next_offer() {
         stride.set(2 * stride.get());
         shared.lock().subscribe("u", "u", Selection::new([Axis::every(stride.get())])).unwrap();
     });
-    poll(&mut rank);
+    assert!(poll(&mut rank) >= 3, "the links get a turn after each plan");
     assert_eq!(lengths(&mut rank, 3), [8, 4, 2]);
     assert_eq!(plans.get(), 3);
 }
@@ -108,7 +110,9 @@ fn a_reader_that_closes_during_planning_plans_no_more() {
 fn a_get_is_planned_without_the_lock() {
     let rank = offered(0);
     let plans = during_planning(&rank, |_| {});
-    let request = start_get(&rank.0, &offer(0), &variable(), &Selection::new([Axis::every(2)])).unwrap();
+    let request =
+        start_get(&rank.0, &offer(0), &variable(), &Selection::new([Axis::every(2)]), &mut || Ok(()))
+            .unwrap();
     assert_eq!(rank.0.lock().get_outcome(request, 0).unwrap().unwrap().shape(), [4]);
     assert_eq!(plans.get(), 1);
 }
@@ -117,6 +121,14 @@ fn a_get_is_planned_without_the_lock() {
 fn a_get_fails_if_the_reader_closes_during_planning() {
     let rank = offered(0);
     during_planning(&rank, |shared| shared.lock().close());
-    let request = start_get(&rank.0, &offer(0), &variable(), &Selection::all());
+    let request = start_get(&rank.0, &offer(0), &variable(), &Selection::all(), &mut || Ok(()));
     assert!(matches!(request, Err(Error::Usage(_))), "{request:?}");
+}
+
+#[test]
+fn a_get_is_given_up_in_the_middle_of_planning() {
+    let rank = offered(0);
+    let request =
+        start_get(&rank.0, &offer(0), &variable(), &Selection::all(), &mut || Err(Error::Interrupted));
+    assert_eq!(request.unwrap_err(), Error::Interrupted);
 }

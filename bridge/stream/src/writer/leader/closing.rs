@@ -11,7 +11,7 @@ use super::ledger::Ledger;
 use super::ranks::Ranks;
 use super::readers::Readers;
 use crate::settings::{START_GRACE, WriterSettings};
-use crate::writer::reader_names::name_readers;
+use slabwire_data::name_readers;
 
 #[derive(Default)]
 pub(super) struct Closing {

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use slabwire_data::{Error, Result};
 use slabwire_job::{Action, Outbox};
-use slabwire_wire::message::Farewells;
+use slabwire_wire::message::DepartureNote;
 
 use super::attached_reader::AttachedReader;
 
@@ -59,7 +59,7 @@ impl Departures {
     pub fn publish(&mut self, out: &mut Outbox) {
         if std::mem::take(&mut self.has_news) {
             let endings = self.readers.iter().map(|reader| (reader.link_number, reader.ending.clone()));
-            out.actions.push(Action::LeaveNote(Farewells { endings: endings.collect() }));
+            out.actions.push(Action::LeaveNote(DepartureNote { endings: endings.collect() }));
         }
     }
 }

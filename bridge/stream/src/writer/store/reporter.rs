@@ -53,7 +53,7 @@ impl Reporter {
             spans,
             stamps,
             closed,
-            is_curious: self.needs_subscriptions,
+            needs_subscriptions: self.needs_subscriptions,
         })
     }
 }

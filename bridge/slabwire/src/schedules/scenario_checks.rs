@@ -1,4 +1,4 @@
-//! The promises that only a script with a twist puts to the test.
+//! The promises that only a script with a scenario puts to the test.
 
 use std::time::Duration;
 
@@ -6,29 +6,29 @@ use slabwire_wire::message::ALL_WINDOW;
 
 use super::checks::{Tally, check_reader, check_steps, check_writer};
 use super::disk::Disk;
+use super::scenarios::{Failure, Scenario};
 use super::script::{APPENDED_COLUMNS, Fate, Script, values};
 use super::steering::{FIRST_VALUE, SECOND_VALUE};
-use super::twists::{Failure, Twist};
 use super::viewer::Read;
 use super::world::Outcome;
 use crate::{Error, Policy};
 
 pub fn check(script: &Script, outcome: &Outcome, tally: &mut Tally) {
-    tally.mishaps.add(outcome.mishaps);
+    tally.faults.add(outcome.faults);
     for written in &outcome.written {
         tally.audits += written.audits;
         tally.loans += written.loans;
     }
     tally.appended_rows += outcome.read.iter().flatten().map(|read| read.appended_rows).sum::<usize>();
     check_namesake(script, outcome, tally);
-    match script.twist {
-        Twist::Plain => check_all_jobs(script, outcome, tally),
-        Twist::Silence => check_silence(script, outcome, tally),
-        Twist::Spool { .. } => check_spool(script, outcome, tally),
-        Twist::Retain { excess_after } => check_retain(script, excess_after.is_some(), outcome, tally),
-        Twist::Steering { .. } => check_steering(script, outcome, tally),
-        Twist::Restart { failure, .. } => check_restart(script, failure, outcome, tally),
-        Twist::EarlyAbort => check_early_abort(script, outcome, tally),
+    match script.scenario {
+        Scenario::Plain => check_all_jobs(script, outcome, tally),
+        Scenario::Silence => check_silence(script, outcome, tally),
+        Scenario::Spool { .. } => check_spool(script, outcome, tally),
+        Scenario::Retain { excess_after } => check_retain(script, excess_after.is_some(), outcome, tally),
+        Scenario::Steering { .. } => check_steering(script, outcome, tally),
+        Scenario::Restart { failure, .. } => check_restart(script, failure, outcome, tally),
+        Scenario::EarlyAbort => check_early_abort(script, outcome, tally),
     }
 }
 
@@ -52,7 +52,7 @@ fn check_silence(script: &Script, outcome: &Outcome, tally: &mut Tally) {
     let is_all = script.readers[0].policy == Policy::All;
     check_writer(script, &outcome.written, tally);
     check_steps(script, 0, &outcome.written, ranks, tally);
-    let was_dropped = outcome.mishaps.stalled_inputs + outcome.mishaps.timed_out_links > 0;
+    let was_dropped = outcome.faults.stalled_inputs + outcome.faults.timed_out_links > 0;
     for read in ranks {
         let last = read.steps.last().map(|step| step.0);
         match &read.end {
@@ -74,7 +74,7 @@ fn check_silence(script: &Script, outcome: &Outcome, tally: &mut Tally) {
 }
 
 fn check_spool(script: &Script, outcome: &Outcome, tally: &mut Tally) {
-    let Twist::Spool { limit, is_reader_absent, .. } = script.twist else { return };
+    let Scenario::Spool { limit, is_reader_absent, .. } = script.scenario else { return };
     let ranks = &outcome.read[0];
     let is_patient = script.linger > Duration::from_secs(60);
     if is_patient && !is_reader_absent && script.fate == Fate::Lives {
@@ -159,7 +159,7 @@ fn check_steering(script: &Script, outcome: &Outcome, tally: &mut Tally) {
         assert_eq!(read.parameters, Vec::from_iter(expected), "paused at {paused_at:?}: {script:?}");
         tally.steered_steps += read.steps.iter().filter(|step| is_changed(step.0)).count();
     }
-    if let (Some(_), Twist::Steering { single_steps }) = (paused_at, script.twist) {
+    if let (Some(_), Scenario::Steering { single_steps }) = (paused_at, script.scenario) {
         tally.single_steps += single_steps;
         tally.dead_pausers += usize::from(script.readers[0].fate != Fate::Lives);
     }

@@ -12,7 +12,7 @@ use crate::Policy;
 
 /// What a script is about. Where that concerns a reader, it is the first.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Twist {
+pub enum Scenario {
     Plain,
     /// The reader is frozen or cut off for longer than `peer_timeout`.
     Silence,
@@ -58,8 +58,8 @@ pub enum Failure {
 const WIDE: usize = 8200;
 
 impl Script {
-    /// The seeds take the twists in turn.
-    pub fn twisted(seed: u64) -> Self {
+    /// The seeds take the scenarios in turn.
+    pub fn with_scenario(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed ^ 0x7715_7ed0_0000_0000);
         let mut script = Self::random(seed, rng.usize(1..5), rng.usize(1..4), 40);
         if script.readers.is_empty() {
@@ -115,7 +115,7 @@ impl Script {
     }
 
     fn add_silence(&mut self, rng: &mut Rng) {
-        self.twist = Twist::Silence;
+        self.scenario = Scenario::Silence;
         self.fate = Fate::Lives;
         // The writer closes before the timeout or after it, and is gone or not when the reader is back.
         self.period = [self.period, Duration::from_secs(5)][rng.usize(..2)];
@@ -134,8 +134,8 @@ impl Script {
     fn add_spool(&mut self, rng: &mut Rng) {
         let limit = if rng.u8(..3) == 0 { rng.usize(1..20) } else { usize::MAX };
         let is_reader_absent = rng.u8(..3) == 0;
-        self.twist =
-            Twist::Spool { limit, delay: Duration::from_micros(10 << rng.u32(..14)), is_reader_absent };
+        self.scenario =
+            Scenario::Spool { limit, delay: Duration::from_micros(10 << rng.u32(..14)), is_reader_absent };
         self.is_tight = rng.u8(..4) > 0;
         // The books of a spooled step stay in memory, so there must be room for those of all steps, but not for the steps.
         self.columns = 300;
@@ -159,7 +159,7 @@ impl Script {
 
     fn retain_subscribed(&mut self, rng: &mut Rng) {
         let excess_after = rng.bool().then(|| rng.usize(1..4));
-        self.twist = Twist::Retain { excess_after };
+        self.scenario = Scenario::Retain { excess_after };
         self.slow_down(rng);
         self.is_tight = excess_after.is_some();
         self.readers.truncate(if self.is_tight { 1 } else { 2 });
@@ -176,7 +176,7 @@ impl Script {
     }
 
     fn add_steering(&mut self, rng: &mut Rng) {
-        self.twist = Twist::Steering { single_steps: rng.u64(..4) };
+        self.scenario = Scenario::Steering { single_steps: rng.u64(..4) };
         self.slow_down(rng);
         self.is_tight = false;
         self.readers.truncate(2);
@@ -209,7 +209,7 @@ impl Script {
                 Fate::Lives,
             ),
         };
-        self.twist = Twist::Restart { failure, pause: Duration::from_millis(1 << rng.u32(..18)) };
+        self.scenario = Scenario::Restart { failure, pause: Duration::from_millis(1 << rng.u32(..18)) };
         let reader = self.keep_one_reader();
         reader.policy = Policy::All;
         reader.is_kept = true;
@@ -220,7 +220,7 @@ impl Script {
     }
 
     fn abort_early(&mut self, rng: &mut Rng) {
-        self.twist = Twist::EarlyAbort;
+        self.scenario = Scenario::EarlyAbort;
         self.fate = Fate::Aborts(rng.usize(..self.ranks), 0);
         self.latency = self.latency.min(Duration::from_millis(10));
         self.starts_at = Duration::from_secs(1);
