@@ -66,7 +66,10 @@ static GENERATED: LazyLock<String> = LazyLock::new(|| {
         no_includes: true,
         ..Default::default()
     };
-    let builder = cbindgen::Builder::new().with_config(config).exclude_item("on_exit");
+    // `on_exit` belongs to the C library, and `agreement.hpp` defines the others.
+    let excluded = ["on_exit", "Arc", "Box", "MaybeUninit", "Option"];
+    let builder = cbindgen::Builder::new().with_config(config);
+    let builder = excluded.into_iter().fold(builder, cbindgen::Builder::exclude_item);
     let builder = builder.with_src(concat!(env!("CARGO_MANIFEST_DIR"), "/src/lib.rs")).with_src(&expanded);
     let mut code = Vec::new();
     builder.generate().unwrap().write(&mut code);
