@@ -144,8 +144,13 @@ impl Sites {
     /// through.
     pub fn stream(&self, selection: Selection, settings: &Settings) -> Result<f64> {
         let jobs = self.next_jobs();
-        let options =
-            self.options(&jobs, settings).set("compression", "none").set("ack", "auto").set("follow", false);
+        // The reader's ranks stop by the clock, at different steps. Unless they acknowledge steps by hand, the writer warns
+        // that some rank has missed those.
+        let options = self
+            .options(&jobs, settings)
+            .set("compression", "none")
+            .set("ack", "manual")
+            .set("follow", false);
         let sum = |own: f64| self.group.allreduce(&[own], Operation::Sum, TIMEOUT).map(|sums| sums[0]);
         if self.side == Side::Sim {
             let options = options.set("keep_for", &jobs[1]).set("spool", "").set("retain", "all");
@@ -209,7 +214,8 @@ impl Sites {
         let mut read_until = |end: Instant, bytes: u64| {
             while Instant::now() < end && reader.received_bytes()? < bytes {
                 match reader.next(POLL_INTERVAL) {
-                    Ok(_) | Err(Error::Timeout { .. }) => {}
+                    Ok(_) => reader.ack()?,
+                    Err(Error::Timeout { .. }) => {}
                     Err(error) => return Err(error),
                 }
             }

@@ -7,6 +7,9 @@ use crate::{Secret, Transport};
 /// The most that [`Config::links`] may be.
 pub const MAX_LINKS: usize = 16;
 
+/// Beyond this many, a new handshake displaces the oldest. So strangers who dawdle keep nobody out.
+pub(crate) const MAX_HANDSHAKES: usize = 256;
+
 /// A connection that is silent for this long is given up. That costs little, since its links look for another.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 

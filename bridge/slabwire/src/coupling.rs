@@ -1,22 +1,21 @@
 //! The coupling file: all that the jobs of a coupling share.
 
+mod toml_text;
 mod tuned;
 
-use std::fs::{File, OpenOptions};
-use std::io::{ErrorKind, Read, Write};
+use std::fs::OpenOptions;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use slabwire_link::{Config, Endpoint, Secret};
 use toml::Value;
+use toml_text::{MAX_BYTES, read_text, spelling};
 
 use crate::settings::Settings;
 use crate::{Error, Result};
 
 const FORMAT: i64 = 1;
-
-/// A real one has a few hundred bytes. The limit turns away a data file that was named by mistake.
-const MAX_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Coupling {
@@ -117,10 +116,6 @@ impl Coupling {
     }
 }
 
-fn read_text(path: &Path) -> std::io::Result<String> {
-    std::io::read_to_string(File::open(path)?.take(MAX_BYTES + 1))
-}
-
 /// No error quotes a line of the file, since that line may hold the secret.
 pub fn parse(text: &str, path: &Path, mut settings: Settings) -> Result<(Secret, Settings)> {
     let shown = path.display();
@@ -158,15 +153,6 @@ pub fn parse(text: &str, path: &Path, mut settings: Settings) -> Result<(Secret,
         settings.set(name, &spelling(value), &format!("in {shown}"))?;
     }
     Ok((secret, settings))
-}
-
-/// A value as it would be written in the environment.
-fn spelling(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Array(values) => values.iter().map(spelling).collect::<Vec<_>>().join(","),
-        other => other.to_string(),
-    }
 }
 
 #[cfg(test)]

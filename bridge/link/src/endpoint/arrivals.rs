@@ -10,10 +10,8 @@ use tracing::{debug, warn};
 
 use super::Endpoint;
 use super::streams::Accepted;
+use crate::config::MAX_HANDSHAKES;
 use crate::{Connection, LinkError};
-
-/// Beyond this many, a new handshake displaces the oldest. So strangers who dawdle keep nobody out.
-pub(super) const MAX_HANDSHAKES: usize = 256;
 
 /// A caller that has not proved in this time that it holds the secret is turned away.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use quinn::{TransportConfig, VarInt};
 
-use super::arrivals::MAX_HANDSHAKES;
+use crate::config::MAX_HANDSHAKES;
 use crate::congestion::WindowFactory;
 use crate::{Config, MAX_CHUNKS_IN_FLIGHT};
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use slabwire_link::Transport;
 
-use super::{read_text, spelling};
+use super::toml_text::{read_text, spelling};
 use crate::settings::Settings;
 use crate::{Error, Result};
 
