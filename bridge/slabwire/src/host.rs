@@ -5,5 +5,6 @@
 pub(crate) mod exit;
 pub(crate) mod floating_point;
 pub(crate) mod log;
+mod signals;
 pub(crate) mod standard_streams;
 pub(crate) mod threads;

@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, IntoRawFd};
 use nix::libc;
 use nix::sys::signal::{SigSet, Signal};
 
-use super::threads::with_signals_blocked;
+use super::signals::with_signals_blocked;
 
 /// Standard error, where a failed write is only an error and raises no signal.
 #[derive(Debug)]

@@ -5,10 +5,11 @@ use std::thread::JoinHandle;
 
 use nix::libc;
 use nix::sched::{CpuSet, sched_setaffinity};
-use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::Pid;
 
 use super::floating_point::with_default_floating_point;
+use super::signals::with_signals_blocked;
 use crate::host::log;
 use crate::{Error, Result};
 
@@ -71,15 +72,6 @@ pub(crate) fn cannot_start(error: std::io::Error) -> Error {
     Error::Network(format!(
         "cannot start a background thread ({error}); check `ulimit -u`, `ulimit -n` and `ulimit -v`"
     ))
-}
-
-/// Runs `work` with these signals held back from the calling thread.
-pub(super) fn with_signals_blocked<T>(signals: SigSet, work: impl FnOnce() -> T) -> T {
-    // Setting a mask fails only for arguments that these types cannot hold.
-    let before = signals.thread_swap_mask(SigmaskHow::SIG_BLOCK);
-    let result = work();
-    let _ = before.and_then(|before| before.thread_set_mask());
-    result
 }
 
 fn run_on(cpus: &[usize]) -> nix::Result<()> {
