@@ -58,3 +58,15 @@ def test_files_from_outside_a_crate_are_noticed(tmp_path):
     source = tmp_path / "src/main.rs"
     source.write_text('include_str!("../../job.j2"); include_str!(concat!("../sites/", $name, ".toml"));')
     assert set(included_by(source)) == {tmp_path.parent / "job.j2", tmp_path / "sites/a.toml"}
+
+
+@pytest.mark.soak
+def test_every_published_crate_builds_from_its_package(tmp_path):
+    packages = [
+        f"--package={tomllib.loads((folder / 'Cargo.toml').read_text())['package']['name']}"
+        for folder in PUBLISHED
+    ]
+    subprocess.run(
+        ["cargo", "package", "--allow-dirty", "--target-dir", tmp_path, *packages], cwd=ROOT, check=True
+    )
+    assert len(list(tmp_path.glob("package/*.crate"))) == len(PUBLISHED)
