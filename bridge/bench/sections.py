@@ -2,7 +2,6 @@
 
 import signal
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from exchanges import linked, messages
 from harness import BENCH, MIB, REPEATS, couple, environment, figures, start_stream, take_turns
+from scale import blocks, crowd, ranks, spooled
 from sites import BIN, PATIENCE, ROOT, Site, two_sites
 from streams import age, compression, fairness, guest, links, relay, selections, sweep
 
@@ -110,7 +110,7 @@ def viewer(folder: Path) -> Iterator[str]:
 
 
 def scaling(folder: Path) -> Iterator[str]:
-    """Ten times the bytes on loopback, and ten times the ranks on virtual time"""
+    """Ten times the bytes on loopback"""
     with Site(folder) as site:
 
         def seconds(size: int) -> float:
@@ -120,9 +120,6 @@ def scaling(folder: Path) -> Iterator[str]:
 
         small, large = take_turns({"small": lambda: seconds(100), "large": lambda: seconds(216)}).values()
     yield f"10.08x the bytes take {large / small:.1f}x the time"
-    test = "cargo test -q --release --locked --lib -- --ignored --nocapture the_cost_of_ranks"
-    output = subprocess.check_output(test.split(), cwd=ROOT, text=True)
-    yield from (line for line in output.splitlines() if "writers" in line)
 
 
 def in_one_process(name: str, title: str) -> Callable[[Path], Iterator[str]]:
@@ -140,6 +137,10 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *COMPARISON,
+        ranks,
+        crowd,
+        spooled,
+        blocks,
         viewer,
         python,
         planes,

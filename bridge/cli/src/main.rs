@@ -50,6 +50,9 @@ enum Command {
         /// Also serve the steps that an earlier replay has served
         #[arg(long)]
         again: bool,
+        /// Begin at the first step with this index or a higher one, and note no progress
+        #[arg(long, value_name = "INDEX", conflicts_with = "again")]
+        from: Option<u64>,
     },
     /// Try each hop from this machine, and say what works and what to change.
     Doctor {
@@ -144,8 +147,11 @@ fn run(command: Command) -> anyhow::Result<()> {
                 eprintln!("The hub is listening on {}", addresses.join(", "));
             })?;
         }
-        Command::Replay { file, spool, again } => {
-            tools::replay(&file, &spool, again, |news| eprintln!("{news}"))?
+        Command::Replay { file, spool, again, from } => {
+            let unless_from = if again { tools::ReplayFrom::Again } else { tools::ReplayFrom::Unserved };
+            tools::replay(&file, &spool, from.map_or(unless_from, tools::ReplayFrom::Index), |news| {
+                eprintln!("{news}")
+            })?
         }
         Command::Doctor { file } => {
             anyhow::ensure!(tools::doctor(&file, |line| println!("{line}"))?, "a hop is at fault; see above")

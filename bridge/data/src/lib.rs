@@ -17,6 +17,7 @@ mod error;
 pub mod manifest;
 mod message_layout;
 mod names;
+pub mod outline;
 mod policy;
 pub mod pool;
 mod reader_names;

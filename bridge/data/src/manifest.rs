@@ -1,7 +1,8 @@
-//! What a step consists of: each rank's layout, and the manifest that the leader assembles from them.
+//! What a step consists of: each rank's layout, and the manifest that a reader has of all of them.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,10 +11,10 @@ use slabwire_slab::{Placement, Region, SlabError, check_shape};
 use crate::steering::Controls;
 use crate::{Attribute, ElementType, subscription};
 
-/// The most bytes that a manifest's blocks may take to describe. It leaves a quarter of a frame for attributes.
-const MAX_FOOTPRINT: usize = 48 << 20;
-
 pub type Attributes = BTreeMap<String, Attribute>;
+
+/// Each variable's attributes, by its name.
+pub type VariableAttributes = BTreeMap<String, Arc<Attributes>>;
 
 /// A named array, as one step has it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -23,7 +24,7 @@ pub struct Variable {
     #[doc(hidden)]
     pub array: Arrangement,
     #[doc(hidden)]
-    pub attributes: Attributes,
+    pub attributes: Arc<Attributes>,
 }
 
 /// A variable's form and blocks, on one rank or on all.
@@ -35,8 +36,23 @@ pub struct Arrangement {
     pub shape: Vec<usize>,
     /// For a block-cyclic variable, the box after which ownership repeats. Blocks lie inside it.
     pub tile: Option<Vec<usize>>,
-    /// In a layout, in the order they were put. In a manifest, the one that wins an overlap comes first.
+    /// In a layout, in the order they were put. Elsewhere, the one that wins an overlap comes first.
     pub blocks: Vec<Placement>,
+    /// These stand for further blocks. A layout has none.
+    #[serde(skip)]
+    pub branches: Vec<Branch>,
+}
+
+/// Stands for all the blocks that some ranks hold of a variable. The first of those ranks can list them.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Branch {
+    pub ranks: Range<usize>,
+    /// A box around the blocks.
+    pub bounds: Region,
+    /// Those ranks count appended rows from their own first, which is this row here.
+    pub first_row: usize,
+    /// A hash of the blocks, by which a reader knows that its plan still holds.
+    pub version: u64,
 }
 
 /// The call that wrote a variable.
@@ -53,7 +69,7 @@ pub enum Kind {
 pub struct Layout {
     pub arrays: BTreeMap<String, Arrangement>,
     pub statics: Arc<BTreeMap<String, Arrangement>>,
-    pub attributes: Arc<BTreeMap<String, Attributes>>,
+    pub attributes: Arc<VariableAttributes>,
     /// Why a step that is read back from a spool is void.
     pub fault: Option<String>,
     /// With `retain = "subscribed"`, the edition of the subscriptions that it was copied for.
@@ -127,7 +143,7 @@ impl Arrangement {
         let free = usize::from(self.kind == Kind::Append);
         self.kind == other.kind
             && self.element == other.element
-            && (self.tile == other.tile || self.blocks.is_empty() || other.blocks.is_empty())
+            && (self.tile == other.tile || self.is_empty() || other.is_empty())
             && self.shape.get(free..) == other.shape.get(free..)
     }
 
@@ -145,9 +161,9 @@ impl Arrangement {
         }
     }
 
-    /// Adds the blocks of `other`, which agrees with this one. Appended rows go after those that it has.
-    pub fn extend(&mut self, other: &Self, blocks: impl Iterator<Item = Placement>) -> Result<(), SlabError> {
-        if self.blocks.is_empty() {
+    /// Adds the blocks and branches of `other`, which agrees with this one. Appended rows go after those that it has.
+    pub fn extend(&mut self, other: &Self) -> Result<(), SlabError> {
+        if self.is_empty() {
             self.tile.clone_from(&other.tile);
         }
         let mut rows_before = 0;
@@ -156,25 +172,64 @@ impl Arrangement {
             check_shape(&[&[rows_before + other.shape[0]], &self.shape[1..]].concat(), self.element.size())?;
             self.shape[0] += other.shape[0];
         }
-        self.blocks.extend(blocks.map(|mut block| {
-            block.region.start.iter_mut().take(1).for_each(|first| *first += rows_before);
-            block
-        }));
+        self.blocks.extend(other.blocks.iter().map(|block| block.clone().moved_down(rows_before)));
+        self.branches.extend(other.branches.iter().map(|branch| branch.clone().moved_down(rows_before)));
         Ok(())
     }
 
-    /// The bytes that its description takes once it is decoded.
+    /// Returns the same array, with one branch for these `ranks` in place of all its blocks and branches.
+    pub fn as_branch(&self, ranks: Range<usize>) -> Self {
+        let mut hasher = DefaultHasher::new();
+        self.blocks.hash(&mut hasher);
+        self.branches.hash(&mut hasher);
+        let blocks = self.blocks.iter().map(|block| &block.region);
+        let bounds = Region::around(blocks.chain(self.branches.iter().map(|branch| &branch.bounds)));
+        let branch = bounds.map(|bounds| Branch { ranks, bounds, first_row: 0, version: hasher.finish() });
+        Self { branches: Vec::from_iter(branch), ..self.without_blocks() }
+    }
+
+    /// The ranks that its blocks and branches name. Some come more than once.
+    pub fn ranks(&self) -> impl Iterator<Item = usize> {
+        self.blocks
+            .iter()
+            .map(|block| block.rank)
+            .chain(self.branches.iter().map(|branch| branch.ranks.start))
+    }
+
+    /// The bytes that its description counts for when it is decoded, against the limit on a frame.
     pub fn footprint(&self) -> usize {
-        self.blocks.len() * (32 + 16 * self.shape.len()) + 512
+        (self.blocks.len() + 2 * self.branches.len()) * (32 + 16 * self.shape.len()) + 512
     }
 
     /// Returns the same type and shape, with no blocks yet.
     pub fn emptied(&self) -> Self {
-        let mut shape = self.shape.clone();
+        let mut emptied = Self { tile: None, ..self.without_blocks() };
         if self.kind == Kind::Append {
-            shape[0] = 0;
+            emptied.shape[0] = 0;
         }
-        Self { kind: self.kind, element: self.element.clone(), shape, tile: None, blocks: Vec::new() }
+        emptied
+    }
+
+    pub(crate) fn without_blocks(&self) -> Self {
+        Self {
+            kind: self.kind,
+            element: self.element.clone(),
+            shape: self.shape.clone(),
+            tile: self.tile.clone(),
+            blocks: Vec::new(),
+            branches: Vec::new(),
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.blocks.is_empty() && self.branches.is_empty()
+    }
+
+    /// Whether a peer's arrangement is one that a job of `ranks` ranks could have made.
+    pub fn is_sound(&self, ranks: usize) -> bool {
+        self.check().is_ok()
+            && self.blocks.iter().all(|block| block.rank < ranks)
+            && self.branches.iter().all(|branch| branch.is_within(&(0..ranks), self.tile()))
     }
 
     /// Checks everything that plans rely on. An arrangement from a peer must pass before it is used.
@@ -202,62 +257,72 @@ impl Arrangement {
     }
 }
 
+impl Branch {
+    /// Returns it as it is behind so many appended rows.
+    pub fn moved_down(mut self, rows: usize) -> Self {
+        self.bounds.move_down(rows);
+        self.first_row += rows;
+        self
+    }
+
+    /// Whether it lies among these ranks and inside this shape. A peer's branch must, before it is followed.
+    pub fn is_within(&self, ranks: &Range<usize>, shape: &[usize]) -> bool {
+        ranks.contains(&self.ranks.start)
+            && (self.ranks.start + 1..=ranks.end).contains(&self.ranks.end)
+            && self.bounds.check(shape).is_ok()
+            && self.first_row <= self.bounds.start.first().copied().unwrap_or_default()
+    }
+}
+
 impl Layout {
     pub fn all_arrays(&self) -> impl Iterator<Item = (&String, &Arrangement)> {
         self.arrays.iter().chain(&*self.statics)
     }
+
+    /// Whether it is the same as `other`, and shares its static variables and attributes.
+    pub fn is_like(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.statics, &other.statics)
+            && Arc::ptr_eq(&self.attributes, &other.attributes)
+            && self.arrays == other.arrays
+            && self.fault == other.fault
+            && self.edition == other.edition
+            && self.declined == other.declined
+            && self.controls == other.controls
+    }
+
+    /// About the memory that it takes, without what it shares with the layout of the `earlier` step.
+    pub fn memory_beside(&self, earlier: &Self) -> usize {
+        // The allocator adds to each list, and the smallest map of arrays has room for eleven.
+        let memory = |arrays: &BTreeMap<String, Arrangement>| {
+            2048 + 2 * arrays.values().map(Arrangement::footprint).sum::<usize>()
+        };
+        let mut bytes = memory(&self.arrays);
+        if !Arc::ptr_eq(&self.statics, &earlier.statics) {
+            bytes += memory(&self.statics);
+        }
+        if !Arc::ptr_eq(&self.attributes, &earlier.attributes) {
+            for (name, own) in self.attributes.iter() {
+                let is_shared = earlier.attributes.get(name).is_some_and(|other| Arc::ptr_eq(own, other));
+                bytes += 64 + name.len() + if is_shared { 0 } else { attributes_footprint(own) };
+            }
+        }
+        bytes
+    }
+}
+
+/// About the memory that one variable's attributes take.
+pub fn attributes_footprint(attributes: &Attributes) -> usize {
+    let value = |value: &Attribute| match value {
+        Attribute::Text(text) => text.len(),
+        Attribute::Texts(texts) => texts.iter().map(|text| 32 + text.len()).sum(),
+        Attribute::Integers(values) => 8 * values.len(),
+        Attribute::Numbers(values) => 8 * values.len(),
+        Attribute::Integer(_) | Attribute::Number(_) | Attribute::Boolean(_) => 0,
+    };
+    512 + attributes.iter().map(|(key, own)| 128 + key.len() + value(own)).sum::<usize>()
 }
 
 impl Manifest {
-    /// Joins the ranks' layouts, which must be checked and in rank order. The error says why the step is void.
-    pub fn assemble<'a>(layouts: impl Iterator<Item = &'a Layout> + Clone) -> Result<Self, String> {
-        let mut arrays: BTreeMap<&str, (usize, Arrangement)> = BTreeMap::new();
-        for (rank, layout) in layouts.clone().enumerate() {
-            layout.fault.clone().map_or(Ok(()), Err)?;
-            if layouts.clone().next().is_some_and(|first| first.edition.is_some() != layout.edition.is_some())
-            {
-                return Err(format!("rank 0 and rank {rank} differ in the setting retain; make them agree"));
-            }
-            for (name, part) in layout.all_arrays() {
-                let (first, whole) = match arrays.entry(name) {
-                    Entry::Occupied(entry) => entry.into_mut(),
-                    Entry::Vacant(entry) => entry.insert((rank, part.emptied())),
-                };
-                if !whole.agrees_with(part) {
-                    let theirs = whole.form();
-                    let ours = part.form();
-                    return Err(format!(
-                        "rank {first} puts {name:?} as {theirs}, but rank {rank} as {ours}; make them agree"
-                    ));
-                }
-                // The lowest rank wins an overlap, and within a rank the block that was put last.
-                let blocks = part.blocks.iter().rev().map(|block| Placement { rank, ..block.clone() });
-                whole.extend(part, blocks).map_err(|error| format!("{name:?} {error}"))?;
-            }
-        }
-        // Ranks hear of a subscription at different steps. A variable that only some of them have put is left out.
-        layouts.clone().flat_map(|layout| &layout.declined).for_each(|name| drop(arrays.remove(&**name)));
-        if arrays.values().map(|(_, array)| array.footprint()).sum::<usize>() > MAX_FOOTPRINT {
-            let blocks: usize = arrays.values().map(|(_, array)| array.blocks.len()).sum();
-            return Err(format!("its {blocks} blocks take more than 48 MiB to describe; join small blocks"));
-        }
-        let variables = arrays.into_iter().map(|(name, (_, array))| {
-            let mut attributes = Attributes::new();
-            for (key, value) in layouts.clone().filter_map(|layout| layout.attributes.get(name)).flatten() {
-                if !attributes.contains_key(key) {
-                    attributes.insert(key.clone(), value.clone());
-                }
-            }
-            Arc::new(Variable { name: name.to_owned(), array, attributes })
-        });
-        let controls = layouts.clone().next().map(|layout| layout.controls.clone()).unwrap_or_default();
-        Ok(Self {
-            variables: variables.collect(),
-            controls,
-            edition: layouts.filter_map(|layout| layout.edition).min(),
-        })
-    }
-
     pub fn find(&self, name: &str) -> Option<&Arc<Variable>> {
         let place = self.variables.binary_search_by(|variable| (*variable.name).cmp(name));
         place.ok().map(|place| &self.variables[place])
@@ -277,9 +342,13 @@ impl Manifest {
 
     /// Whether a peer's manifest is one that a job of `ranks` ranks could have assembled.
     pub fn is_sound(&self, ranks: usize) -> bool {
-        let sound = |array: &Arrangement| {
-            array.check().is_ok() && array.blocks.iter().all(|block| block.rank < ranks)
-        };
-        self.variables.iter().all(|variable| sound(&variable.array))
+        self.variables.iter().all(|variable| variable.array.is_sound(ranks))
+    }
+
+    /// About the memory that it takes.
+    pub fn footprint(&self) -> usize {
+        let footprint =
+            |variable: &Variable| variable.array.footprint() + attributes_footprint(&variable.attributes);
+        self.variables.iter().map(|variable| footprint(variable)).sum()
     }
 }

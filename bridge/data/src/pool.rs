@@ -10,6 +10,9 @@ use crate::allocation::{self, Purpose};
 /// From this size on a buffer is mapped by itself, so that it can have huge pages and truly goes when freed.
 const MIN_MAPPED: usize = 1 << 20;
 
+/// The allocator reuses smaller buffers than this well by itself. In a pool they would take more than they count for.
+const MIN_POOLED: usize = 4 << 10;
+
 /// Bytes that are aligned for every element type. What they hold at first is unspecified.
 #[derive(Debug, Default)]
 pub struct Buffer {
@@ -55,7 +58,7 @@ impl Pool {
     }
 
     pub fn give(&mut self, buffer: Buffer) {
-        if buffer.len > 0 {
+        if buffer.len >= MIN_POOLED {
             self.bytes += capacity(buffer.len);
             self.spare.entry(capacity(buffer.len)).or_default().push(buffer);
         }

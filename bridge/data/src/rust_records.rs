@@ -26,7 +26,7 @@ pub trait Record: Plain {}
 /// struct Own;
 /// impl slabwire::raw::Plain for Own {
 ///     const SIZE: usize = 0;
-///     fn element_type() -> slabwire::Result<slabwire::ElementType> { todo!() }
+///     fn element_type() -> slabwire::Result<slabwire::ElementType> { Ok(slabwire::ElementType::U8) }
 ///     fn pack(&self, _: &mut Vec<u8>) {}
 ///     fn unpack(_: &[u8]) -> Self { Own }
 /// }

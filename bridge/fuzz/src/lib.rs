@@ -8,12 +8,14 @@ use slabwire::raw::parse_coupling_file;
 use slabwire::{Node, Selection};
 use slabwire_data::compression::Codec;
 use slabwire_data::manifest::Manifest;
+use slabwire_data::outline::{Outline, OutlineChange};
 use slabwire_group::linked::packets;
 use slabwire_group::linked::rust::heap::RustHeap;
 use slabwire_slab::Plan;
-use slabwire_stream::spool::record::{decode_head, read_heads};
+use slabwire_stream::spool::record::{RecordReader, decode_head};
 use slabwire_wire::Conversation;
-use slabwire_wire::message::{Content, Message};
+use slabwire_wire::message::Message;
+use slabwire_wire::report::Content;
 
 /// Its links are weak, so a cycle does not leak.
 #[derive(Default, Node)]
@@ -27,7 +29,7 @@ struct Sample {
 pub fn decode_any(bytes: &[u8]) {
     let Some((decoder, bytes)) = bytes.split_first() else { return };
     match decoder % 7 {
-        0 => Conversation::default().receive(bytes).into_iter().flatten().for_each(use_message),
+        0 => Conversation::new(true).receive(bytes).into_iter().flatten().for_each(use_message),
         1 => {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
             runtime.expect("it needs no resources").block_on(slabwire_link::decode_any(bytes));
@@ -37,9 +39,9 @@ pub fn decode_any(bytes: &[u8]) {
             Path::new("run.toml"),
             Default::default(),
         )),
-        3 => drop(read_heads(std::io::Cursor::new(bytes), Path::new("spool"), |_, _| {})),
+        3 => drop(read_records(bytes)),
         // Behind the checksum.
-        4 => drop(decode_head(bytes)),
+        4 => [1, 2].into_iter().for_each(|format| drop(decode_head(bytes, format))),
         6 => [4, 8].into_iter().for_each(|width| drop(Codec { width, tolerance: Some(0.5) }.decode(bytes))),
         _ => RustHeap::<Sample>::new().into_iter().for_each(|heap| {
             let mut packet = bytes.to_vec();
@@ -62,13 +64,12 @@ fn use_message(message: Message) {
         Message::Manifest(manifest) if manifest.is_sound(4) => plan(&manifest),
         Message::Report(report) => {
             for span in report.spans {
-                if let Content::Changed(layout) = span.content
-                    && layout.all_arrays().all(|(_, array)| array.check().is_ok())
-                {
-                    Manifest::assemble([&*layout; 2].into_iter()).iter().for_each(plan);
+                if let Content::Changed(change) = span.content {
+                    use_change(&change);
                 }
             }
         }
+        Message::Outline(change) => use_change(&change),
         Message::Wanted(wanted) => wanted
             .subscriptions
             .iter()
@@ -76,6 +77,24 @@ fn use_message(message: Message) {
             .for_each(|subscription| drop(subscription.strides(&[5, 0, 3]))),
         _ => {}
     }
+}
+
+fn use_change(change: &OutlineChange) {
+    if change.is_sound(4) {
+        let outline = Outline::default().changed_by(change);
+        if let Ok(mut merged) = Outline::merge(&[(0, &outline), (4, &outline)]) {
+            plan(&merged.to_manifest(None));
+            merged.shorten(0..8);
+        }
+    }
+}
+
+fn read_records(bytes: &[u8]) -> std::io::Result<()> {
+    let mut reader = RecordReader::new(std::io::Cursor::new(bytes), Default::default())?;
+    while let Some(record) = reader.next_record()? {
+        reader.locate(&record)?;
+    }
+    Ok(())
 }
 
 fn plan(manifest: &Manifest) {
@@ -95,7 +114,7 @@ mod tests {
     const GOLDEN: [&str; 3] = [
         include_str!("../../wire/src/v1/golden.txt"),
         include_str!("../../wire/src/v1/variants.txt"),
-        include_str!("../../wire/src/sections/golden.txt"),
+        include_str!("../../wire/src/v2/golden.txt"),
     ];
 
     #[test]

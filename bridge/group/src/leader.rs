@@ -1,20 +1,18 @@
 //! The leader of a job that exchanges messages. It meets the other jobs' leaders, tells its ranks who is where,
 //! and then passes on who has gone. No message passes through it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use rangemap::RangeSet;
 use slabwire_data::Error;
-use slabwire_job::{Handled, Identity, Input, Leader, OUT_OF_TURN, Outbox, Time, some_ranks};
+use slabwire_job::{Handled, Identity, Input, Leader, OUT_OF_TURN, Outbox, Time};
 use slabwire_peer::{Contact, LinkId, News};
 use slabwire_wire::message::Message;
 use slabwire_wire::post::{GroupJob, Notice, World};
+use slabwire_wire::report::RankCount;
 use slabwire_wire::status::JobStatus;
 
-/// Notices go to every rank, so the leader collects them between rounds, for this long per rank of its job.
-const NOTICE_INTERVAL_PER_RANK: Duration = Duration::from_micros(50);
+use crate::gatherer::{NOTICE_INTERVAL_PER_RANK, take_merged};
 
 pub struct GroupLeader {
     identity: Identity,
@@ -23,7 +21,10 @@ pub struct GroupLeader {
     own: usize,
     /// The bytes that each of this job's ranks keeps for messages that no receive has matched.
     room: usize,
-    contacts: Vec<Option<Contact>>,
+    /// This job's ranks that have yet to join.
+    absent: Option<RankCount>,
+    /// All its ranks' addresses, from when they have come until the other jobs are greeted.
+    contacts: Option<Vec<Contact>>,
     /// The state of each job in `jobs`. This job's own entry holds only its party.
     others: Vec<OtherJob>,
     world: Option<Arc<World>>,
@@ -32,8 +33,6 @@ pub struct GroupLeader {
     obstacle: Option<String>,
     /// What the ranks were last told that the group is waiting for.
     announced: String,
-    /// This job's ranks that have left or are lost.
-    gone: HashSet<usize>,
     /// The number of the first collective that has failed, for each group.
     broken: HashMap<u64, u64>,
     /// The notices that wait for the next round, for this job's ranks and for the other leaders.
@@ -62,13 +61,13 @@ impl GroupLeader {
             jobs: jobs.to_vec(),
             own,
             room,
-            contacts: vec![None; identity.size],
+            absent: RankCount::of(1..identity.size),
+            contacts: None,
             others: jobs.iter().map(|_| OtherJob::default()).collect(),
             world: None,
             is_listed: false,
             obstacle: None,
             announced: String::new(),
-            gone: HashSet::new(),
             broken: HashMap::new(),
             for_ranks: Vec::new(),
             for_leaders: Vec::new(),
@@ -76,14 +75,6 @@ impl GroupLeader {
             next_round: Time::ZERO,
             is_finished: false,
         }
-    }
-
-    fn tell_ranks(&self, message: &Message, out: &mut Outbox) {
-        let present = (0..self.identity.size).filter(|rank| !self.gone.contains(rank));
-        // Rank 0 stays until the others have gone.
-        [0].into_iter()
-            .chain(present.filter(|&rank| rank > 0))
-            .for_each(|rank| out.tell_rank(rank, message.clone()));
     }
 
     fn on_meet(&mut self, link: LinkId, jobs: &[String], party: GroupJob, out: &mut Outbox) {
@@ -114,11 +105,7 @@ impl GroupLeader {
     /// Greets the other leaders once all of this job's ranks have joined, and announces the world once all jobs are
     /// known.
     fn meet_other_jobs(&mut self, out: &mut Outbox) {
-        if self.is_listed
-            && self.others[self.own].party.is_none()
-            && self.contacts.iter().all(Option::is_some)
-        {
-            let contacts = self.contacts.iter().flatten().cloned().collect();
+        if let Some(contacts) = self.contacts.take_if(|_| self.is_listed) {
             self.others[self.own].party =
                 Some(GroupJob { job: self.identity.job.clone(), room: self.room, contacts });
         }
@@ -126,7 +113,7 @@ impl GroupLeader {
         for (place, other) in self.others.iter_mut().enumerate() {
             if place < self.own && other.link.is_none() && !other.has_begun {
                 let name = Identity { job: self.jobs[place].clone(), ..self.identity.clone() }.listing();
-                other.link = Some(out.find(vec![name], false, std::mem::replace(&mut other.has_tried, true)));
+                other.link = Some(out.find(vec![name], std::mem::replace(&mut other.has_tried, true)));
             }
             if let Some(link) = other.link.filter(|_| !other.is_greeted) {
                 other.is_greeted = true;
@@ -138,7 +125,7 @@ impl GroupLeader {
             let world = Arc::new(World {
                 parties: self.others.iter_mut().filter_map(|other| other.party.take()).collect(),
             });
-            self.tell_ranks(&Message::World(world.clone()), out);
+            out.tell_ranks(Message::World(world.clone()));
             self.links().for_each(|link| out.send(link, Message::Notices(Vec::new())));
             self.world = Some(world);
         }
@@ -162,7 +149,7 @@ impl GroupLeader {
     fn send_notices(&mut self, out: &mut Outbox) {
         let for_ranks = take_merged(&mut self.for_ranks);
         let for_leaders = take_merged(&mut self.for_leaders);
-        self.tell_ranks(&Message::Notices(for_ranks), out);
+        out.tell_ranks(Message::Notices(for_ranks));
         if !for_leaders.is_empty() {
             self.links().for_each(|link| out.send(link, Message::Notices(for_leaders.clone())));
         }
@@ -174,7 +161,7 @@ impl GroupLeader {
     }
 
     fn waiting_for(&self) -> String {
-        match some_ranks((0..self.identity.size).filter(|&rank| self.contacts[rank].is_none())) {
+        match self.absent {
             Some(absent) => format!("{absent} of job {:?} to open its group", self.identity.job),
             None => {
                 let absent = self
@@ -206,31 +193,38 @@ impl Leader for GroupLeader {
         }
     }
 
-    fn on_joined(&mut self, rank: usize, contact: Contact, out: &mut Outbox) {
-        self.contacts[rank] = Some(contact);
-        out.tell_rank(rank, Message::Waiting(self.announced.clone()));
+    fn on_absent(&mut self, ranks: Option<RankCount>) {
+        self.absent = ranks;
     }
 
-    fn on_rank(&mut self, rank: usize, message: Message, _: Time) -> Handled {
-        let Message::Notices(notices) = message else { return OUT_OF_TURN };
-        for notice in notices {
-            self.gone.extend(matches!(notice, Notice::Left(_)).then_some(rank));
-            self.queue_notice(notice, true);
+    fn on_ranks(&mut self, message: Message, _: Time, out: &mut Outbox) -> Handled {
+        match message {
+            _ if self.is_finished => {}
+            Message::Contacts(contacts) => {
+                let mut contacts = Arc::unwrap_or_clone(contacts);
+                contacts.sort_by_key(|(rank, _)| *rank);
+                self.contacts = Some(contacts.into_iter().map(|(_, contact)| contact).collect());
+            }
+            Message::Notices(notices) => {
+                notices.into_iter().for_each(|notice| self.queue_notice(notice, true))
+            }
+            // Rank 0 has ended.
+            Message::End(Ok(())) => {
+                self.send_notices(out);
+                self.finish(out);
+            }
+            // A rank is lost whose gatherer had not heard that the jobs have met.
+            Message::End(Err(error)) => match (&self.world, error) {
+                (Some(world), Error::RankLost { rank, cause, .. }) => {
+                    let first = world.ranks(self.own).start;
+                    let lost = Identity { rank, ..self.identity.clone() }.tree().ranks();
+                    self.queue_notice(Notice::Lost(first + lost.start..first + lost.end, cause), true);
+                }
+                (_, error) => self.fail(error, out),
+            },
+            _ => return OUT_OF_TURN,
         }
         Ok(())
-    }
-
-    fn on_rank_lost(&mut self, rank: usize, cause: String, out: &mut Outbox) {
-        let Some(first) = self.world.as_ref().map(|world| world.ranks(self.own).start) else {
-            return self.fail(Error::RankLost { job: self.identity.job.clone(), rank, cause }, out);
-        };
-        if self.gone.insert(rank) {
-            self.queue_notice(Notice::Lost(first + rank..first + rank + 1, cause), true);
-        }
-        if rank == 0 {
-            self.send_notices(out);
-            self.finish(out);
-        }
     }
 
     fn on_input(&mut self, input: Input, _: Time, out: &mut Outbox) -> Handled {
@@ -258,7 +252,7 @@ impl Leader for GroupLeader {
     }
 
     fn fail(&mut self, error: Error, out: &mut Outbox) {
-        self.tell_ranks(&Message::End(Err(error)), out);
+        out.tell_ranks(Message::End(Err(error)));
         self.finish(out);
     }
 
@@ -272,7 +266,7 @@ impl Leader for GroupLeader {
         let Some(world) = &self.world else {
             let waiting_for = self.waiting_for();
             if std::mem::replace(&mut self.announced, waiting_for.clone()) != waiting_for {
-                self.tell_ranks(&Message::Waiting(waiting_for), out);
+                out.tell_ranks(Message::Waiting(waiting_for));
             }
             return;
         };
@@ -299,17 +293,4 @@ impl Leader for GroupLeader {
         };
         self.identity.status(state)
     }
-}
-
-/// Takes the notices out of a queue, and merges those of neighbouring ranks that have left.
-fn take_merged(notices: &mut Vec<Notice>) -> Vec<Notice> {
-    let mut left = RangeSet::new();
-    let mut rest = Vec::new();
-    for notice in notices.drain(..) {
-        match notice {
-            Notice::Left(ranks) if !ranks.is_empty() => left.insert(ranks),
-            other => rest.push(other),
-        }
-    }
-    Vec::from_iter(left.into_iter().map(Notice::Left).chain(rest))
 }

@@ -8,6 +8,7 @@
 mod arrival;
 mod blame;
 mod collective;
+mod gatherer;
 mod leader;
 pub mod linked;
 mod mailbox;
@@ -21,6 +22,7 @@ mod schedules;
 
 pub use arrival::{Arrival, Status};
 pub use collective::{Collective, Parts};
+pub use gatherer::GroupGatherer;
 pub use leader::GroupLeader;
 pub use mailbox::{GroupRank, Mailbox};
 pub use raw::Raw;

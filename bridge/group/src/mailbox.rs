@@ -47,6 +47,8 @@ pub struct Mailbox {
     pub own: usize,
     /// The world ranks of this rank's job.
     job_ranks: std::ops::Range<usize>,
+    /// The world ranks whose way to their leader leads through this rank.
+    dependants: std::ops::Range<usize>,
     /// The bytes that this rank keeps for whole messages that no receive has matched.
     pub room: usize,
     /// The part of its room that each rank allots to each sender.
@@ -401,9 +403,9 @@ impl Mailbox {
         world.locate(rank).map(|(job, rank)| (world.parties[job].job.clone(), rank))
     }
 
-    /// Returns another rank of this job that has not gone, if there is one.
+    /// Returns a rank that depends on this one and has not gone, if there is one.
     fn remaining_rank(&self) -> Option<usize> {
-        self.departed.gaps(&self.job_ranks).flatten().find(|&rank| rank != self.own)
+        self.departed.gaps(&self.dependants).flatten().next()
     }
 
     fn on_message(&mut self, from: usize, envelope: Envelope, len: usize, body: Body) {

@@ -34,13 +34,14 @@ fn run(script: Script, tally: &mut Tally) {
         latency: script.latency,
         repeats_chunks: script.repeats_chunks,
         keeps_notes: true,
+        counts_bytes: false,
     };
     let mut network = Network::new(conditions, format!("{script:?}"));
     let script = Rc::new(script);
     for (rank, own) in script.ranks.iter().enumerate() {
         network.add(Member::new(&script, rank), Launch::At(own.starts_at, Duration::ZERO));
     }
-    let (members, faults) = network.run();
+    let (members, faults, _) = network.run();
     tally.faults.add(faults);
     let records = Vec::from_iter(members.into_iter().map(|member| member.record));
     let is_standoff = records.iter().any(|record| record.has_close_timed_out);

@@ -2,7 +2,9 @@
 
 use slabwire_wire::status::JobStatus;
 
-/// Bounds what a leader sets aside for a job before its ranks have joined.
+use crate::Tree;
+
+/// The most ranks in a job.
 pub const MAX_RANKS: usize = 1 << 20;
 
 /// One process's place in a coupling.
@@ -15,6 +17,8 @@ pub struct Identity {
     pub launch: String,
     pub rank: usize,
     pub size: usize,
+    /// The base of the job's tree, which is [`RADIX`](crate::RADIX) outside tests.
+    pub radix: usize,
 }
 
 impl Identity {
@@ -34,12 +38,31 @@ impl Identity {
         (self.rank, self.size)
     }
 
+    pub fn tree(&self) -> Tree {
+        Tree { rank: self.rank, size: self.size, radix: self.radix }
+    }
+
     /// Its leader's name in the directory. One job may be listed once as a writer, and once for each source.
     pub fn listing(&self) -> String {
         match &self.source {
             Some(source) => format!("{}@{source}", self.job),
             None => self.job.clone(),
         }
+    }
+
+    /// The name under which the children of this rank of the job find it.
+    pub fn listing_of(&self, rank: usize) -> String {
+        if rank == 0 { self.listing() } else { self.post_of(rank) }
+    }
+
+    /// A name for this rank that no other launch has. No job's name has a `#`.
+    pub fn post_of(&self, rank: usize) -> String {
+        format!("{}{rank}", self.launch_prefix())
+    }
+
+    /// What all those names of this launch begin with.
+    pub fn launch_prefix(&self) -> String {
+        format!("{}#{:08x}#", self.listing(), crc32fast::hash(self.launch.as_bytes()))
     }
 
     /// The jobs among `listings` that read from this one.
@@ -50,13 +73,4 @@ impl Identity {
             .filter(|(_, source)| self.job.split('+').next() == Some(source))
             .map(|(job, _)| job)
     }
-}
-
-/// Puts ranks into words, as "rank 3" or "rank 3 and 5 more". Returns `None` if there are none.
-pub fn some_ranks(mut ranks: impl Iterator<Item = usize>) -> Option<String> {
-    let first = ranks.next()?;
-    Some(match ranks.count() {
-        0 => format!("rank {first}"),
-        more => format!("rank {first} and {more} more"),
-    })
 }

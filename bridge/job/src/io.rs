@@ -40,18 +40,24 @@ pub enum Action {
     Find {
         link: LinkId,
         names: Vec<String>,
-        /// Whether that leader is this job's own.
-        is_own_job: bool,
         /// Whether an earlier link to it has failed.
         after_failure: bool,
         /// The directory is to go on telling what becomes of that leader.
         is_watched: bool,
+    },
+    /// Opens a link to this rank's parent, whenever that is listed under this name.
+    FindParent {
+        link: LinkId,
+        name: String,
+        after_failure: bool,
     },
     /// Closes a link, with the peer's fault if there is one, and otherwise in good order.
     Close(LinkId, Option<LinkError>),
     /// Claims this name in the directory, until `Unlist`.
     List(String),
     Unlist,
+    /// Lists a rank other than rank 0 for its children to find, under [`Identity::listing_of`](crate::Identity::listing_of).
+    ListForChildren,
     /// Replaces what this job has left in the directory.
     LeaveNote(DepartureNote),
 }
@@ -64,12 +70,23 @@ pub type Handled = Result<(), Violation>;
 
 pub const OUT_OF_TURN: Handled = Err(Violation("a message out of turn"));
 
+/// Whom a message within the job is for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Recipient {
+    /// The rank's own gatherer.
+    Gatherer,
+    /// The gatherer's parent, or on rank 0 the leader.
+    Parent,
+    /// Rank 0's gatherer, from the leader.
+    Ranks,
+    Child(usize),
+}
+
 /// Collects what the machines want done.
 #[derive(Debug, Default)]
 pub struct Outbox {
     pub actions: Vec<Action>,
-    pub(crate) to_leader: VecDeque<Message>,
-    pub(crate) to_ranks: VecDeque<(usize, Message)>,
+    pub(crate) within_job: VecDeque<(Recipient, Message)>,
     links: u64,
     /// The earliest time at which a machine wants to be polled again.
     pub(crate) alarm: Option<Time>,
@@ -80,13 +97,34 @@ impl Outbox {
         self.actions.push(Action::Send(link, message));
     }
 
+    /// For a rank. The message goes by way of the gatherers, which may merge it with others.
     pub fn tell_leader(&mut self, message: Message) {
-        self.to_leader.push_back(message);
+        self.within_job.push_back((Recipient::Gatherer, message));
     }
 
-    /// Nothing comes of it if the rank has not joined.
-    pub fn tell_rank(&mut self, rank: usize, message: Message) {
-        self.to_ranks.push_back((rank, message));
+    /// For the leader. The gatherers pass the message on to the ranks that it concerns.
+    pub fn tell_ranks(&mut self, message: Message) {
+        self.within_job.push_back((Recipient::Ranks, message));
+    }
+
+    /// For a gatherer.
+    pub fn tell_parent(&mut self, message: Message) {
+        self.within_job.push_back((Recipient::Parent, message));
+    }
+
+    /// For a gatherer. Nothing comes of it if the child has not joined, or has gone.
+    pub fn tell_child(&mut self, child: usize, message: Message) {
+        self.within_job.push_back((Recipient::Child(child), message));
+    }
+
+    /// For a gatherer with so many children.
+    pub fn tell_children(&mut self, children: usize, message: &Message) {
+        (0..children).for_each(|child| self.tell_child(child, message.clone()));
+    }
+
+    /// For tests: what has been said within the job, and not passed on yet.
+    pub fn within_job(&self) -> impl Iterator<Item = &Message> {
+        self.within_job.iter().map(|(_, message)| message)
     }
 
     pub fn close(&mut self, link: LinkId) {
@@ -94,29 +132,26 @@ impl Outbox {
     }
 
     pub fn dial(&mut self, contact: Contact, is_own_job: bool) -> LinkId {
-        self.links += 1;
-        self.actions.push(Action::Dial(LinkId(self.links), contact, is_own_job));
-        LinkId(self.links)
+        self.open(|link| Action::Dial(link, contact, is_own_job))
     }
 
-    pub fn find(&mut self, names: Vec<String>, is_own_job: bool, after_failure: bool) -> LinkId {
-        self.links += 1;
-        self.actions.push(Action::Find {
-            link: LinkId(self.links),
-            names,
-            is_own_job,
-            after_failure,
-            is_watched: false,
-        });
-        LinkId(self.links)
+    pub fn find(&mut self, names: Vec<String>, after_failure: bool) -> LinkId {
+        self.open(|link| Action::Find { link, names, after_failure, is_watched: false })
     }
 
     /// Does as `find` does, for the leader of a job that this one reads from.
     pub fn find_source(&mut self, names: Vec<String>, after_failure: bool) -> LinkId {
+        self.open(|link| Action::Find { link, names, after_failure, is_watched: true })
+    }
+
+    pub(crate) fn find_parent(&mut self, name: String, after_failure: bool) -> LinkId {
+        self.open(|link| Action::FindParent { link, name, after_failure })
+    }
+
+    fn open(&mut self, action: impl FnOnce(LinkId) -> Action) -> LinkId {
         self.links += 1;
-        let link = LinkId(self.links);
-        self.actions.push(Action::Find { link, names, is_own_job: false, after_failure, is_watched: true });
-        link
+        self.actions.push(action(LinkId(self.links)));
+        LinkId(self.links)
     }
 
     /// Whether `deadline` has come. If not, the process is polled again when it does.

@@ -6,6 +6,10 @@ pub const DEFAULT_MEMORY: usize = 256 << 20;
 /// Half of this goes to one link: enough for 10 Gbit/s over 100 ms.
 const MAX_TRANSPORT: usize = 256 << 20;
 
+/// The smaller has room for dozens of steps of a simple layout. The larger lets a thousand be on their way at once.
+const MIN_DESCRIPTIONS: usize = 64 << 10;
+const MAX_DESCRIPTIONS: usize = 8 << 20;
+
 /// The setting `memory`, in bytes, if it is set.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct MemoryCap(pub Option<usize>);
@@ -22,6 +26,11 @@ impl MemoryCap {
             Some(memory) => memory - self.for_links(),
             None => (DEFAULT_MEMORY - self.for_links()).max(largest_step.saturating_mul(4)),
         }
+    }
+
+    /// The most that descriptions of steps may take at one place on their way, such as a gatherer or a reader's queue.
+    pub fn for_descriptions(self) -> usize {
+        (self.0.unwrap_or(DEFAULT_MEMORY) / 32).clamp(MIN_DESCRIPTIONS, MAX_DESCRIPTIONS)
     }
 
     pub fn is_set(self) -> bool {

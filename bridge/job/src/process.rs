@@ -1,195 +1,297 @@
-//! One process of a job: its rank, and on rank 0 the job's leader too. It finds the leader, admits ranks, and hands
-//! each input to the machine that it is for.
-
-use std::collections::HashMap;
+//! One process of a job: its rank and its gatherer, and on rank 0 the job's leader too. It joins its parent, admits its
+//! children, and hands each input to the machine that it is for.
 
 use slabwire_data::Error;
 use slabwire_peer::{Contact, LinkError, LinkId, News};
 use slabwire_wire::message::{Join, Message};
 use tracing::warn;
 
-use crate::{Action, Handled, Identity, Input, JoinState, Leader, Outbox, Rank, Time, Violation};
+use crate::io::Recipient;
+use crate::roster::Roster;
+use crate::{
+    Action, Gatherer, Handled, Identity, Input, JoinState, Leader, OUT_OF_TURN, Outbox, Rank, Time, Violation,
+};
 
 /// The machines of one process, behind one pair of calls: [`handle`](Self::handle) and [`poll`](Self::poll).
-pub struct Process<R, L> {
+pub struct Process<R, G, L> {
     identity: Identity,
     contact: Contact,
     rank: R,
-    role: Role<L>,
+    gatherer: G,
+    above: Above<L>,
+    roster: Roster,
     out: Outbox,
+    /// What the gatherer has said before the parent's answer. Another parent may yet have to be tried.
+    unsent: Vec<Message>,
+    /// Whether rank 0 has been listed, or any other rank has had its parent's answer.
+    is_established: bool,
+    /// The `Refuse` or `Orphaned` that has cut this process off from its leader. Late children get it too.
+    cut_off_by: Option<Message>,
+    /// Whether the gatherer knows that the process's own rank is finished.
+    has_rank_gone: bool,
     /// The last trouble with the directory. It is kept so that each is logged once, and not at every try.
     trouble: Option<LinkError>,
 }
 
-enum Role<L> {
-    Leading(Box<Roster<L>>),
-    /// A rank keeps one leader for life: once it is admitted, it never looks for another.
-    Following {
-        link: LinkId,
-        admitted: bool,
+/// Whom the gatherer reports to.
+enum Above<L> {
+    Leader {
+        leader: Box<L>,
+        /// Whether the run still claims its name in the directory.
+        is_live: bool,
     },
+    /// A rank keeps one parent for life: once it is admitted, it never looks for another.
+    Parent { rank: usize, link: LinkId },
 }
 
-/// The leader, with its links to the ranks that have joined.
-struct Roster<L> {
-    leader: L,
-    links: HashMap<usize, LinkId>,
-    ranks: HashMap<LinkId, usize>,
-    was_listed: bool,
-    /// Whether the run still claims its name in the directory.
-    is_live: bool,
-    /// Whether the leader knows that its own rank is finished.
-    knows_own_rank_finished: bool,
-}
-
-impl<R: Rank, L: Leader> Process<R, L> {
-    pub fn new(identity: Identity, contact: Contact, rank: R, leader: impl FnOnce() -> L) -> Self {
+impl<R: Rank, G: Gatherer, L: Leader> Process<R, G, L> {
+    pub fn new(
+        identity: Identity,
+        contact: Contact,
+        rank: R,
+        mut gatherer: G,
+        leader: impl FnOnce() -> L,
+    ) -> Self {
         let mut out = Outbox::default();
-        let role = if identity.rank == 0 {
-            let mut leader = leader();
-            leader.on_joined(0, contact.clone(), &mut out);
-            out.actions.push(Action::List(identity.listing()));
-            Role::Leading(Box::new(Roster {
-                leader,
-                links: HashMap::new(),
-                ranks: HashMap::new(),
-                was_listed: false,
-                is_live: true,
-                knows_own_rank_finished: false,
-            }))
-        } else {
-            Role::Following { link: seek_leader(&identity, &contact, false, &mut out), admitted: false }
+        gatherer.on_joined(0, contact.clone(), &mut out);
+        let above = match identity.tree().parent().map(|parent| parent.rank()) {
+            Some(rank) => {
+                Above::Parent { rank, link: seek_parent(&identity, &contact, rank, false, &mut out) }
+            }
+            None => {
+                out.actions.push(Action::List(identity.listing()));
+                Above::Leader { leader: Box::new(leader()), is_live: true }
+            }
         };
-        Self { identity, contact, rank, role, out, trouble: None }
+        Self {
+            roster: Roster::new(&identity),
+            identity,
+            contact,
+            rank,
+            gatherer,
+            above,
+            out,
+            unsent: Vec::new(),
+            is_established: false,
+            cut_off_by: None,
+            has_rank_gone: false,
+            trouble: None,
+        }
     }
 
     /// Takes one input. A peer that breaks the protocol loses its link.
     pub fn handle(&mut self, input: Input, now: Time) {
-        let link = match input {
-            Input::News(news) => return self.on_news(news, now),
-            Input::Closed(link, cause) => return self.on_closed(link, cause, now),
+        match input {
+            Input::News(news) => self.on_news(news, now),
+            Input::Closed(link, cause) => self.on_closed(link, cause, now),
             Input::Opened(link, _)
             | Input::Rerouted(link, _)
             | Input::Message(link, _)
             | Input::Data(link, _)
-            | Input::Sent(link, _) => link,
-        };
-        if let Err(Violation(what)) = self.route(input, now) {
-            let fault = LinkError::Protocol(what.to_owned());
-            self.out.actions.push(Action::Close(link, Some(fault.clone())));
-            self.on_closed(link, fault, now);
+            | Input::Sent(link, _) => {
+                if let Err(Violation(what)) = self.route(input, now) {
+                    let fault = LinkError::Protocol(what.to_owned());
+                    self.out.actions.push(Action::Close(link, Some(fault.clone())));
+                    self.on_closed(link, fault, now);
+                }
+            }
         }
+        self.deliver(now);
     }
 
     /// Returns what to do now, and when to call again if nothing comes first.
     pub fn poll(&mut self, now: Time) -> (Vec<Action>, Option<Time>) {
-        let out = &mut self.out;
         loop {
-            self.rank.poll(now, out);
-            let roster = match &mut self.role {
-                Role::Leading(roster) => roster,
-                Role::Following { link, .. } => {
-                    out.actions.extend(out.to_leader.drain(..).map(|message| Action::Send(*link, message)));
-                    break;
-                }
-            };
-            let mut handled = Ok(());
-            while let Some(message) = out.to_leader.pop_front() {
-                handled = handled.and(roster.leader.on_rank(0, message, now));
+            self.rank.poll(now, &mut self.out);
+            let mut has_news = self.deliver(now) | self.poll_books(now);
+            // After a stall, the rank and the leader are both overdue. The leader has gone first, since it knows why the
+            // run ends.
+            if self.rank.is_finished() && !std::mem::replace(&mut self.has_rank_gone, true) {
+                self.gatherer.on_child_gone(0, LinkError::Finished.to_string(), now, &mut self.out);
+                has_news = true;
             }
-            if self.rank.is_finished() && !std::mem::replace(&mut roster.knows_own_rank_finished, true) {
-                // After a stall both are overdue. The leader goes first, since it knows why the run ends.
-                roster.leader.poll(now, out);
-                roster.leader.on_rank_lost(0, LinkError::Finished.to_string(), out);
-            }
-            roster.leader.poll(now, out);
-            if roster.is_live && !roster.leader.is_live() {
-                roster.is_live = false;
-                out.actions.push(Action::Unlist);
-            }
-            let mut again = false;
-            while let Some((rank, message)) = out.to_ranks.pop_front() {
-                match roster.links.get(&rank) {
-                    Some(link) => out.actions.push(Action::Send(*link, message)),
-                    None if rank == 0 => {
-                        again = true;
-                        handled = handled.and(self.rank.on_leader(message, now));
-                    }
-                    None => {}
-                }
-            }
-            if let Err(Violation(what)) = handled {
-                self.rank.on_join_state(JoinState::Refused(Error::Internal(format!(
-                    "rank 0 and its leader exchanged {what}"
-                ))));
-            }
-            if !again {
-                break;
+            if !has_news {
+                return (std::mem::take(&mut self.out.actions), self.out.alarm.take());
             }
         }
-        (std::mem::take(&mut out.actions), out.alarm.take())
     }
 
-    pub fn listing_name(&self) -> String {
-        self.identity.listing()
-    }
-
-    /// A name that the ranks of this launch share, if there are several.
-    pub fn launch_name(&self) -> Option<String> {
-        let Identity { launch, size, .. } = &self.identity;
-        (*size > 1).then(|| format!("{}-{:08x}", self.identity.listing(), crc32fast::hash(launch.as_bytes())))
+    pub fn identity(&self) -> &Identity {
+        &self.identity
     }
 
     pub fn is_finished(&self) -> bool {
         self.rank.is_finished()
-            && !matches!(&self.role, Role::Leading(roster) if !roster.leader.is_finished())
+            && match &self.above {
+                Above::Leader { leader, .. } => leader.is_finished(),
+                Above::Parent { .. } => self.cut_off_by.is_some() || self.gatherer.is_finished(),
+            }
     }
 
-    /// Hands an input to the rank or to the leader, whichever it is for.
+    /// Polls the gatherer and the leader. Returns whether anything has come down from them.
+    fn poll_books(&mut self, now: Time) -> bool {
+        let is_root = self.identity.rank == 0;
+        if let Some(absent) = self.roster.take_news(is_root, now, &mut self.out) {
+            match &mut self.above {
+                Above::Leader { leader, .. } => leader.on_absent(absent),
+                Above::Parent { .. } => self.out.tell_parent(Message::Absent(absent)),
+            }
+        }
+        self.gatherer.poll(now, &mut self.out);
+        let has_news = self.deliver(now);
+        if let Above::Leader { leader, is_live } = &mut self.above {
+            leader.poll(now, &mut self.out);
+            if *is_live && !leader.is_live() {
+                *is_live = false;
+                self.out.actions.push(Action::Unlist);
+            }
+        }
+        has_news | self.deliver(now)
+    }
+
+    /// Passes on what the machines have said to each other. Returns whether any of it came down to this process's own.
+    fn deliver(&mut self, now: Time) -> bool {
+        let mut has_news = false;
+        while let Some((recipient, message)) = self.out.within_job.pop_front() {
+            has_news |= matches!(recipient, Recipient::Ranks | Recipient::Child(0));
+            let out = &mut self.out;
+            let handled = match (recipient, &mut self.above) {
+                (Recipient::Gatherer, _) => self.gatherer.on_child(0, message, now, out),
+                (Recipient::Parent, Above::Leader { leader, .. }) => leader.on_ranks(message, now, out),
+                (Recipient::Parent, Above::Parent { link, .. }) => {
+                    if self.is_established {
+                        out.send(*link, message)
+                    } else {
+                        self.unsent.push(message)
+                    }
+                    Ok(())
+                }
+                (Recipient::Ranks, _) => self.gatherer.on_parent(message, out),
+                (Recipient::Child(0), _) => self.rank.on_leader(message, now),
+                (Recipient::Child(child), _) => {
+                    out.actions.extend(self.roster.link_to(child).map(|link| Action::Send(link, message)));
+                    Ok(())
+                }
+            };
+            if let Err(Violation(what)) = handled {
+                let error =
+                    Error::Internal(format!("the parts of rank {} exchanged {what}", self.identity.rank));
+                self.rank.on_join_state(JoinState::Refused(error));
+            }
+        }
+        has_news
+    }
+
+    /// Hands an input to the machine that it is for.
     fn route(&mut self, input: Input, now: Time) -> Handled {
         let out = &mut self.out;
-        match (&mut self.role, input) {
-            (Role::Following { link, admitted }, Input::Message(from, message)) if from == *link => {
-                match message {
-                    Message::Admit => {
-                        *admitted = true;
-                        self.rank.on_join_state(JoinState::Joined);
-                    }
-                    Message::Refuse(error) => {
-                        *admitted = true;
-                        out.close(from);
-                        self.rank.on_join_state(JoinState::Refused(error));
-                    }
-                    message => return self.rank.on_leader(message, now),
-                }
+        match (input, &mut self.above) {
+            (Input::Message(link, message), _) => self.on_message(link, message, now),
+            (Input::Opened(link, route), Above::Leader { leader, .. }) => {
+                leader.on_input(Input::Opened(link, route), now, out)?;
+                self.rank.on_input(Input::Opened(link, route))
             }
-            (Role::Leading(roster), Input::Message(link, message))
-                if !matches!(message, Message::Fetch(_) | Message::Gone(_) | Message::Posts(_)) =>
-            {
-                match (roster.ranks.get(&link), message) {
-                    (Some(&rank), message) => return roster.leader.on_rank(rank, message, now),
-                    (None, Message::Join(join)) => roster.admit(&self.identity, link, join, out),
-                    (None, Message::AskStatus) => {
-                        out.send(link, Message::Status(Box::new(roster.leader.status())));
-                        out.close(link);
-                        return roster.leader.on_input(Input::Closed(link, LinkError::Finished), now, out);
-                    }
-                    (None, message) => {
-                        return roster.leader.on_input(Input::Message(link, message), now, out);
-                    }
-                }
+            (input @ Input::Rerouted(..), Above::Leader { leader, .. }) => leader.on_input(input, now, out),
+            (Input::Rerouted(..), _) => Ok(()),
+            (input, _) => self.rank.on_input(input),
+        }
+    }
+
+    fn on_message(&mut self, from: LinkId, message: Message, now: Time) -> Handled {
+        let out = &mut self.out;
+        match (message, self.roster.child_on(from), &mut self.above) {
+            (message, _, &mut Above::Parent { link, .. }) if from == link => {
+                return self.on_parent(link, message);
             }
-            (Role::Leading(roster), Input::Opened(link, route)) => {
-                roster.leader.on_input(Input::Opened(link, route), now, out)?;
-                return self.rank.on_input(Input::Opened(link, route));
+            (Message::Absent(ranks), Some(child), _) => self.roster.set_absent(child, ranks),
+            (message, Some(child), _) => return self.gatherer.on_child(child, message, now, out),
+            (Message::Join(join), ..) => self.admit(from, join),
+            (Message::Lookup(lookup), ..) if lookup.ranks.len() > 1 => {
+                return self.gatherer.on_lookup(from, lookup, out);
             }
-            (Role::Leading(roster), input @ Input::Rerouted(..)) => {
-                return roster.leader.on_input(input, now, out);
+            (
+                message @ (Message::Fetch(_)
+                | Message::Gone(_)
+                | Message::Damaged(..)
+                | Message::Lookup(_)
+                | Message::Found(_)
+                | Message::Posts(_)),
+                ..,
+            ) => return self.rank.on_input(Input::Message(from, message)),
+            (Message::AskStatus, _, Above::Leader { leader, .. }) => {
+                out.send(from, Message::Status(Box::new(leader.status())));
+                out.close(from);
+                return leader.on_input(Input::Closed(from, LinkError::Finished), now, out);
             }
-            (_, Input::Rerouted(..)) => {}
-            (_, input) => return self.rank.on_input(input),
+            // The first release takes a gatherer's listing for a job's.
+            (Message::AskStatus, ..) => out.close(from),
+            (message, _, Above::Leader { leader, .. }) => {
+                return leader.on_input(Input::Message(from, message), now, out);
+            }
+            _ => return OUT_OF_TURN,
         }
         Ok(())
+    }
+
+    fn on_parent(&mut self, link: LinkId, message: Message) -> Handled {
+        match message {
+            Message::Admit => {
+                self.establish();
+                self.unsent.drain(..).for_each(|message| self.out.send(link, message));
+                self.rank.on_join_state(JoinState::Joined);
+            }
+            Message::Refuse(_) | Message::Orphaned { .. } => {
+                self.out.close(link);
+                self.cut_off(message);
+            }
+            message => return self.gatherer.on_parent(message, &mut self.out),
+        }
+        Ok(())
+    }
+
+    /// From now on it has an answer for its children, so they may find it.
+    fn establish(&mut self) {
+        if !std::mem::replace(&mut self.is_established, true) && self.roster.len() > 1 {
+            self.out.actions.push(Action::ListForChildren);
+        }
+    }
+
+    /// Tells this rank and all below it that they will never hear from the leader again.
+    fn cut_off(&mut self, word: Message) {
+        if self.cut_off_by.is_some() {
+            return;
+        }
+        self.establish();
+        for link in (1..self.roster.len()).filter_map(|child| self.roster.link_to(child)) {
+            self.out.send(link, word.clone());
+        }
+        match self.cut_off_by.insert(word).clone() {
+            Message::Orphaned { rank, cause } => self.rank.on_join_state(JoinState::Orphaned(rank, cause)),
+            Message::Refuse(error) => self.rank.on_join_state(JoinState::Refused(error)),
+            _ => {}
+        }
+    }
+
+    fn admit(&mut self, link: LinkId, join: Join) {
+        let answer = match (&self.above, &self.cut_off_by) {
+            // The rank belongs to the next run, and goes on looking for its parent.
+            (Above::Leader { leader, .. }, _) if !leader.is_live() => return self.out.close(link),
+            (_, Some(word)) => Err(word.clone()),
+            _ => self.roster.admit(&self.identity, link, &join).map_err(Message::Refuse),
+        };
+        match answer {
+            Ok(child) => {
+                self.out.send(link, Message::Admit);
+                self.gatherer.on_joined(child, join.contact, &mut self.out);
+                if self.identity.rank > 0 && self.roster.is_complete() {
+                    self.out.actions.push(Action::Unlist);
+                }
+            }
+            Err(word) => {
+                self.out.send(link, word);
+                self.out.close(link);
+            }
+        }
     }
 
     /// The machines cannot fail on a closed link, so their results are not looked at.
@@ -198,20 +300,20 @@ impl<R: Rank, L: Leader> Process<R, L> {
             warn!("{} dropped a peer: {cause}", self.identity.job);
         }
         let _ = self.rank.on_input(Input::Closed(closed, cause.clone()));
-        match &mut self.role {
-            Role::Leading(roster) => match roster.ranks.remove(&closed) {
-                Some(rank) => roster.leader.on_rank_lost(rank, cause.to_string(), &mut self.out),
-                None => drop(roster.leader.on_input(Input::Closed(closed, cause), now, &mut self.out)),
-            },
-            Role::Following { link, .. } if closed != *link => {}
-            Role::Following { admitted: true, .. } => {
-                self.rank.on_join_state(JoinState::Orphaned(cause.to_string()))
+        if let Some(child) = self.roster.on_closed(closed) {
+            return self.gatherer.on_child_gone(child, cause.to_string(), now, &mut self.out);
+        }
+        match &mut self.above {
+            Above::Leader { leader, .. } => {
+                drop(leader.on_input(Input::Closed(closed, cause), now, &mut self.out))
             }
-            Role::Following { .. } if cause.is_refusal() => {
-                self.rank.on_join_state(JoinState::Refused(cause.into()))
+            Above::Parent { link, .. } if closed != *link => {}
+            &mut Above::Parent { rank, .. } if self.is_established => {
+                self.cut_off(Message::Orphaned { rank, cause: cause.to_string() })
             }
-            Role::Following { link, .. } => {
-                *link = seek_leader(&self.identity, &self.contact, true, &mut self.out)
+            Above::Parent { .. } if cause.is_refusal() => self.cut_off(Message::Refuse(cause.into())),
+            Above::Parent { rank, link } => {
+                *link = seek_parent(&self.identity, &self.contact, *rank, true, &mut self.out)
             }
         }
     }
@@ -222,62 +324,42 @@ impl<R: Rank, L: Leader> Process<R, L> {
         {
             warn!("{}: {trouble}", self.identity.job);
         }
-        let is_established = match &self.role {
-            Role::Leading(roster) => roster.was_listed,
-            Role::Following { admitted, .. } => *admitted,
+        let awaited = match self.above {
+            Above::Leader { .. } => 0,
+            Above::Parent { rank, .. } => rank,
         };
-        match (&news, &mut self.role) {
-            (News::Trouble(taken @ LinkError::Taken(_)), Role::Leading(roster)) => {
-                roster.leader.fail(taken.clone().into(), &mut self.out)
+        match (&news, &mut self.above) {
+            (News::Trouble(taken @ LinkError::Taken(_)), Above::Leader { leader, .. }) => {
+                leader.fail(taken.clone().into(), &mut self.out)
             }
-            _ if is_established => {}
+            _ if self.is_established => {}
             (News::Trouble(refusal), _) if refusal.is_refusal() => {
                 self.rank.on_join_state(JoinState::RefusedByHub(refusal.clone().into()))
             }
-            (News::Listed(_), Role::Leading(roster)) => {
-                roster.was_listed = true;
+            (News::Listed(_), Above::Leader { .. }) => {
+                self.is_established = true;
                 self.rank.on_join_state(JoinState::Joined);
             }
-            (News::Trouble(trouble), Role::Following { .. }) => {
-                self.rank.on_join_state(JoinState::Waiting(trouble.to_string()))
+            (News::Trouble(trouble), Above::Parent { .. }) => {
+                self.rank.on_join_state(JoinState::Waiting(awaited, trouble.to_string()))
             }
-            (News::Waiting(why), _) => self.rank.on_join_state(JoinState::Waiting(why.clone())),
+            (News::Waiting(why), _) => self.rank.on_join_state(JoinState::Waiting(awaited, why.clone())),
             _ => {}
         }
-        if let Role::Leading(roster) = &mut self.role {
-            roster.leader.on_news(news, now);
+        if let Above::Leader { leader, .. } = &mut self.above {
+            leader.on_news(news, now);
         }
     }
 }
 
-impl<L: Leader> Roster<L> {
-    fn admit(&mut self, own: &Identity, link: LinkId, join: Join, out: &mut Outbox) {
-        if !self.leader.is_live() {
-            // The rank belongs to the next run, and goes on looking for its leader.
-            return out.close(link);
-        }
-        let Join { rank, size, .. } = &join;
-        let job = &own.job;
-        let refusal = if join.launch != own.launch || *rank == 0 || self.links.contains_key(rank) {
-            LinkError::Taken(own.listing()).into()
-        } else if *size != own.size || rank >= size {
-            Error::Invalid(format!(
-                "rank {rank} says that job {job:?} has {size} ranks, but rank 0 says {}; give all the same size",
-                own.size
-            ))
-        } else {
-            self.links.insert(*rank, link);
-            self.ranks.insert(link, *rank);
-            out.send(link, Message::Admit);
-            return self.leader.on_joined(*rank, join.contact, out);
-        };
-        out.send(link, Message::Refuse(refusal));
-        out.close(link);
-    }
-}
-
-fn seek_leader(identity: &Identity, contact: &Contact, after_failure: bool, out: &mut Outbox) -> LinkId {
-    let link = out.find(vec![identity.listing()], true, after_failure);
+fn seek_parent(
+    identity: &Identity,
+    contact: &Contact,
+    parent: usize,
+    after_failure: bool,
+    out: &mut Outbox,
+) -> LinkId {
+    let link = out.find_parent(identity.listing_of(parent), after_failure);
     let Identity { rank, size, .. } = *identity;
     out.send(
         link,

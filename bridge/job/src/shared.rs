@@ -185,11 +185,11 @@ impl<S> Wait<'_, S> {
 
     /// Waits until `ready` returns something.
     pub fn until<T>(
-        self,
+        &self,
         mut ready: impl FnMut(&mut S) -> Option<Result<T>>,
         waiting_for: impl FnOnce(&S) -> String,
     ) -> Result<T> {
-        let Self { shared, start, timeout, mut next_check } = self;
+        let Self { shared, start, timeout, mut next_check } = *self;
         let mut state = shared.lock();
         loop {
             if let Some(outcome) = ready(&mut state) {

@@ -3,14 +3,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use slabwire_peer::{Chunk, Contact, LinkError, LinkId, News, Route, Transport};
 use slabwire_wire::frozen::Frozen;
-use slabwire_wire::v1;
+use slabwire_wire::{Conversation, v1};
 
-use crate::{Action, Data, Input, Leader, Process, Rank, Time};
+use crate::{Action, Data, Gatherer, Identity, Input, Leader, Process, RADIX, Rank, Time};
 
 pub const PEER_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -31,6 +31,10 @@ pub trait Node {
     fn work(&mut self) -> Option<Duration> {
         None
     }
+    /// Whether other jobs are to treat it as a process of the first release.
+    fn is_of_first_release(&self) -> bool {
+        false
+    }
     /// An outage that is to begin now, because the user's thread has got so far.
     fn take_outage(&mut self) -> Option<Outage> {
         None
@@ -39,6 +43,7 @@ pub trait Node {
 
 /// A [`Process`] of any kind.
 pub trait Machine {
+    fn identity(&self) -> &Identity;
     fn handle(&mut self, input: Input, now: Time);
     fn poll(&mut self, now: Time) -> (Vec<Action>, Option<Time>);
     fn is_finished(&self) -> bool;
@@ -81,6 +86,21 @@ pub struct Conditions {
     pub repeats_chunks: bool,
     /// The directory passes notes on, which a hub of the first release does not.
     pub keeps_notes: bool,
+    /// Each message is encoded, to count its bytes.
+    pub counts_bytes: bool,
+}
+
+/// What one node's background thread has done.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Work {
+    /// The inputs that it has taken, and the actions that it has asked for.
+    pub events: u64,
+    /// The bytes of the messages that it has sent and received, if they are counted. Chunks are left out.
+    pub bytes: u64,
+    /// The real time that its machines have taken.
+    pub time: Duration,
+    /// How many links it has had.
+    pub links: usize,
 }
 
 /// What has befallen the links and the directory.
@@ -97,8 +117,8 @@ pub struct Network<N> {
     /// Describes the schedule in a failure.
     label: String,
     rng: Rng,
-    /// NetworkFaults draw from this, so that a new kind leaves the schedules that lack it as they are.
-    mishap_rng: Rng,
+    /// Faults draw from this, so that a new kind leaves the schedules that lack it as they are.
+    fault_rng: Rng,
     now: Time,
     events: BTreeMap<(Time, u64), (usize, Event)>,
     serial: u64,
@@ -134,6 +154,7 @@ struct Host<N> {
     is_working: bool,
     is_killed: bool,
     poll_at: Option<Time>,
+    work: Work,
 }
 
 #[derive(Default)]
@@ -152,7 +173,8 @@ struct Directory {
     listed: BTreeMap<String, usize>,
     /// The name that each leader has been listed under, also after its run.
     names: BTreeMap<usize, String>,
-    seeking: Vec<(End, String)>,
+    /// The links that wait for each name to be listed.
+    seeking: BTreeMap<String, Vec<End>>,
     /// The name whose notes each node is told of.
     watched: BTreeMap<usize, String>,
 }
@@ -171,7 +193,7 @@ impl<N: Node> Network<N> {
     pub fn new(conditions: Conditions, label: String) -> Self {
         Self {
             rng: Rng::with_seed(conditions.seed),
-            mishap_rng: Rng::with_seed(conditions.seed.rotate_left(32) ^ 1),
+            fault_rng: Rng::with_seed(conditions.seed.rotate_left(32) ^ 1),
             conditions,
             label,
             now: Time::ZERO,
@@ -196,6 +218,7 @@ impl<N: Node> Network<N> {
             is_working: false,
             is_killed: false,
             poll_at: None,
+            work: Work::default(),
         });
         match launch {
             Launch::At(time, setting_up) => {
@@ -207,16 +230,18 @@ impl<N: Node> Network<N> {
     }
 
     /// Runs until nothing more can happen.
-    pub fn run(mut self) -> (Vec<N>, NetworkFaults) {
+    pub fn run(mut self) -> (Vec<N>, NetworkFaults, Vec<Work>) {
+        let most_events = 50_000_000.max(10_000 * self.hosts.len() as u64);
         while let Some(((time, serial), (id, event))) = self.events.pop_first() {
-            assert!(self.serial < 50_000_000, "it never settles: {}", self.label);
+            assert!(self.serial < most_events, "it never settles: {}", self.label);
             self.now = time;
             match self.held_until(id, &event) {
                 Some(time) => self.hold_back(time, serial, id, event),
                 None => self.dispatch(id, event),
             }
         }
-        (self.hosts.into_iter().map(|host| host.node).collect(), self.faults)
+        let (nodes, work) = self.hosts.into_iter().map(|host| (host.node, host.work)).unzip();
+        (nodes, self.faults, work)
     }
 
     fn launch(&mut self, id: usize, time: Time, setting_up: Duration) {
@@ -290,7 +315,10 @@ impl<N: Node> Network<N> {
         let host = &mut self.hosts[id];
         host.poll_at = None;
         let process = host.process.as_mut().unwrap();
+        let began = Instant::now();
         let (actions, alarm) = process.poll(self.now);
+        host.work.time += began.elapsed();
+        host.work.events += actions.len() as u64;
         let is_finished = process.is_finished();
         host.node.on_polled(&actions, is_finished);
         let was_waiting = host.is_waiting;
@@ -359,13 +387,16 @@ impl<N: Node> Network<N> {
             Action::Find { link, mut names, is_watched, .. } => {
                 let name = names.pop().unwrap();
                 self.directory.watched.extend(is_watched.then(|| (id, name.clone())));
-                self.wires.insert((id, link), Wire::default());
-                self.directory.seeking.push(((id, link), name));
-                self.introduce();
+                self.seek((id, link), name);
             }
+            Action::FindParent { link, name, .. } => self.seek((id, link), name),
             Action::Close(_, Some(fault)) => panic!("{fault}: {}", self.label),
             Action::Close(link, None) => self.hang_up((id, link), LinkError::Finished),
             Action::List(name) => self.list(id, name, delay),
+            Action::ListForChildren => {
+                let identity = self.hosts[id].process.as_ref().unwrap().identity();
+                self.announce(id, identity.listing_of(identity.rank));
+            }
             Action::LeaveNote(note) => self.leave_note(id, &v1::DepartureNote::encode(&note).unwrap()),
             Action::Unlist => self.unlist(id),
         }
@@ -378,30 +409,44 @@ impl<N: Node> Network<N> {
         if self.directory.listed.contains_key(&name) {
             return self.tell(self.now + delay, id, News::Trouble(LinkError::Taken(name)));
         }
-        self.directory.listed.insert(name.clone(), id);
-        self.tell(self.now + delay, id, News::Listed(self.directory.listed.keys().cloned().collect()));
-        self.introduce();
+        self.announce(id, name.clone());
+        let jobs = self.directory.listed.keys().filter(|name| !name.contains('#'));
+        self.tell(self.now + delay, id, News::Listed(jobs.cloned().collect()));
         for (next, launch) in std::mem::take(&mut self.unlaunched) {
             match launch {
                 Launch::OnceListed(awaited) if awaited == name => self.launch(next, self.now, Duration::ZERO),
                 launch => self.unlaunched.push((next, launch)),
             }
         }
+    }
+
+    fn announce(&mut self, id: usize, name: String) {
+        self.directory.listed.insert(name.clone(), id);
+        for end in self.directory.seeking.remove(&name).unwrap_or_default() {
+            self.introduce(end, id);
+        }
         self.directory.names.insert(id, name);
     }
 
     fn unlist(&mut self, id: usize) {
-        self.directory.listed.retain(|_, node| *node != id);
+        if let Some(name) = self.directory.names.get(&id)
+            && self.directory.listed.get(name) == Some(&id)
+        {
+            self.directory.listed.remove(name);
+        }
     }
 
-    fn introduce(&mut self) {
-        for (end, name) in std::mem::take(&mut self.directory.seeking) {
-            let time = self.now + 3 * self.delay();
-            match self.directory.listed.get(&name) {
-                Some(&target) => self.at(time, end.0, Event::Connect(end.1, target)),
-                None => self.directory.seeking.push((end, name)),
-            }
+    fn seek(&mut self, end: End, name: String) {
+        self.wires.insert(end, Wire::default());
+        match self.directory.listed.get(&name) {
+            Some(&target) => self.introduce(end, target),
+            None => self.directory.seeking.entry(name).or_default().push(end),
         }
+    }
+
+    fn introduce(&mut self, end: End, target: usize) {
+        let time = self.now + 3 * self.delay();
+        self.at(time, end.0, Event::Connect(end.1, target));
     }
 
     /// Each watcher looks at its own moments, and so hears of notes in the order in which they were left.
@@ -442,7 +487,7 @@ impl<N: Node> Network<N> {
             round_trip: 2 * self.conditions.latency,
             window: [512, 1 << 20][self.rng.usize(..2)],
             link_number: self.serial,
-            reads_sections: true,
+            reads_sections: ![from.0, target].iter().any(|&id| self.hosts[id].node.is_of_first_release()),
         };
         for (id, link) in [from, to] {
             self.at(self.now, id, Event::Input(Input::Opened(link, route)));
@@ -457,12 +502,16 @@ impl<N: Node> Network<N> {
         let Action::Send(_, message) = action else { unreachable!("only frames wait for their link") };
         wire.busy_until = wire.busy_until.max(arrives);
         let time = wire.busy_until;
+        if self.conditions.counts_bytes {
+            let bytes = Conversation::new(true).encode(&message).unwrap().len() as u64;
+            [from.0, id].into_iter().for_each(|end| self.hosts[end].work.bytes += bytes);
+        }
         self.at(time, id, Event::Input(Input::Message(link, message)));
     }
 
     fn send_chunk(&mut self, from: End, Chunk { ticket, offset, mut bytes, .. }: Chunk) {
         let Some((id, link)) = self.wires.get(&from).and_then(|wire| wire.peer) else { return };
-        if self.conditions.repeats_chunks && self.mishap_rng.u8(..8) == 0 {
+        if self.conditions.repeats_chunks && self.fault_rng.u8(..8) == 0 {
             self.repeat(self.now, (id, link), Data { ticket, offset, fragments: vec![bytes.clone()] });
         }
         let len = bytes.len();
@@ -480,7 +529,7 @@ impl<N: Node> Network<N> {
     /// The copy may overtake the first, or come long after it.
     fn repeat(&mut self, after: Time, to: End, data: Data) {
         self.faults.repeated_chunks += 1;
-        let delay = self.conditions.latency.mul_f64(0.5 + 8.0 * self.mishap_rng.f64().powi(3));
+        let delay = self.conditions.latency.mul_f64(0.5 + 8.0 * self.fault_rng.f64().powi(3));
         self.at(after + delay, to.0, Event::Input(Input::Data(to.1, data)));
     }
 
@@ -497,7 +546,11 @@ impl<N: Node> Network<N> {
             }
         }
         self.faults.notes += usize::from(matches!(input, Input::News(News::Note(_))));
+        host.work.events += 1;
+        host.work.links += usize::from(matches!(input, Input::Opened(..)));
+        let began = Instant::now();
         host.process.as_mut().unwrap().handle(input, self.now);
+        host.work.time += began.elapsed();
         self.wake(id);
     }
 
@@ -572,7 +625,11 @@ impl<N: Node> Network<N> {
     }
 }
 
-impl<R: Rank, L: Leader> Machine for Process<R, L> {
+impl<R: Rank, G: Gatherer, L: Leader> Machine for Process<R, G, L> {
+    fn identity(&self) -> &Identity {
+        Process::identity(self)
+    }
+
     fn handle(&mut self, input: Input, now: Time) {
         Process::handle(self, input, now);
     }
@@ -596,6 +653,11 @@ fn link_of(input: &Input) -> Option<LinkId> {
         | Input::Closed(link, _) => Some(*link),
         Input::News(_) => None,
     }
+}
+
+/// The base of the jobs' trees in the schedule with this seed. The small ones give even a few ranks several levels.
+pub fn radix_for(seed: u64) -> usize {
+    [RADIX, 2, 3][seed as usize % 3]
 }
 
 /// The seeds to run: `usual` many, unless `SCHEDULE=n` names one or `SCHEDULES=n` gives their number.

@@ -49,6 +49,8 @@ pub struct Config {
     pub via: Option<String>,
     /// Whether this process is a hub.
     pub is_hub: bool,
+    /// Whether this process is to get a gateway. If so, it dials the hub only when it has to.
+    pub has_gateway: bool,
 }
 
 /// Which ways a link may take.
@@ -64,6 +66,11 @@ pub enum Routing {
 }
 
 impl Config {
+    /// What to call the hub in a message to the user.
+    pub(crate) fn hub_name(&self) -> String {
+        self.via.as_ref().map_or(self.hubs.join(" or "), |via| format!("behind `{via}`"))
+    }
+
     /// The silence after which a connection is given up. It leaves its links time to find another.
     pub(crate) fn idle_timeout(&self) -> Duration {
         IDLE_TIMEOUT.min(self.peer_timeout / 2)

@@ -2,18 +2,21 @@
 //! and does so again after every cut, until `peer_timeout` has passed.
 //!
 //! This file has the task's loop, and hands out its commands and events. `dialling` finds a link a connection,
-//! `circuits` opens, accepts and ends the circuits on it, and `hub_client` speaks to the hub.
+//! `circuits` opens, accepts and ends the circuits on it, `hub_client` speaks to the hub, and `gateway` lets
+//! one process do that for many.
 
 mod circuits;
 mod dialling;
+mod gateway;
 mod hub_client;
 mod link;
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use bytes::Bytes;
 use hub_client::HubClient;
-pub(crate) use hub_client::HubListings;
+pub(crate) use hub_client::HubView;
 use link::{Circuit, Link, LinkNumber, Probe};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
@@ -24,13 +27,15 @@ use crate::connection::{ConnectionEvent, ConnectionId};
 use crate::hello::Hello;
 use crate::packet::{CircuitSignal, Packet, Signal};
 use crate::pool::ConnectionPool;
+use crate::relay::Relay;
+use crate::topic::Topic;
 use crate::{Chunk, Config, Connection, Contact, Endpoint, Event, LinkError, LinkId, Listing, Route};
 
 /// How often the links that wait for something are looked at. Their deadlines may be overrun by this much.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(50);
 
-/// The pause before a hub whose connection has ended is dialled again. It is short, since the hub may be back at once.
-const HUB_REDIAL_PAUSE: Duration = Duration::from_millis(50);
+/// The least that the windows of the links may add up to that a gateway relays. It has room for a thousand of them.
+const MIN_RELAY_BUDGET: usize = 8 << 20;
 
 /// A connection that has carried no circuit for between one and two of these is closed.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
@@ -55,7 +60,7 @@ pub(crate) enum Command {
     },
     /// Gives the outcome of the search for a link's peer.
     Found(LinkId, Result<Contact, LinkError>),
-    Send(LinkId, Vec<u8>),
+    Send(LinkId, Bytes),
     SendChunk(LinkId, Chunk),
     /// Closes a link, and tells the peer its fault, if any.
     Close(LinkId, Option<LinkError>),
@@ -63,6 +68,10 @@ pub(crate) enum Command {
     Probe(Listing, oneshot::Sender<Result<Route, LinkError>>),
     /// Sets or withdraws this process's listing.
     List(Option<Listing>),
+    /// Has the hub tell of these listings from now on.
+    Watch(Topic),
+    /// Makes this node the process's gateway.
+    UseGateway(u64),
     /// Leaves a note at the hub, under a job's name.
     LeaveNote(String, Vec<u8>),
     /// Asks the hub for the note under a job's name.
@@ -74,6 +83,14 @@ pub(crate) enum Command {
 pub(crate) struct LinkDriver {
     pool: ConnectionPool,
     hub: HubClient,
+    /// Whether a connection to the hub is to be kept, and whether a dial to it is under way or waiting.
+    needs_hub: bool,
+    is_dialling_hub: bool,
+    /// The node that relays for this process.
+    gateway: Option<u64>,
+    /// The nodes that this process relays for, each with its connection.
+    members: HashMap<u64, ConnectionId>,
+    relay: Relay,
     /// The connection to each node that this process reaches without a hub.
     direct: HashMap<u64, ConnectionId>,
     /// The connections that carried no circuit at the last sweep, and have carried none since.
@@ -105,13 +122,18 @@ enum DialTarget {
 }
 
 impl LinkDriver {
-    /// The driver will publish what its hub lists in `listings`.
-    pub fn new(endpoint: &Endpoint, listings: watch::Sender<HubListings>) -> Self {
+    /// The driver will publish what it knows of its hub in `view`.
+    pub fn new(endpoint: &Endpoint, view: watch::Sender<HubView>) -> Self {
         // Callers keep their chunks within one window, so only a peer that reads nothing comes near this.
         let max_queued = 2 * endpoint.config.window + 2 * MAX_FRAME;
         Self {
             pool: ConnectionPool::new(endpoint, max_queued),
-            hub: HubClient::new(listings),
+            hub: HubClient::new(view),
+            needs_hub: false,
+            is_dialling_hub: false,
+            gateway: None,
+            members: HashMap::new(),
+            relay: Relay::new(endpoint.config.window.max(MIN_RELAY_BUDGET)),
             direct: HashMap::new(),
             unused: HashSet::new(),
             dials: JoinSet::new(),
@@ -134,7 +156,9 @@ impl LinkDriver {
         mut commands: mpsc::UnboundedReceiver<Command>,
         events: mpsc::Sender<(LinkId, Event)>,
     ) {
-        self.dial_hub(Duration::ZERO);
+        if !self.config().has_gateway {
+            self.need_hub();
+        }
         let mut next_sweep = Instant::now() + SWEEP_INTERVAL;
         let mut next_review = Instant::now();
         while !(self.is_finishing && self.links.is_empty()) {
@@ -216,6 +240,14 @@ impl LinkDriver {
                 self.seek_circuit(number, PROBE_LIMIT);
             }
             Command::List(listing) => self.hub.set_listing(&mut self.pool, listing),
+            Command::Watch(topic) => {
+                self.need_hub();
+                self.hub.watch(&mut self.pool, topic);
+            }
+            Command::UseGateway(node) => {
+                self.gateway = Some(node);
+                self.join_gateway();
+            }
             Command::LeaveNote(name, bytes) => self.hub.leave_note(&mut self.pool, name, bytes),
             Command::AskNote(name, answer) => self.hub.ask_for_note(&mut self.pool, name, answer),
             Command::Finish => {
@@ -246,12 +278,18 @@ impl LinkDriver {
     /// A new direct connection is taken by the links that wait for its peer, and by those that go through the hub.
     fn on_connection_up(&mut self, id: ConnectionId, peer: &Hello) {
         if peer.is_hub {
-            return self.hub.on_connected(&mut self.pool, id);
+            self.hub.on_connected(&mut self.pool, id);
+            return self.tell_hub_of_members();
         }
         self.direct.insert(peer.node, id);
+        if self.gateway == Some(peer.node) {
+            self.join_gateway();
+        }
         let should_move = |link: &Link| {
             link.was_opened_to(peer.node)
-                && link.circuit.is_none_or(|circuit| Some(circuit.connection) == self.hub.connection())
+                && link.circuit.is_none_or(|circuit| {
+                    circuit.connection != id && Some(circuit.connection) == self.way_to_hub()
+                })
                 && link.may_go_direct(self.config().routing)
         };
         let moving = self.links.iter().filter(|(_, link)| should_move(link)).map(|(number, _)| *number);
@@ -265,23 +303,41 @@ impl LinkDriver {
             self.direct.remove(&peer.node);
         }
         if self.hub.connection() == Some(id) {
-            self.hub.on_disconnected();
-            self.dial_hub(HUB_REDIAL_PAUSE);
+            let pause = self.hub.on_disconnected(&self.pool.endpoint);
+            self.dial_hub(pause);
         }
-        for (_, number) in Vec::from_iter(self.circuits.extract_if(|circuit, _| circuit.connection == id)) {
+        self.remove_member(peer.node, id);
+        self.cut_circuits_on(id);
+    }
+
+    fn cut_circuits_on(&mut self, connection: ConnectionId) {
+        self.relay.on_connection_down(&mut self.pool, connection);
+        for (_, number) in
+            Vec::from_iter(self.circuits.extract_if(|circuit, _| circuit.connection == connection))
+        {
             self.on_cut(number);
         }
     }
 
     fn on_packet(&mut self, connection: ConnectionId, Packet { signal, payload }: Packet) {
         match signal {
+            Signal::Circuit(id, CircuitSignal::Open(open)) if self.is_for_another(open.to) => {
+                self.relay_open(Circuit { connection, id }, open)
+            }
             Signal::Circuit(id, CircuitSignal::Open(open)) => self.on_open(Circuit { connection, id }, open),
+            Signal::Circuit(id, signal) if self.relay.carries(connection, id) => {
+                self.relay.forward(&mut self.pool, connection, id, signal, payload)
+            }
             Signal::Circuit(id, signal) => {
                 self.on_circuit_signal(Circuit { connection, id }, signal, payload)
             }
+            Signal::CallMe { to, contact, hops } if self.is_for_another(to) => {
+                self.relay_call(connection, to, contact, hops)
+            }
             Signal::CallMe { contact, .. } if !self.direct.contains_key(&contact.node) => self.dial(contact),
-            Signal::Listings(listings) => self.hub.on_listings(listings),
-            Signal::Note { bytes, .. } => self.hub.on_note(bytes),
+            Signal::List(_) => self.add_member(connection),
+            signal if self.hub.connection() == Some(connection) => self.hub.on_signal(&self.pool, signal),
+            Signal::Full(_) => self.on_gateway_full(),
             _ => {}
         }
     }

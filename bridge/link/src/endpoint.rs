@@ -74,7 +74,7 @@ impl Endpoint {
                 is_hub: config.is_hub,
                 is_clear: config.is_clear,
                 is_lane: false,
-                knows_notes: true,
+                knows_version_2: true,
                 bundle: 0,
             },
             config: config.into(),

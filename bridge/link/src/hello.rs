@@ -25,8 +25,8 @@ pub(crate) struct Hello {
     pub is_clear: bool,
     /// Whether this is a further lane of an earlier connection.
     pub is_lane: bool,
-    /// Whether the sender knows the signals that carry notes.
-    pub knows_notes: bool,
+    /// Whether the sender knows the signals that the first release did not have.
+    pub knows_version_2: bool,
     /// The side that dials draws this number, and sends the same on all lanes of a connection. The other side sends 0.
     pub bundle: u64,
 }
@@ -37,7 +37,7 @@ impl Hello {
         let flags = u8::from(self.is_hub)
             | u8::from(self.is_clear) << 1
             | u8::from(self.is_lane) << 2
-            | u8::from(self.knows_notes) << 3;
+            | u8::from(self.knows_version_2) << 3;
         [versions.as_flattened(), &self.node.to_le_bytes(), &[flags], &self.bundle.to_le_bytes()].concat()
     }
 
@@ -65,14 +65,14 @@ impl Hello {
         }
         let node = body.try_get_u64_le().map_err(short)?;
         let flags = body.try_get_u8().map_err(short)?;
-        let [is_hub, is_clear, is_lane, knows_notes] = [1, 2, 4, 8].map(|flag| flags & flag != 0);
+        let [is_hub, is_clear, is_lane, knows_version_2] = [1, 2, 4, 8].map(|flag| flags & flag != 0);
         Ok(Self {
             versions: theirs,
             node,
             is_hub,
             is_clear,
             is_lane,
-            knows_notes,
+            knows_version_2,
             bundle: body.try_get_u64_le().map_err(short)?,
         })
     }
@@ -92,7 +92,7 @@ mod tests {
             is_hub: true,
             is_clear: false,
             is_lane: true,
-            knows_notes: false,
+            knows_version_2: false,
             bundle: 9,
         };
         let mut bytes = hello.encode();

@@ -3,36 +3,36 @@
 //! It can be killed and restarted, because its members tell it again all that it needs. Only the notes of jobs that
 //! have ended are lost.
 
+mod capacity;
 mod joins;
 mod notes;
-mod relay;
 mod routes;
+mod watchers;
 
 use std::convert::Infallible;
 
+pub use capacity::hub_memory_for;
+use capacity::{Capacity, Shortage};
 use joins::Joins;
 use notes::Notes;
-use relay::Relay;
 use routes::{NextHop, Routes};
 use tracing::{info, warn};
+use watchers::Watchers;
 
 use crate::connection::{ConnectionEvent, ConnectionId};
 use crate::hello::Hello;
-use crate::packet::{MAX_HOPS, Packet, Signal};
+use crate::packet::{CircuitSignal, MAX_HOPS, Packet, Signal};
 use crate::pool::ConnectionPool;
+use crate::relay::Relay;
+use crate::topic::{Topic, is_within_job};
 use crate::{Endpoint, Listing};
-
-/// About the bytes that an idle connection costs. Half of the hub's memory is for these, and half for queues.
-const CONNECTION_COST: usize = 32 << 10;
-
-/// The connections that a hub takes beyond those that its memory pays for, so that even a tiny hub is of use.
-const SPARE_CONNECTIONS: usize = 8;
 
 /// A hub that is listening.
 pub struct Hub {
     pool: ConnectionPool,
-    max_connections: usize,
+    capacity: Capacity,
     routes: Routes,
+    watchers: Watchers,
     notes: Notes,
     relay: Relay,
     joins: Joins,
@@ -42,13 +42,14 @@ impl Hub {
     /// Serves on an endpoint that was bound as a hub's, within `memory` bytes. It joins the hubs at `join`, and
     /// those that the endpoint's settings name.
     pub fn new(endpoint: &Endpoint, join: &[String], memory: usize) -> Self {
+        let capacity = Capacity::new(memory);
         Self {
-            pool: ConnectionPool::new(endpoint, memory / 2),
-            max_connections: memory / 2 / CONNECTION_COST + SPARE_CONNECTIONS,
+            pool: ConnectionPool::new(endpoint, capacity.for_queues()),
+            relay: Relay::new(capacity.for_windows()),
+            capacity,
             routes: Routes::default(),
+            watchers: Watchers::default(),
             notes: Notes::default(),
-            // The windows add up to half of what the queues may hold, since a sender may overshoot by a chunk.
-            relay: Relay::new(memory / 4),
             joins: Joins::new(endpoint, join),
         }
     }
@@ -60,7 +61,7 @@ impl Hub {
             tokio::select! {
                 event = self.pool.next() => match event {
                     ConnectionEvent::Up(id, peer) => self.on_connection_up(id, &peer),
-                    ConnectionEvent::Down(id, peer) => self.on_connection_down(id, &peer),
+                    ConnectionEvent::Down(id, _) => self.on_connection_down(id),
                     ConnectionEvent::Packet(id, packet) => self.on_packet(id, packet),
                     ConnectionEvent::Stale => {}
                 },
@@ -82,17 +83,39 @@ impl Hub {
             for node in self.routes.nodes() {
                 self.advertise(node, id);
             }
-        } else if self.pool.len() > self.max_connections {
-            warn!("turned a member away, having {} already; raise the hub's `memory`", self.pool.len() - 1);
-            self.pool.close(id);
+        } else if self.pool.len() > self.capacity.max_connections() {
+            self.turn_away(id, peer, Shortage::Connections);
+        } else if self.pool.sockets() > self.capacity.max_sockets() {
+            self.turn_away(id, peer, Shortage::Descriptors);
         } else {
-            self.pool.send(id, Signal::Listings(self.routes.listings()));
+            // This is the member's welcome. Only one of the first release hears of listings without asking.
+            let listings = if peer.knows_version_2 { Vec::new() } else { self.routes.first_listings() };
+            self.pool.send(id, Signal::Listings(listings));
         }
     }
 
-    fn on_connection_down(&mut self, id: ConnectionId, peer: &Hello) {
-        let nodes = if peer.is_hub { self.routes.nodes() } else { vec![peer.node] };
-        for node in nodes {
+    fn turn_away(&mut self, id: ConnectionId, peer: &Hello, shortage: Shortage) {
+        if peer.knows_version_2 {
+            self.pool.send(id, Signal::Full(self.capacity.explain(shortage)));
+        }
+        self.pool.close(id);
+        self.on_shortage(shortage);
+    }
+
+    /// Tells the log and all members, since any of them may be waiting for the process that has been turned away.
+    fn on_shortage(&mut self, shortage: Shortage) {
+        if self.capacity.take_notice() {
+            let reason = self.capacity.explain(shortage);
+            warn!("this hub is full: {reason}");
+            for member in self.pool.ids_where(|peer| !peer.is_hub && peer.knows_version_2) {
+                self.pool.send(member, Signal::Full(reason.clone()));
+            }
+        }
+    }
+
+    fn on_connection_down(&mut self, id: ConnectionId) {
+        self.watchers.remove(id);
+        for node in self.routes.nodes_behind(id) {
             self.update_route(node, id, None, None);
         }
         self.relay.on_connection_down(&mut self.pool, id);
@@ -101,8 +124,17 @@ impl Hub {
 
     fn on_packet(&mut self, from: ConnectionId, Packet { signal, payload }: Packet) {
         match signal {
+            Signal::Circuit(circuit, CircuitSignal::Open(mut open)) => {
+                let next =
+                    self.routes.best(open.to).filter(|_| open.hops < MAX_HOPS).map(|next| next.connection);
+                open.hops = open.hops.saturating_add(1);
+                if next.is_some() && !self.relay.has_room() {
+                    self.on_shortage(Shortage::Circuits);
+                }
+                self.relay.open(&mut self.pool, from, circuit, open, next);
+            }
             Signal::Circuit(circuit, signal) => {
-                self.relay.forward(&mut self.pool, &self.routes, from, circuit, signal, payload);
+                self.relay.forward(&mut self.pool, from, circuit, signal, payload)
             }
             Signal::CallMe { to, contact, hops } => {
                 if let Some(next) = self.routes.best(to)
@@ -116,16 +148,22 @@ impl Hub {
                     self.update_route(member.peer.node, from, Some(0), listing);
                 }
             }
+            Signal::Reach { node, hops: Some(_), .. }
+                if self.routes.best(node).is_none() && self.routes.len() >= self.capacity.max_routes() =>
+            {
+                self.on_shortage(Shortage::Routes)
+            }
             Signal::Reach { node, hops, listing } => {
                 let hops = hops.filter(|hops| *hops < MAX_HOPS).map(|hops| hops + 1);
                 self.update_route(node, from, hops, listing);
             }
+            Signal::Watch(topic) => self.on_watch(from, topic),
             Signal::Note { name, bytes, hops } => {
                 let is_news = self.notes.keep(&name, &bytes);
                 if is_news && hops < MAX_HOPS {
                     let note = Signal::Note { name, bytes, hops: hops + 1 };
-                    for hub in self.pool.ids_where(|peer| peer.is_hub && peer.knows_notes) {
-                        if hub != from {
+                    for &hub in &self.pool.hubs() {
+                        if hub != from && self.pool.get(hub).is_some_and(|hub| hub.peer.knows_version_2) {
                             self.pool.send(hub, note.clone());
                         }
                     }
@@ -135,8 +173,24 @@ impl Hub {
                 let bytes = self.notes.find(&name).to_vec();
                 self.pool.send(from, Signal::Note { name, bytes, hops: 0 });
             }
-            Signal::Ping | Signal::Listings(_) => {}
+            Signal::Ping
+            | Signal::Listings(_)
+            | Signal::Listed { .. }
+            | Signal::Watching(_)
+            | Signal::Full(_) => {}
         }
+    }
+
+    fn on_watch(&mut self, member: ConnectionId, topic: Topic) {
+        if self.watchers.add(member, &topic) {
+            for listing in self.routes.listings().filter(|listing| topic.includes(&listing.name)) {
+                self.pool.send(
+                    member,
+                    Signal::Listed { node: listing.contact.node, listing: Some(listing.clone()) },
+                );
+            }
+        }
+        self.pool.send(member, Signal::Watching(topic));
     }
 
     /// Records that `connection` leads to `node` through `hops` other hubs, or with `None` that it no longer does.
@@ -148,18 +202,28 @@ impl Hub {
         hops: Option<u8>,
         listing: Option<Listing>,
     ) {
-        let changed =
-            self.routes.set(node, connection, hops.map(|hops| NextHop { connection, hops, listing }));
-        if changed.best_route {
-            for hub in self.pool.ids_where(|peer| peer.is_hub) {
-                self.advertise(node, hub);
-            }
+        let old = self.routes.best(node).cloned();
+        self.routes.set(node, connection, hops.map(|hops| NextHop { connection, hops, listing }));
+        let new = self.routes.best(node).cloned();
+        if new != old {
+            self.pool.hubs().into_iter().for_each(|hub| self.advertise(node, hub));
         }
-        if changed.listings {
-            let listings = self.routes.listings();
-            info!("the jobs are now {:?}", listings.iter().map(|listing| &listing.name).collect::<Vec<_>>());
-            for member in self.pool.ids_where(|peer| !peer.is_hub) {
-                self.pool.send(member, Signal::Listings(listings.clone()));
+        let [old, new] = [old, new].map(|next| next.and_then(|next| next.listing));
+        if new != old {
+            old.iter().for_each(|old| self.announce(node, &old.name, None));
+            new.iter().for_each(|new| self.announce(node, &new.name, Some(new)));
+        }
+    }
+
+    /// Tells the members that a listing with this name has come, or with `None` that it has gone.
+    fn announce(&mut self, node: u64, name: &str, listing: Option<&Listing>) {
+        for member in self.watchers.of(name) {
+            self.pool.send(member, Signal::Listed { node, listing: listing.cloned() });
+        }
+        if !is_within_job(name) {
+            info!("job {name:?} has {}", if listing.is_some() { "come" } else { "gone" });
+            for member in self.pool.ids_where(|peer| !peer.is_hub && !peer.knows_version_2) {
+                self.pool.send(member, Signal::Listings(self.routes.first_listings()));
             }
         }
     }

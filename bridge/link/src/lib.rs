@@ -7,6 +7,7 @@
 //! - A *circuit* crosses one connection, or several that hubs join end to end.
 //! - A *link* outlives its circuits: when one breaks, another is opened, and what was not acknowledged is sent again.
 //! - A hub's *members* are the nodes that are connected to it and are not hubs themselves.
+//! - A *gateway* is a member that relays for other processes of its job, so that they need not be members.
 //!
 //! The modules build on each other in this order. `packet` and `hello` say what crosses a `connection`. An `endpoint`
 //! dials and accepts connections, and a `pool` runs them. The `hub` and the link `driver` each own a pool. A job uses
@@ -28,18 +29,20 @@ mod keys;
 mod links;
 mod packet;
 mod pool;
+mod relay;
 mod sequence;
 #[cfg(test)]
 mod tests;
 mod throttle;
+mod topic;
 
 pub use address::{resolve, split_host_port};
 pub use config::{Config, MAX_LINKS, Routing};
 pub use connection::Connection;
-pub use directory::Directory;
+pub use directory::{Directory, ParentSearch};
 pub use endpoint::{Endpoint, pipe};
 pub use fuzz::decode_any;
-pub use hub::Hub;
+pub use hub::{Hub, hub_memory_for};
 pub use keys::Secret;
 pub use links::{Links, LinksHandle};
 pub use slabwire_peer::{

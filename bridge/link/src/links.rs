@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
+use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
-use crate::driver::{Command, HubListings, LinkDriver};
+use crate::driver::{Command, HubView, LinkDriver};
 use crate::{Chunk, Contact, Endpoint, Event, LinkError, LinkId, Listing, Route};
 
 /// The events that may wait for the user. Each may hold a chunk, so the driver waits at this many.
@@ -29,7 +30,7 @@ pub struct LinksHandle {
     pub(crate) endpoint: Endpoint,
     /// The queue is bounded by its users: links limit their frames, and callers their chunks.
     commands: mpsc::UnboundedSender<Command>,
-    pub(crate) listings: watch::Receiver<HubListings>,
+    pub(crate) hub: watch::Receiver<HubView>,
 }
 
 impl Links {
@@ -37,10 +38,10 @@ impl Links {
     pub fn new(endpoint: &Endpoint) -> Self {
         let (event_sender, events) = mpsc::channel(EVENT_QUEUE);
         let (commands, command_receiver) = mpsc::unbounded_channel();
-        let (listings_sender, listings) = watch::channel(None);
+        let (view, hub) = watch::channel(HubView::default());
         let mut driver = JoinSet::new();
-        driver.spawn(LinkDriver::new(endpoint, listings_sender).run(command_receiver, event_sender));
-        let handle = LinksHandle { endpoint: endpoint.clone(), commands, listings };
+        driver.spawn(LinkDriver::new(endpoint, view).run(command_receiver, event_sender));
+        let handle = LinksHandle { endpoint: endpoint.clone(), commands, hub };
         Self { handle, events, open: HashSet::new(), driver, searches: JoinSet::new() }
     }
 
@@ -71,7 +72,7 @@ impl Links {
     }
 
     /// Queues a frame. Frames arrive once and in order, ahead of chunks.
-    pub fn send(&mut self, id: LinkId, body: Vec<u8>) {
+    pub fn send(&mut self, id: LinkId, body: Bytes) {
         self.handle.send(Command::Send(id, body));
     }
 
@@ -129,6 +130,11 @@ impl LinksHandle {
         let (answer, answered) = oneshot::channel();
         self.send(Command::Probe(listing.clone(), answer));
         answered.await.unwrap_or(Err(LinkError::Finished))
+    }
+
+    /// Has this process of the job relay for this one, in place of a connection of its own to the hub.
+    pub fn use_gateway(&self, gateway: &Contact) {
+        self.send(Command::UseGateway(gateway.node));
     }
 
     /// Gives the driver a command. It is ignored once the driver has finished.

@@ -6,9 +6,10 @@ use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::topic::Topic;
 use crate::{Contact, LinkError, Listing, MAX_CHUNK, Recycled, codec};
 
-/// The most bytes in an encoded signal. It leaves room for all of a hub's listings.
+/// The most bytes in an encoded signal. It leaves room for the listings that a member of the first release is sent.
 const MAX_SIGNAL: usize = 256 << 10;
 
 /// The bytes that the two lengths take.
@@ -46,16 +47,27 @@ pub(crate) enum Signal {
     CallMe { to: u64, contact: Contact, hops: u8 },
     /// A member tells its hub its listing, or with `None` that it has none.
     List(Option<Listing>),
-    /// A hub tells a member every listing that it knows.
+    /// A hub has taken a member on. If either is of the first release, this has the hub's listings, and comes again
+    /// whenever they change.
     Listings(Vec<Listing>),
-    /// A hub tells another that a node is `hops` hubs beyond it, or with `None` that the node is out of its reach.
+    /// A hub or a gateway tells a hub that a node is `hops` hubs beyond it, or with `None` that the node is out of its reach.
     Reach { node: u64, hops: Option<u8>, listing: Option<Listing> },
+
+    // The signals from here on go only to a peer whose hello says that it knows version 2.
     /// What the job of this name has left for those who come too late to ask it. A member gives it to its hub, and hubs
     /// to each other. It is also the answer to `AskNote`, and then empty if there is none.
-    /// Only a peer whose hello says that it knows notes is sent this signal or `AskNote`.
     Note { name: String, bytes: Vec<u8>, hops: u8 },
     /// A member asks its hub for the note under a job's name.
     AskNote(String),
+    /// A member asks its hub to tell it of these listings, now and whenever they change.
+    Watch(Topic),
+    /// A hub tells a member the listing of a node, or with `None` that it has gone.
+    Listed { node: u64, listing: Option<Listing> },
+    /// A hub has told a member all present listings of a topic.
+    Watching(Topic),
+    /// A hub says why it turns members or links away. If this comes in place of `Listings`, the receiver is one of them.
+    /// From a gateway it has no text, and tells a process to dial the hub itself.
+    Full(String),
 }
 
 /// What the two ends of a circuit say to each other. All but chunks arrive in order.
@@ -240,6 +252,11 @@ mod tests {
             (Signal::Reach { node: 9, hops: Some(1), listing: None }, "0509010100"),
             (Signal::Note { name: "a".into(), bytes: vec![7], hops: 1 }, "060161010701"),
             (Signal::AskNote("a".into()), "070161"),
+            (Signal::Watch(Topic::Name("a".into())), "08000161"),
+            (Signal::Watch(Topic::ReadersOf("a".into())), "08010161"),
+            (Signal::Listed { node: 9, listing: None }, "090900"),
+            (Signal::Watching(Topic::AllJobs), "0a02"),
+            (Signal::Full("a".into()), "0b0161"),
         ] {
             let head = Packet { signal, payload: vec!["abc".into()] }.head();
             assert_eq!(hex::encode(head), format!("{:02x}00000003000000{bytes}", bytes.len() / 2));

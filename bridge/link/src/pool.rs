@@ -21,6 +21,8 @@ const EVENT_QUEUE: usize = 32;
 pub(crate) struct ConnectionPool {
     pub endpoint: Endpoint,
     open: HashMap<ConnectionId, OpenConnection>,
+    /// The connections to hubs. Some may have ended.
+    hubs: Vec<ConnectionId>,
     arrivals: Arrivals,
     /// There is one task for each lane of each connection.
     tasks: JoinSet<()>,
@@ -65,6 +67,7 @@ impl ConnectionPool {
         Self {
             endpoint: endpoint.clone(),
             open: HashMap::new(),
+            hubs: Vec::new(),
             arrivals: Arrivals::new(endpoint),
             tasks: JoinSet::new(),
             lane_dials: JoinSet::new(),
@@ -86,6 +89,17 @@ impl ConnectionPool {
         self.open.len()
     }
 
+    /// How many sockets the connections have to themselves. Those over QUIC share one.
+    pub fn sockets(&self) -> usize {
+        let streams = self.open.values().filter(|open| open.route.transport != Transport::Quic);
+        streams.map(|open| open.lanes.len()).sum()
+    }
+
+    /// The connections to hubs.
+    pub fn hubs(&self) -> Vec<ConnectionId> {
+        self.hubs.iter().copied().filter(|id| self.open.contains_key(id)).collect()
+    }
+
     /// The connections whose peers are wanted.
     pub fn ids_where(&self, is_wanted: impl Fn(&Hello) -> bool) -> Vec<ConnectionId> {
         self.open.iter().filter(|(_, open)| is_wanted(&open.peer)).map(|(id, _)| *id).collect()
@@ -102,6 +116,10 @@ impl ConnectionPool {
         if own.is_clear && !peer.is_clear && !self.has_warned_of_encryption {
             self.has_warned_of_encryption = true;
             warn!("{} does not have encrypt = false, so the link to it stays encrypted", route.address);
+        }
+        if peer.is_hub {
+            self.hubs.retain(|id| self.open.contains_key(id));
+            self.hubs.push(id);
         }
         let bundle = connection.bundle();
         let is_clear = own.is_clear && peer.is_clear;

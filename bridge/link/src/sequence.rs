@@ -46,7 +46,7 @@ pub(crate) struct Sequence {
 }
 
 impl Sequence {
-    pub fn send(&mut self, frame: Vec<u8>) -> Result<(), LinkError> {
+    pub fn send(&mut self, frame: Bytes) -> Result<(), LinkError> {
         if frame.len() > MAX_FRAME {
             return Err(LinkError::Local(format!(
                 "a frame of {} bytes is over the limit of {MAX_FRAME}",
@@ -56,7 +56,7 @@ impl Sequence {
         if self.pieces.len() > MAX_PIECES {
             return Err(LinkError::Broken("the peer has stopped reading".into()));
         }
-        let mut rest = Bytes::from(frame);
+        let mut rest = frame;
         while rest.len() > MAX_PIECE {
             self.pieces.push_back((PieceKind::PartOfFrame, rest.split_to(MAX_PIECE)));
         }
@@ -188,7 +188,7 @@ mod tests {
             let mut ends = [Sequence::default(), Sequence::default()];
             let mut wires = [VecDeque::new(), VecDeque::new()];
             for (ticket, frame) in (0..).zip(&frames) {
-                ends[0].send(frame.clone()).unwrap();
+                ends[0].send(frame.clone().into()).unwrap();
                 ends[0].send_chunk(Chunk {
                     ticket,
                     offset: 0,

@@ -19,6 +19,9 @@ pub enum LinkError {
         "a live job named {0} is already in this coupling; end it, or give this job another name. If one mpiexec started both, it is not that of the MPI that the program was built with"
     )]
     Taken(String),
+    /// The hub turns members or links away, for the reason that it gives.
+    #[error("the hub {hub} is full: {reason}")]
+    HubFull { hub: String, reason: String },
     /// This side's own configuration or machine is at fault.
     #[error("{0}")]
     Local(String),

@@ -56,7 +56,7 @@ pub enum Event {
 /// What the directory has to say while it is used.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum News {
-    /// This job is now listed. These are the names that the directory had at that moment.
+    /// This job is now listed. These are the listings of the jobs that were waiting to read from it.
     Listed(Vec<String>),
     /// What holds things up for now, in words for the user.
     Waiting(String),

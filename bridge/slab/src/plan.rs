@@ -11,7 +11,7 @@ use crate::walk::{Form, Walk};
 use crate::{Cut, MAX_CUT_BYTES, Pattern, Patterns, Region, Section, SlabError, row_major_strides};
 
 /// A block's place in its variable, and who holds it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Placement {
     /// The writer rank.
     pub rank: usize,
@@ -56,7 +56,24 @@ struct PatternBuilder<'a> {
     known: HashMap<*const Walk, PatternPair>,
 }
 
+impl Placement {
+    /// Returns it as it is behind so many appended rows.
+    pub fn moved_down(mut self, rows: usize) -> Self {
+        self.region.move_down(rows);
+        self
+    }
+}
+
 impl Plan {
+    /// The box in which blocks must lie to hold any of the section. There is none for an empty section.
+    pub fn bounds(section: &Section, tile: &[usize]) -> Option<Region> {
+        let bounds = section.bounds.iter().zip(tile).map(|(bounds, &period)| {
+            if bounds.end <= period { (bounds.start, bounds.len()) } else { (0, period) }
+        });
+        let (start, count) = (section.elements() > 0).then(|| bounds.unzip())?;
+        Some(Region { start, count })
+    }
+
     /// Ownership repeats after `tile`, which is the `shape` itself unless the variable is block-cyclic. The blocks
     /// lie inside the tile. Where they overlap, the first wins, and the others' bytes are not asked for.
     pub fn new(
@@ -81,14 +98,7 @@ impl Plan {
         mut goes_on: impl FnMut() -> bool,
     ) -> Result<Self, SlabError> {
         let mut plan = Self::default();
-        if section.elements() == 0 {
-            return Ok(plan);
-        }
-        let bounds = section.bounds.iter().zip(tile).map(|(bounds, &period)| {
-            if bounds.end <= period { (bounds.start, bounds.len()) } else { (0, period) }
-        });
-        let (start, count) = bounds.unzip();
-        let wanted = Region { start, count };
+        let Some(wanted) = Self::bounds(section, tile) else { return Ok(plan) };
         let (touched, boxes): (Vec<&Placement>, Vec<Region>) =
             blocks.iter().filter_map(|block| Some((block, block.region.clipped(&wanted)?))).unzip();
         let mut parts = BTreeMap::<usize, Part>::new();

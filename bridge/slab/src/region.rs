@@ -6,7 +6,7 @@ use crate::intersect::Owner;
 use crate::{MAX_AXES, SlabError};
 
 /// A box of indices.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Region {
     /// The first index on each axis.
     pub start: Vec<usize>,
@@ -37,6 +37,31 @@ impl Region {
         Ok(())
     }
 
+    /// The smallest region that holds all of these, if there are any.
+    pub fn around<'a>(regions: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
+        let mut regions = regions.into_iter();
+        let mut bounds = regions.next()?.clone();
+        for region in regions {
+            for axis in 0..bounds.start.len() {
+                let end = bounds.end(axis).max(region.end(axis));
+                bounds.start[axis] = bounds.start[axis].min(region.start[axis]);
+                bounds.count[axis] = end - bounds.start[axis];
+            }
+        }
+        Some(bounds)
+    }
+
+    /// Whether it shares an index with `other`, which has as many axes.
+    pub fn meets(&self, other: &Self) -> bool {
+        (0..self.start.len())
+            .all(|axis| self.start[axis].max(other.start[axis]) < self.end(axis).min(other.end(axis)))
+    }
+
+    /// Moves it on by so many indices of its first axis.
+    pub fn move_down(&mut self, rows: usize) {
+        self.start.iter_mut().take(1).for_each(|first| *first += rows);
+    }
+
     /// The number of indices in the region.
     pub fn elements(&self) -> usize {
         self.count.iter().product()
@@ -63,7 +88,7 @@ impl Region {
     }
 
     /// The part inside `other`, if there is one.
-    pub(crate) fn clipped(&self, other: &Self) -> Option<Self> {
+    pub fn clipped(&self, other: &Self) -> Option<Self> {
         let ranges = (0..self.start.len())
             .map(|axis| self.start[axis].max(other.start[axis])..self.end(axis).min(other.end(axis)));
         let is_empty = ranges.clone().any(|range| range.is_empty());

@@ -112,6 +112,7 @@ impl Coupling {
             proxy,
             via,
             is_hub: false,
+            has_gateway: false,
         }
     }
 }

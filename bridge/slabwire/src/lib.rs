@@ -71,5 +71,5 @@ pub mod raw {
     pub use crate::host::threads::spawn;
     pub use crate::launcher::launched_rank;
     pub use crate::shell::runtime;
-    pub use crate::writer::replay::replay;
+    pub use crate::writer::replay::{ReplayFrom, replay};
 }

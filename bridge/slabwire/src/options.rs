@@ -96,8 +96,14 @@ impl Options {
             .filter(|launch| launch.size >= size)
             .map(|launch| launch.id + &launcher::hydra_id().unwrap_or_default());
         let launch = self.launch.clone().or(inherited).unwrap_or_default();
-        let identity =
-            Identity { job: self.job.clone(), source: source.map(str::to_owned), launch, rank, size };
+        let identity = Identity {
+            job: self.job.clone(),
+            source: source.map(str::to_owned),
+            launch,
+            rank,
+            size,
+            radix: slabwire_job::RADIX,
+        };
         let mut coupling = Coupling::load(coupling_file, &self.settings)?;
         coupling.settings.ranks = size;
         coupling.settings.ends_when_replaced = self.ends_when_replaced || coupling.settings.follow;

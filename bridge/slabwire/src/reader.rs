@@ -9,6 +9,7 @@ use std::time::Duration;
 use slabwire_data::steering::SteerCommand;
 use slabwire_data::{Error, Policy, Result, Selection, Variable};
 use slabwire_job::{Identity, Interruptions, Process, Shared};
+use slabwire_stream::reader::gatherer::ReaderGatherer;
 use slabwire_stream::reader::leader::ReaderLeader;
 use slabwire_stream::reader::rank::ReaderRank;
 use slabwire_stream::reader::state::ReaderState;
@@ -52,8 +53,14 @@ impl RunStarter {
         let shared = Arc::new(Shared::new(state, self.interruptions.clone()));
         self.runs += 1;
         let leader = || ReaderLeader::new(&identity, source, self.policy, after, settings);
-        Background::start(self.coupling.clone(), shared.clone(), |contact| {
-            Process::new(identity.clone(), contact, ReaderRank(shared), leader)
+        Background::start(&identity, self.coupling.clone(), shared.clone(), |contact| {
+            Process::new(
+                identity.clone(),
+                contact,
+                ReaderRank(shared),
+                ReaderGatherer::new(&identity, settings),
+                leader,
+            )
         })
     }
 }
@@ -173,7 +180,8 @@ impl Reader {
     }
 
     /// Releases the last step, unless a part of it could not be had, and leaves. The job's other ranks can read on.
-    /// They need rank 0 for that, so it waits until they are done, for at most `linger` or 10 s, whichever is longer.
+    /// All need rank 0 for that, and each needs the last rank before it that is a multiple of 64. So those wait until
+    /// the others are done, for at most `linger` or 10 s, whichever is longer.
     pub fn close(self) -> Result<()> {
         self.shared()?;
         self.runs().for_each(|run| run.shared.lock().close());

@@ -3,6 +3,7 @@
 
 mod checks;
 mod disk;
+mod scale;
 mod scenario_checks;
 mod scenarios;
 mod script;
@@ -13,13 +14,11 @@ mod world;
 
 use std::time::Duration;
 
-use checks::{Tally, check_reader};
+use checks::Tally;
 use fastrand::Rng;
 use script::Script;
-use simulation::Written;
 use slabwire_job::simulated_network::{NetworkFaults, seeds};
 use viewer::Read;
-use world::Outcome;
 
 use crate::Policy;
 
@@ -46,7 +45,7 @@ fn the_promises_hold_on_thousands_of_random_schedules() {
     if seeds.count() >= 3000 {
         let Tally { delivered, skipped, overrun, lost, waits, gets, .. } = *tally;
         assert!(delivered > 10_000 && skipped > 1000 && gets > 1000, "{tally:?}");
-        assert!(overrun > 20 && lost > 200 && waits > 200, "{tally:?}");
+        assert!(overrun > 20 && lost > 200 && waits > 200 && tally.lookups > 10_000, "{tally:?}");
     }
 }
 
@@ -86,6 +85,11 @@ fn a_rank_that_aborts_after_the_run_has_ended_says_that_its_spool_is_full() {
 }
 
 #[test]
+fn a_retained_part_that_stays_the_same_moves_with_its_variable() {
+    run(Script::with_scenario(3055), &mut Tally::default());
+}
+
+#[test]
 fn the_promises_hold_for_1024_writers_and_64_readers() {
     let tally = &mut Tally::default();
     for seed in seeds(12) {
@@ -100,7 +104,8 @@ fn with_a_thousand_ranks_on_each_side_only_those_that_overlap_are_linked() {
     script.readers[0].axis = 0;
     script.readers[0].policy = Policy::All;
     let read = run(script, &mut Tally::default()).remove(0);
-    assert!(read.iter().all(|rank| rank.steps.len() == 3 && (1..=2).contains(&rank.links)));
+    // A reader rank takes from one or two writer ranks, and asks the gatherer of each where they are.
+    assert!(read.iter().all(|rank| rank.steps.len() == 3 && (1..=4).contains(&rank.links)));
 }
 
 #[test]
@@ -134,27 +139,5 @@ fn a_reader_that_starts_hours_early_gets_the_first_step() {
         script.starts_at = Duration::from_secs(5 * 3600);
         script.readers[0].policy = Policy::All;
         assert_eq!(run(script, &mut Tally::default())[0][0].steps.len(), 20, "seed {seed}");
-    }
-}
-
-/// A benchmark, which `bridge/bench/run scaling` runs. Sixteen writers feed each reader.
-#[test]
-#[ignore = "it measures time"]
-fn the_cost_of_ranks() {
-    for ranks in [100, 1000, 10_000] {
-        let mut script = Script::calm(1, ranks, ranks.div_ceil(16), 20);
-        script.readers[0].axis = 0;
-        script.readers[0].policy = Policy::All;
-        script.period = Duration::from_millis(500);
-        let start = std::time::Instant::now();
-        let Outcome { written, read, .. } = world::play(&script);
-        let seconds = start.elapsed().as_secs_f64();
-        check_reader(&script, 0, &written, &read[0], &mut Tally::default());
-        let [bytes, links] = [|rank: &Written| rank.most_bytes, |rank: &Written| rank.most_links]
-            .map(|of| written[1..].iter().map(of).max().unwrap());
-        let reader_links = read[0].iter().map(|rank| rank.links).max().unwrap();
-        println!(
-            "{ranks:6} writers: {seconds:.3} s; each has at most {bytes} bytes of steps and {links} links, and a reader {reader_links} links"
-        );
     }
 }

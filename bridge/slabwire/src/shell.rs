@@ -5,8 +5,11 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use slabwire_job::{Action, Data, Input, Leader, Process, Rank, Shared};
-use slabwire_link::{Contact, Directory, Endpoint, Event, LinkError, LinkId, Links, News};
+use bytes::Bytes;
+use slabwire_job::{Action, Data, Gatherer, Identity, Input, Leader, Process, Rank, Shared};
+use slabwire_link::{
+    Config, Contact, Directory, Endpoint, Event, LinkError, LinkId, Links, News, ParentSearch,
+};
 use slabwire_wire::frozen::Frozen;
 use slabwire_wire::message::Message;
 use slabwire_wire::{Conversation, v1};
@@ -36,14 +39,15 @@ struct Shell {
     links: Links,
     /// One for each link that is open.
     conversations: BTreeMap<LinkId, Conversation>,
-    launch_name: Option<String>,
+    /// The last message with its frame, so that one that goes to many children is encoded and held only once.
+    last_sent: Option<(Message, Bytes)>,
+    identity: Identity,
     /// The tasks that hold the job's listing.
     listing: JoinSet<()>,
-    /// The task that keeps an eye on the listing of the job that this one reads from.
+    /// The task that keeps an eye on the listing of the job that this one reads from, or that looks for the rank's parent.
     watching: JoinSet<()>,
     /// The newest note for the directory, and the task that leaves it there, once there is one.
     notes: Option<(watch::Sender<Vec<u8>>, JoinSet<()>)>,
-    listing_name: String,
     news: mpsc::Sender<News>,
 }
 
@@ -58,31 +62,35 @@ pub fn runtime() -> Result<Runtime> {
 }
 
 /// Opens this process's sockets. Nothing is sent yet.
-fn set_up(coupling: &Coupling) -> Result<(Runtime, Endpoint)> {
+fn set_up(coupling: &Coupling, has_gateway: bool) -> Result<(Runtime, Endpoint)> {
     // tokio panics if it cannot start the thread for lookups, so this finds out first whether there is room for it.
     let _ = threads::spawn("slabwire-lookup", &[], || {})?.join();
     let runtime = runtime()?;
-    let endpoint = runtime.block_on(async { coupling.bind() })?;
+    let endpoint =
+        runtime.block_on(async { Endpoint::bind(Config { has_gateway, ..coupling.link_config() }) })?;
     Ok((runtime, endpoint))
 }
 
 impl<S: Send + 'static> Background<S> {
     /// Waits until the thread has its sockets, so that a bad `interface` fails here. The caller's stack may be too
     /// small to make the keys on.
-    pub fn start<R, L>(
+    pub fn start<R, G, L>(
+        identity: &Identity,
         coupling: Coupling,
         shared: Arc<Shared<S>>,
-        process: impl FnOnce(Contact) -> Process<R, L>,
+        process: impl FnOnce(Contact) -> Process<R, G, L>,
     ) -> Result<Self>
     where
         R: Rank + Send + 'static,
+        G: Gatherer + Send + 'static,
         L: Leader + Send + 'static,
     {
         let (report, reported) = std::sync::mpsc::sync_channel(1);
         let (hand_over, handed_over) = std::sync::mpsc::sync_channel(1);
+        let has_gateway = identity.tree().leans_on_parent();
         let guard = StopOnExit(shared.clone());
         let thread = threads::spawn("slabwire", &coupling.settings.thread_cpus.clone(), move || {
-            let (runtime, endpoint) = match set_up(&coupling) {
+            let (runtime, endpoint) = match set_up(&coupling, has_gateway) {
                 Ok(parts) => parts,
                 Err(error) => return drop(report.send(Err(error))),
             };
@@ -135,7 +143,7 @@ impl<S> Drop for StopOnExit<S> {
 async fn run<S>(
     coupling: Coupling,
     endpoint: Endpoint,
-    mut process: Box<Process<impl Rank, impl Leader>>,
+    mut process: Box<Process<impl Rank, impl Gatherer, impl Leader>>,
     shared: &Shared<S>,
 ) {
     // News comes a few times a second at most, and is taken as it comes.
@@ -145,11 +153,11 @@ async fn run<S>(
         coupling,
         links,
         conversations: BTreeMap::new(),
-        launch_name: process.launch_name(),
+        last_sent: None,
+        identity: process.identity().clone(),
         listing: JoinSet::new(),
         watching: JoinSet::new(),
         notes: None,
-        listing_name: process.listing_name(),
         news,
     };
     loop {
@@ -160,6 +168,7 @@ async fn run<S>(
                 alarm = Some(shared.now());
             }
         }
+        shell.last_sent = None;
         if process.is_finished() {
             break;
         }
@@ -190,15 +199,29 @@ async fn run<S>(
     shell.links.finish().await;
 }
 
+/// Posts rank 0's address if the hub is out of reach. Once the job has its name, this also removes the posts that killed
+/// runs of that name have left.
+async fn tend_posts(directory: Directory, identity: Identity, mut is_listed: watch::Receiver<bool>) {
+    let cleaning = async {
+        if is_listed.wait_for(|is_listed| *is_listed).await.is_ok() {
+            directory
+                .remove_earlier_posts(&format!("{}#", identity.listing()), &identity.launch_prefix())
+                .await;
+        }
+    };
+    tokio::join!(directory.post(identity.post_of(0)), cleaning);
+}
+
 impl Shell {
     /// What the machines are to hear of an event, if anything.
     fn input(&mut self, link: LinkId, event: Event) -> Option<Input> {
         Some(match event {
             Event::Opened(route) => {
-                self.conversations.insert(link, Conversation::default());
-                if let Some(greeting) = Conversation::greeting(&route) {
-                    self.links.send(link, greeting);
+                let conversation = Conversation::new(route.reads_sections);
+                if let Some(greeting) = conversation.greeting() {
+                    self.links.send(link, greeting.into());
                 }
+                self.conversations.insert(link, conversation);
                 Input::Opened(link, route)
             }
             Event::Rerouted(route) => Input::Rerouted(link, route),
@@ -228,9 +251,15 @@ impl Shell {
     }
 
     /// Fails if the peer's release has no form for the message.
-    fn send(&mut self, link: LinkId, message: &Message) -> Result<(), LinkError> {
-        let not_yet_open = Conversation::default();
-        let frame = self.conversations.get(&link).unwrap_or(&not_yet_open).encode(message)?;
+    fn send(&mut self, link: LinkId, message: Message) -> Result<(), LinkError> {
+        // A message that needs sections goes to a link that is not open yet only if the peer is known to read them.
+        let not_yet_open = Conversation::new(true);
+        let conversation = self.conversations.get(&link).unwrap_or(&not_yet_open);
+        let frame = match &self.last_sent {
+            Some((last, frame)) if last.is_shared_with(&message) => frame.clone(),
+            _ => Bytes::from(conversation.encode(&message)?),
+        };
+        self.last_sent = Some((message, frame.clone()));
         self.links.send(link, frame);
         Ok(())
     }
@@ -239,53 +268,80 @@ impl Shell {
     async fn act(&mut self, action: Action) -> Option<Input> {
         match action {
             Action::Send(link, message) => {
-                return self.send(link, &message).err().map(|fault| self.close_for_fault(link, fault));
+                return self.send(link, message).err().map(|fault| self.close_for_fault(link, fault));
             }
             Action::SendChunk(link, chunk) => self.links.send_chunk(link, chunk),
             Action::Close(link, fault) => self.close(link, fault),
             Action::Dial(link, contact, is_own_job) => {
                 self.links.open(link, is_own_job, std::future::ready(Ok(contact)))
             }
-            Action::Find { link, names, is_own_job, after_failure, is_watched } => {
-                let listed = self.directory().find(names, after_failure, self.news_sender());
-                let posted = self
-                    .launch_name
-                    .clone()
-                    .filter(|_| is_own_job)
-                    .map(|name| self.directory().find_posted(name));
-                let (report, reported) = oneshot::channel();
-                if is_watched {
-                    let directory = self.directory();
-                    let tell = self.news_sender();
-                    self.watching.shutdown().await;
-                    self.watching.spawn(async move {
-                        if let Ok(listing) = reported.await {
-                            directory.watch(listing, tell).await;
-                        }
-                    });
-                }
-                self.links.open(link, is_own_job, async move {
-                    tokio::select! {
-                        found = listed => found.map(|listing| {
-                            let _ = report.send(listing.clone());
-                            listing.contact
-                        }),
-                        Some(contact) = async { Some(posted?.await) } => Ok(contact),
-                    }
-                });
+            Action::Find { link, names, after_failure, is_watched } => {
+                self.find(link, names, after_failure, is_watched).await
             }
-            Action::List(name) => {
-                let directory = self.directory();
-                let tell = self.news_sender();
-                self.listing.spawn(async move { tell(News::Trouble(directory.hold(name, &tell).await)) });
-                if let Some(name) = self.launch_name.clone() {
-                    self.listing.spawn(self.directory().post(name));
-                }
+            Action::FindParent { link, name, after_failure } => {
+                self.find_parent(link, name, after_failure).await
+            }
+            Action::List(name) => self.list(name),
+            Action::ListForChildren => {
+                let name = self.identity.listing_of(self.identity.rank);
+                self.listing.spawn(self.directory().list_parent(name, self.news_sender()));
             }
             Action::Unlist => self.listing.shutdown().await,
             Action::LeaveNote(note) => self.leave_note(v1::DepartureNote::encode(&note).ok()?),
         }
         None
+    }
+
+    async fn find(&mut self, link: LinkId, names: Vec<String>, after_failure: bool, is_watched: bool) {
+        let listed = self.directory().find(names, after_failure, self.news_sender());
+        let (report, reported) = oneshot::channel();
+        if is_watched {
+            let directory = self.directory();
+            let tell = self.news_sender();
+            self.watching.shutdown().await;
+            self.watching.spawn(async move {
+                if let Ok(listing) = reported.await {
+                    directory.watch(listing, tell).await;
+                }
+            });
+        }
+        self.links.open(link, false, async move {
+            let listing = listed.await?;
+            let _ = report.send(listing.clone());
+            Ok(listing.contact)
+        });
+    }
+
+    async fn find_parent(&mut self, link: LinkId, listed_as: String, after_failure: bool) {
+        let tree = self.identity.tree();
+        let posted_as = self.identity.post_of(tree.parent().map_or(0, |parent| parent.rank()));
+        let leans = tree.leans_on_parent();
+        let search = ParentSearch { listed_as, posted_as, after_failure, is_shared: leans };
+        let (report, reported) = oneshot::channel();
+        self.watching.shutdown().await;
+        self.watching.spawn(self.directory().find_parent(search, self.news_sender(), report));
+        let links = self.links.handle();
+        self.links.open(link, true, async move {
+            let parent = reported.await.map_err(|_| LinkError::Finished)??;
+            if leans {
+                links.use_gateway(&parent);
+            }
+            Ok(parent)
+        });
+    }
+
+    fn list(&mut self, name: String) {
+        let directory = self.directory();
+        let tell = self.news_sender();
+        let (listed, is_listed) = watch::channel(false);
+        let tell = move |news: News| {
+            listed.send_modify(|is_listed| *is_listed |= matches!(news, News::Listed(_)));
+            tell(news)
+        };
+        self.listing.spawn(async move { tell(News::Trouble(directory.hold(name, &tell).await)) });
+        if self.identity.size > 1 {
+            self.listing.spawn(tend_posts(self.directory(), self.identity.clone(), is_listed));
+        }
     }
 
     fn leave_note(&mut self, note: Vec<u8>) {
@@ -294,7 +350,7 @@ impl Shell {
             None => {
                 let (newest, notes) = watch::channel(note);
                 let mut leaving = JoinSet::new();
-                leaving.spawn(self.directory().leave_notes(self.listing_name.clone(), notes));
+                leaving.spawn(self.directory().leave_notes(self.identity.listing(), notes));
                 self.notes = Some((newest, leaving));
             }
         }

@@ -4,9 +4,12 @@
 pub(crate) mod array;
 mod current_step;
 pub mod fetcher;
+pub mod gatherer;
 pub mod leader;
+mod locator;
 mod plan;
 pub mod planning;
 pub mod rank;
 pub mod state;
 mod subscriptions;
+mod writer_links;

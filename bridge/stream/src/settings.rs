@@ -1,5 +1,6 @@
 //! The settings that the state machines go by. The manual's page on settings says what each means.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use slabwire_data::Error;
@@ -10,6 +11,9 @@ use crate::spool::record::Marks;
 
 /// How long a short run waits for the directory, and for ranks that have not started, when it has no reader.
 pub(crate) const START_GRACE: Duration = Duration::from_secs(5);
+
+/// The leader ends the run when `linger` is up. A rank waits this much longer for that news before it ends by itself.
+pub(crate) const LEADER_MARGIN: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Clone, Default)]
 pub struct WriterSettings {
@@ -32,8 +36,10 @@ pub struct WriterSettings {
 pub struct Resumed {
     pub run: u64,
     pub marks: Marks,
-    /// The number of its first step.
-    pub first: u64,
+    /// The numbers of the steps that it serves from the spool.
+    pub steps: Range<u64>,
+    /// One above the last step's index.
+    pub next_index: u64,
     /// The error that readers get after the last step, if the run did not close.
     pub ending: Option<Error>,
 }

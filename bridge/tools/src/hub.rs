@@ -3,10 +3,11 @@
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use slabwire::raw::{Coupling, enter_log, runtime};
 use slabwire::{Error, Result};
-use slabwire_job::DEFAULT_MEMORY;
-use slabwire_link::{Config, Endpoint, Hub, resolve, split_host_port};
+use slabwire_job::{DEFAULT_MEMORY, RADIX};
+use slabwire_link::{Config, Endpoint, Hub, hub_memory_for, resolve, split_host_port};
 
 /// Runs a hub until the process ends. Without `listen`, the port comes from the entry of the `hub` setting that names
 /// this machine, or else from the first entry. If that entry is a loopback address, the hub listens there. Otherwise
@@ -33,11 +34,25 @@ pub fn hub_at(
 pub fn relay(
     path: &Path,
     join: &[String],
+    memory: usize,
     listening: impl FnOnce(&[SocketAddr]),
 ) -> Result<std::convert::Infallible> {
-    let settings = [("hub", ""), ("via", ""), ("proxy", ""), ("transport", "tcp")]
+    let memory = &*memory.to_string();
+    let settings = [("hub", ""), ("via", ""), ("proxy", ""), ("transport", "tcp"), ("memory", memory)]
         .map(|(name, value)| (name.into(), value.into()));
     serve(Coupling::load(path, &settings)?, Some("127.0.0.1:0"), join, listening)
+}
+
+/// The memory for a hub between jobs of these sizes. It is never less than the coupling file would give the hub.
+///
+/// Each job is taken to both write and read, and to be coupled with the largest. Each rank of the larger of two jobs is
+/// taken to have links to two ranks of the other, as when both divide the same axis.
+pub fn hub_memory(path: &Path, job_sizes: &[usize]) -> Result<usize> {
+    let members: usize = job_sizes.iter().map(|&ranks| ranks.min(RADIX).max(ranks.div_ceil(RADIX))).sum();
+    let largest = job_sizes.iter().copied().max().unwrap_or_default();
+    let links = 2 * largest * job_sizes.len().saturating_sub(1);
+    let usual = Coupling::load(path, &[])?.settings.memory.0.unwrap_or(DEFAULT_MEMORY);
+    Ok(hub_memory_for(2 * members, links + members).max(usual))
 }
 
 fn serve(
@@ -48,6 +63,9 @@ fn serve(
 ) -> Result<std::convert::Infallible> {
     let settings = &coupling.settings;
     let _log = enter_log();
+    // Each member over TCP takes a file descriptor. If the limit cannot be raised, the hub says when it is full.
+    let _ = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
     join.iter().try_for_each(|hub| split_host_port(hub).map(drop))?;
     runtime()?.block_on(async {
         let (interface, port) = match (listen, settings.hubs.first()) {

@@ -3,6 +3,7 @@
 //! The types that the rest of the code works with are called *live*. They are converted at the edge of each format.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::marker::PhantomData;
 use std::net::SocketAddr;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
@@ -143,6 +144,25 @@ impl<F: Frozen> Frozen for InArc<F> {
 
     fn thaw(self) -> Converted<Self::Live> {
         self.0.thaw().map(Arc::new)
+    }
+}
+
+/// Holds the place of a value that is no longer sent, so that the variants after it keep their numbers.
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+pub struct Retired<T>(PhantomData<T>);
+
+impl<T> Frozen for Retired<T> {
+    type Live = T;
+
+    fn freeze(_: &T) -> Converted<Self> {
+        Err(too_new("Message"))
+    }
+
+    fn thaw(self) -> Converted<T> {
+        Err(LinkError::Protocol(
+            "a message that only the ranks of an earlier release say to each other".into(),
+        ))
     }
 }
 

@@ -11,8 +11,11 @@ mod conversation;
 pub mod frozen;
 pub mod message;
 pub mod post;
+pub mod report;
 mod sections;
 pub mod status;
 pub mod v1;
+mod v2;
+mod within_job;
 
 pub use conversation::Conversation;

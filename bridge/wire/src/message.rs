@@ -3,39 +3,52 @@
 //! A writer numbers its steps 0, 1, 2, … whatever their indices; that is a step's *number*. Its leader
 //! numbers the *offers* to each reader in the same way.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use slabwire_data::compression::Codec;
-use slabwire_data::manifest::{Layout, Manifest};
+use slabwire_data::manifest::{Branch, Manifest};
+use slabwire_data::outline::OutlineChange;
 use slabwire_data::steering::SteerCommand;
 use slabwire_data::subscription::{Subscription, Wanted};
 use slabwire_data::{Error, Policy, Result};
 use slabwire_peer::Contact;
-use slabwire_slab::Cut;
+use slabwire_slab::{Cut, Placement, Region};
 
 use crate::post::{Batch, GroupJob, Notice, World};
+use crate::report::{Keep, Progress, RankCount, Report};
 use crate::status::JobStatus;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Message {
-    // Between a rank and its leader, in any job.
+    // Between a rank and its parent in the job's tree, in any job.
     Join(Join),
     Admit,
     Refuse(Error),
+    /// Says which of the ranks below the sender have not joined.
+    Absent(Option<RankCount>),
+    /// This rank is lost, and the way to the leader led through it.
+    Orphaned {
+        rank: usize,
+        cause: String,
+    },
 
     // Between `slabwire status` and a leader.
     AskStatus,
     Status(Box<JobStatus>),
 
     // Between a writer's ranks and its leader.
-    Report(Report),
+    Report(Box<Report>),
     Keep(Arc<Keep>),
     /// The run is over. On success it holds the reason why the first void step was void, if any was.
     /// A rank says it first if its own `linger` runs out before the leader's.
     Done(Result<Option<String>>),
+    /// A rank is lost, after it had ended so many steps.
+    Lost {
+        error: Error,
+        ended: u64,
+    },
 
     // From a reader's leader to the writer's.
     Attach {
@@ -47,23 +60,34 @@ pub enum Message {
     Demand(Demand),
 
     // From the writer's leader to a reader's, which passes all but `Newer` on to its ranks.
-    /// The writer's ranks, once all have joined.
+    /// All of the writer's ranks have joined.
+    Start {
+        run: u64,
+        ranks: usize,
+    },
+    /// Says where these ranks are. It comes before any outline that names them.
+    Contacts(Arc<Contacts>),
+    /// Describes the steps in the offers that follow, by how they differ from those before.
+    Outline(Arc<OutlineChange>),
+    /// The first release says this in place of `Start` and `Contacts`.
     Run {
         id: u64,
         contacts: Arc<Vec<Contact>>,
     },
-    /// Describes the steps in the offers that follow.
+    /// The first release says this in place of `Outline`. It lists every block.
     Manifest(Arc<Manifest>),
     Offer(Offer),
     /// There is a whole step after the last one offered.
     Newer,
-    /// No offer follows.
+    /// No offer follows. A reader's rank says it to its leader when the job has lost a rank.
     End(Result<()>),
 
     // Between a reader's ranks and its leader.
-    Progress(Progress),
+    Progress(Box<Progress>),
     /// Every rank holds these offers, and is to return them. Earlier ones that were not committed are dropped.
     Commit(Range<u64>),
+    /// The step of this offer is void after all, for this reason.
+    Void(u64, String),
     /// Says what the job waits for, in words for the user.
     Waiting(String),
 
@@ -71,6 +95,10 @@ pub enum Message {
     Fetch(Vec<Fetch>),
     /// The steps that these tickets asked for are no longer held.
     Gone(Vec<u64>),
+    /// What this ticket asked for is damaged in the spool, as the text says.
+    Damaged(u64, String),
+    Lookup(Lookup),
+    Found(Found),
 
     // Between the leaders of jobs that exchange messages, and between each and its ranks.
     /// The jobs that a leader expects, and its own.
@@ -95,6 +123,23 @@ pub enum Message {
     Paused(bool),
 }
 
+impl Message {
+    /// Whether both are copies of one of the messages that can be large, and that a gatherer passes to all its children.
+    pub fn is_shared_with(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Contacts(a), Self::Contacts(b)) => Arc::ptr_eq(a, b),
+            (Self::Outline(a), Self::Outline(b)) => Arc::ptr_eq(a, b),
+            (Self::Manifest(a), Self::Manifest(b)) => Arc::ptr_eq(a, b),
+            (Self::World(a), Self::World(b)) => Arc::ptr_eq(a, b),
+            (Self::Wanted(a), Self::Wanted(b)) => Arc::ptr_eq(a, b),
+            _ => false,
+        }
+    }
+}
+
+/// Some ranks of a job, each with its address.
+pub type Contacts = Vec<(usize, Contact)>;
+
 /// A writer's note in the directory: how the stream has ended for readers that may not have heard.
 /// Each reader is known by the number of its link to the writer's leader.
 #[derive(Debug, Clone, PartialEq)]
@@ -102,88 +147,13 @@ pub struct DepartureNote {
     pub endings: Vec<(u64, Result<()>)>,
 }
 
-/// A rank asks its leader to admit it.
+/// A rank asks its parent to admit it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Join {
     pub launch: String,
     pub rank: usize,
     pub size: usize,
     pub contact: Contact,
-}
-
-/// All that has changed on a writer rank since its last report, however many steps that is.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Report {
-    /// The epoch of the last [`Keep`] that it has applied.
-    pub epoch: u64,
-    /// The number of steps that it has ended.
-    pub ended: u64,
-    /// One above the last step's index.
-    pub next_index: u64,
-    /// The steps that it holds, as ranges that ascend and do not touch.
-    pub held: Vec<Range<u64>>,
-    /// The held steps that are new.
-    pub spans: Vec<Span>,
-    /// The index and times of each new step. Only rank 0 sends them.
-    pub stamps: Vec<(u64, Stamp)>,
-    pub closed: bool,
-    /// It needs to know what readers have subscribed to.
-    pub needs_subscriptions: bool,
-}
-
-/// Steps with consecutive numbers and indices, and one layout.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Span {
-    pub steps: Range<u64>,
-    pub first_index: u64,
-    pub content: Content,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Content {
-    Aborted,
-    /// The layout that this rank sent last.
-    Unchanged,
-    Changed(Arc<Layout>),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Stamp {
-    pub index: u64,
-    pub time: Option<f64>,
-    /// When the step was ended, by rank 0's clock, which is also its leader's.
-    pub ended_at: Duration,
-}
-
-/// Which steps a writer's ranks are to hold, and which to give up first.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Keep {
-    /// Rises whenever the leader wants to know that all ranks have heard.
-    pub epoch: u64,
-    /// Steps from here on may yet be the newest whole one. They stay while there is room.
-    pub floor: u64,
-    /// Steps from here on wait for an `all` reader, which is overrun if one goes.
-    pub queued_from: Option<u64>,
-    /// Steps from here on wait for a `keep_for` reader, and never go.
-    pub kept_from: Option<u64>,
-    pub pins: BTreeMap<u64, Pin>,
-    /// A rank has closed here, so no later step can be whole.
-    pub until: Option<u64>,
-    /// The run's id, which names its spool.
-    pub run: u64,
-    /// The step at which each `keep_for` reader would resume. The spool records it.
-    pub kept: BTreeMap<String, u64>,
-}
-
-/// Why a single step is held. The lower is given up first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Pin {
-    /// A reader has the step, and may yet `get` more of it.
-    Delivered,
-    /// A `latest` reader is to have it after another.
-    Queued,
-    /// A `latest` reader's progress depends on it. A new step is skipped rather than this one given up.
-    Sending,
 }
 
 /// A reader's state, in offers. Each count only rises.
@@ -214,28 +184,29 @@ pub struct Offer {
     pub void: Option<String>,
 }
 
-/// A reader rank's state, in offers.
+/// Asks the first rank of a [`Branch`] what it stands for. The answer is `Found`, or `Gone` with the ticket.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Lookup {
+    pub ticket: u64,
+    /// The step's number, or `None` for a static variable.
+    pub step: Option<u64>,
+    pub variable: String,
+    /// The branch's ranks.
+    pub ranks: Range<usize>,
+    /// Only what meets this box is wanted. Appended rows count from the branch's first, here and in the answer.
+    pub within: Region,
+}
+
+/// The blocks and the smaller branches that a [`Lookup`] asked for.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Progress {
-    /// It has called `next`.
-    pub started: bool,
-    /// It waits for a step, having taken all that were committed below this.
-    pub wants: Option<u64>,
-    /// Each offer below this is whole on this rank, or was reported as gone.
-    pub arrived: u64,
-    pub released: u64,
-    /// This means the same as in [`Demand`].
-    pub acked: Option<u64>,
-    /// The offers that it has just found the writer to hold no longer.
-    pub gone: Vec<u64>,
-    /// A writer rank that it needs is lost.
-    pub fault: Option<Error>,
-    /// It has closed, and needs nothing more.
-    pub left: bool,
-    /// Array bytes received so far, for `slabwire status`.
-    pub bytes: u64,
-    /// The first offer that its user was not given. That step must stay kept, however far the job gets.
-    pub first_missed: Option<u64>,
+pub struct Found {
+    pub ticket: u64,
+    pub blocks: Vec<Placement>,
+    pub branches: Vec<Branch>,
+    /// Where the ranks are that they name.
+    pub contacts: Contacts,
+    /// Another `Found` follows with more blocks, since all would not fit a frame.
+    pub has_more: bool,
 }
 
 /// Asks a writer rank for pieces of its blocks, packed end to end, in chunks that bear the ticket.

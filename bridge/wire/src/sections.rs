@@ -16,14 +16,17 @@ pub type Tag = u16;
 /// The tags that the sender reads, as a list. Each side sends it once, when the link opens.
 pub const ABILITIES: Tag = 0;
 
-/// A whole message of version 1, to which the sections after it add.
-pub const VERSION_1: Tag = 1;
+/// A message of version 2.
+pub const VERSION_2: Tag = 1;
 
-/// Follows a `Progress`, with its `first_missed` as a `u64`.
-pub const FIRST_MISSED: Tag = 2;
+/// A message between two ranks of one job. Its bytes may change with any release.
+pub const WITHIN_JOB: Tag = 2;
+
+/// Every release that reads sections reads these. So they may be sent before the peer's list has come.
+pub const ALWAYS_KNOWN: [Tag; 3] = [ABILITIES, VERSION_2, WITHIN_JOB];
 
 /// The tags that this release reads, which are its abilities.
-pub const KNOWN: [Tag; 3] = [ABILITIES, VERSION_1, FIRST_MISSED];
+pub const KNOWN: [Tag; 3] = ALWAYS_KNOWN;
 
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Section {

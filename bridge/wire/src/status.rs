@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use slabwire_data::Policy;
-use slabwire_data::manifest::Manifest;
+use slabwire_data::manifest::Kind;
+use slabwire_data::outline::Outline;
 use slabwire_peer::Route;
 
 /// One writer or reader.
@@ -63,12 +64,12 @@ pub struct RouteStatus {
 }
 
 impl VariableStatus {
-    pub fn list(manifest: &Manifest) -> Vec<Self> {
-        let variables = manifest.named().map(|variable| Self {
-            name: variable.name().to_owned(),
-            dtype: variable.element_type().to_string(),
-            shape: variable.shape().to_vec(),
-            is_static: variable.is_static(),
+    pub fn list(outline: &Outline) -> Vec<Self> {
+        let variables = outline.named().map(|(name, array)| Self {
+            name: name.clone(),
+            dtype: array.element.to_string(),
+            shape: array.shape.clone(),
+            is_static: array.kind == Kind::Static,
         });
         variables.collect()
     }

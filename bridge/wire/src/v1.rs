@@ -1,6 +1,6 @@
 //! Version 1 of the wire, which every release reads. Nothing in this folder may change its bytes.
 //!
-//! What is newer travels in sections, beside a message of version 1 or in its place.
+//! What is newer travels in sections, which a peer skips if it does not know them.
 //! The meaning of each field is told at its live type.
 
 mod arrays;
@@ -12,7 +12,9 @@ mod jobs;
 mod messages;
 mod streams;
 
-pub use arrays::{Attribute, ElementType, Layout, VariableAttributes};
+pub use arrays::{Attribute, ElementType, Layout};
+pub(crate) use arrays::{Attributes, Controls, Kind, Placement, Region};
 pub use errors::Error;
+pub(crate) use jobs::Contact;
 pub use messages::Message;
 pub use streams::DepartureNote;

@@ -108,6 +108,12 @@ impl Plan {
         Ok(Self { coupling, file_name, keep_for, sites, jobs })
     }
 
+    /// The memory for each of the plan's hubs, which may have to relay between any of its jobs.
+    pub fn hub_memory(&self) -> slabwire::Result<usize> {
+        let sizes = Vec::from_iter(self.jobs.iter().map(|job| job.ranks() as usize));
+        slabwire_tools::hub_memory(&self.coupling, &sizes)
+    }
+
     /// Returns the index of a job's site in `sites`.
     pub fn site_index(&self, job: &Job) -> usize {
         self.sites.iter().position(|site| site.name == job.site).unwrap_or_default()

@@ -108,7 +108,7 @@ pub fn relay(path: &Path) -> anyhow::Result<()> {
             None => joins.push(hub.to_owned()),
         }
     }
-    let Err(error) = slabwire_tools::relay(&plan.coupling, &joins, |_| {
+    let Err(error) = slabwire_tools::relay(&plan.coupling, &joins, plan.hub_memory()?, |_| {
         eprintln!("Relaying between the sites until you press Ctrl-C.")
     });
     Err(error.into())

@@ -75,6 +75,10 @@ pub fn script(Arguments { file, site, job }: &Arguments) -> anyhow::Result<Strin
 }
 
 impl Job {
+    pub fn ranks(&self) -> u32 {
+        self.ranks.unwrap_or(self.nodes)
+    }
+
     /// Returns the job's script. `in_file` names the settings that the coupling file has, which the script leaves
     /// alone.
     pub fn script(
@@ -128,7 +132,7 @@ impl Job {
     /// checked.
     pub fn variables(&self, profile: &Profile) -> anyhow::Result<Value> {
         let Self { name, nodes, account, .. } = self;
-        let ranks = self.ranks.unwrap_or(*nodes);
+        let ranks = self.ranks();
         let queue = self.queue.as_ref().unwrap_or(&profile.queue);
         let is_plain =
             |text: &str, others: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c));

@@ -105,6 +105,7 @@ fn launch(
         1 => String::new(),
         _ => Vec::from_iter(node.names.iter().map(|name| at(node, name))).join(","),
     }));
+    let memory = format!("{} MiB", plan.hub_memory()?.div_ceil(1 << 20));
     for (place, login) in logins.iter().enumerate().filter(|_| nodes.len() > 1 || !plan.keep_for.is_empty()) {
         // Each hub dials the others, since either site may be the one that lets nothing in.
         let others = nodes.iter().enumerate().filter(|(other, _)| *other != place).map(|(_, node)| node);
@@ -116,7 +117,7 @@ fn launch(
         };
         let listen = format!("{any}:{}", nodes[place].port);
         let site = login.site;
-        let variables = context! { coupling => plan.file_name, hub => hubs[place], listen, joins, jobs => site.jobs, scheduler => site.profile.scheduler };
+        let variables = context! { coupling => plan.file_name, hub => hubs[place], listen, joins, memory, jobs => site.jobs, scheduler => site.profile.scheduler };
         login.copy(
             "hub.slabwire.sh",
             templates()?.get_template("hub")?.render(variables)?.as_bytes(),

@@ -34,6 +34,7 @@ impl Mailbox {
         };
         self.job_ranks = world.ranks(own);
         self.own = self.job_ranks.start + identity.rank;
+        self.dependants = self.own + 1..self.job_ranks.start + identity.tree().ranks().end;
         let room = world.parties.iter().map(|party| party.room).fold(self.room, usize::min);
         self.share = (room / world.size().max(1)).min(MAX_SHARE);
         self.world = Some(world);
@@ -58,7 +59,8 @@ impl Mailbox {
         }
     }
 
-    /// Several ranks are lost at once only when their job has lost its rank 0. Those that were left end because of that.
+    /// Several ranks are lost at once only when the way to their leader led through the first. Those that were left end
+    /// because of that.
     fn on_lost(&mut self, ranks: Range<usize>, cause: String) {
         if ranks.len() > 1 {
             let first = ranks.start;
@@ -408,7 +410,8 @@ mod tests {
     fn mailbox(rank: usize) -> Mailbox {
         let jobs = ["job".to_owned()];
         let contacts = vec![Contact { node: 0, addresses: Vec::new() }; 2];
-        let identity = Identity { job: "job".into(), source: None, launch: String::new(), rank, size: 2 };
+        let identity =
+            Identity { job: "job".into(), source: None, launch: String::new(), rank, size: 2, radix: 64 };
         let mut mailbox = Mailbox { room: 1 << 20, ..Mailbox::default() };
         let party = GroupJob { job: "job".into(), room: mailbox.room, contacts };
         mailbox.on_world(Arc::new(World { parties: vec![party] }), &identity, &jobs);

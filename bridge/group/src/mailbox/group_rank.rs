@@ -39,16 +39,16 @@ impl Rank for GroupRank {
         let mut mailbox = self.mailbox.lock();
         let job = self.identity.job.clone();
         match join_state {
-            JoinState::Waiting(why) if self.identity.rank > 0 => {
-                mailbox.waiting_for = format!("rank 0 of job {job:?}: {why}")
+            JoinState::Waiting(rank, why) if self.identity.rank > 0 => {
+                mailbox.waiting_for = format!("rank {rank} of job {job:?}: {why}")
             }
-            JoinState::Waiting(_) | JoinState::Joined => {}
+            JoinState::Waiting(..) | JoinState::Joined => {}
             JoinState::RefusedByHub(error) | JoinState::Refused(error) => mailbox.fail(error),
-            JoinState::Orphaned(_) if mailbox.has_left => {}
-            JoinState::Orphaned(cause) => {
+            JoinState::Orphaned(..) if mailbox.has_left => mailbox.dependants = 0..0,
+            JoinState::Orphaned(rank, cause) => {
                 let error = match mailbox.world {
-                    Some(_) => mailbox.lost_error(mailbox.job_ranks.start, cause),
-                    None => Error::RankLost { job, rank: 0, cause },
+                    Some(_) => mailbox.lost_error(mailbox.job_ranks.start + rank, cause),
+                    None => Error::RankLost { job, rank, cause },
                 };
                 // It will end because of this, even if its user is closing and has had no error.
                 mailbox.blame = mailbox.blame.take().or(Blame::of(&error));
@@ -68,12 +68,12 @@ impl Rank for GroupRank {
         }
     }
 
-    /// Rank 0 passes on what becomes of the other ranks, so it stays until they have gone.
+    /// A rank passes on what becomes of the ranks below it in the job's tree, so it stays until they have gone.
     fn is_finished(&self) -> bool {
         let mailbox = self.mailbox.lock();
         let has_ended = mailbox.is_aborted
             || (mailbox.is_closing && mailbox.failure.is_some())
-            || (mailbox.has_left && (self.identity.rank > 0 || mailbox.remaining_rank().is_none()));
+            || (mailbox.has_left && mailbox.remaining_rank().is_none());
         has_ended && !mailbox.owes_blame
     }
 }

@@ -8,13 +8,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use fastrand::Rng;
 use slabwire_data::{ElementType, Error, Result};
-use slabwire_job::simulated_network::{Machine, Node, Outage, Turn};
+use slabwire_job::simulated_network::{Machine, Node, Outage, Turn, radix_for};
 use slabwire_job::{Action, Identity, Process, Shared, Time};
 use slabwire_peer::Contact;
 use slabwire_wire::post::{Channel, Context, Envelope};
 
 use super::script::{Call, Fate, LONG, MEMORY, Message, RankScript, Script};
 use crate::blame::Blame;
+use crate::gatherer::GroupGatherer;
 use crate::leader::GroupLeader;
 use crate::mailbox::{Filter, GroupRank, Mailbox, Receive, Source};
 use crate::members::Members;
@@ -72,6 +73,7 @@ impl Member {
             launch: String::new(),
             rank: own.rank,
             size: script.size_of(own.job),
+            radix: radix_for(script.seed),
         };
         let mailbox = Mailbox::new(&identity, slabwire_job::MemoryCap(Some(MEMORY)), 256 << 10);
         Self {
@@ -223,7 +225,13 @@ impl Node for Member {
         let group_rank =
             GroupRank { mailbox: self.mailbox.clone(), identity: self.identity.clone(), jobs: jobs.clone() };
         let leader = || GroupLeader::new(&self.identity, jobs, self.own().job, room);
-        Box::new(Process::new(self.identity.clone(), contact, group_rank, leader))
+        Box::new(Process::new(
+            self.identity.clone(),
+            contact,
+            group_rank,
+            GroupGatherer::new(&self.identity),
+            leader,
+        ))
     }
 
     fn turn(&mut self, now: Time, rng: &mut Rng) -> Turn {

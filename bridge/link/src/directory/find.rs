@@ -92,7 +92,7 @@ impl Directory {
                     backoff.pause().await;
                 }
                 () = backoff.pause() => {}
-                Ok(()) = self.links.listings.changed() => {}
+                Ok(()) = self.links.hub.changed() => {}
             }
             if let Some(Ok(is_running)) = other_secret_check.try_join_next() {
                 has_other_secret = is_running;

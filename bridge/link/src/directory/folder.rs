@@ -1,4 +1,5 @@
-//! The directory as files: `.slabwire/COUPLING_ID/NAME.toml` beside the coupling file.
+//! The directory as files: `.slabwire/COUPLING_ID/NAME.toml` beside the coupling file. What ranks post for their
+//! children is apart from that, in `COUPLING_ID.launches`.
 //!
 //! No lock is taken, since many parallel file systems have none that works across nodes.
 
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use tokio::fs;
 
+use crate::topic::is_within_job;
 use crate::{Contact, LinkError, Listing, Secret};
 
 #[derive(Debug, Clone)]
@@ -29,9 +31,12 @@ impl Folder {
         Self { root: coupling_file.with_file_name(".slabwire"), id: secret.id() }
     }
 
-    /// The folder in which the ranks of a launch meet while their hub is out of reach.
-    pub fn for_launches(&self) -> Self {
-        Self { root: self.root.clone(), id: format!("{}.launches", self.id) }
+    /// Removes the posts whose names are picked. A file that stays does no harm.
+    pub async fn remove_posts(&self, is_picked: impl Fn(&str) -> bool) {
+        let posts = self.posts();
+        for file in file_names(&posts).await.unwrap_or_default().iter().filter(|file| is_picked(file)) {
+            let _ = fs::remove_file(posts.join(file)).await;
+        }
     }
 
     pub async fn names(&self) -> Result<Vec<String>, LinkError> {
@@ -85,7 +90,7 @@ impl Folder {
 
     /// Writes a draft named after its author and renames it, so that the file appears whole or not at all.
     async fn write_whole(&self, file: PathBuf, author: u64, bytes: Vec<u8>) -> Result<(), LinkError> {
-        let folder = self.path();
+        let folder = file.parent().unwrap_or(&self.root).to_owned();
         let draft = file.with_extension(format!("{author:x}"));
         // Both steps are in one task, so that being cancelled cannot leave the draft behind.
         let write = tokio::task::spawn_blocking(move || {
@@ -100,7 +105,11 @@ impl Folder {
     }
 
     fn file(&self, name: &str) -> PathBuf {
-        self.path().join(format!("{name}.toml"))
+        if is_within_job(name) { self.posts() } else { self.path() }.join(format!("{name}.toml"))
+    }
+
+    fn posts(&self) -> PathBuf {
+        self.root.join(format!("{}.launches", self.id))
     }
 
     fn fault(&self, error: io::Error) -> LinkError {

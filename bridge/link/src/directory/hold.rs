@@ -9,23 +9,26 @@ use super::Directory;
 use super::folder::{Folder, ListingFile};
 use super::probe::{PROBE_TIMEOUT, answers};
 use crate::driver::Command;
+use crate::topic::Topic;
 use crate::{LinkError, LinksHandle, Listing, News};
 
 /// How often a leader checks that it is still listed, and that no other job has its name.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// This process's hold on a name. Dropping it withdraws the listing, and probes for the name are then refused.
-struct Claim {
+pub(super) struct Claim {
     links: LinksHandle,
-    listing: Listing,
+    pub listing: Listing,
     file: Option<ListingFile>,
 }
 
 impl Directory {
     /// Lists this process as `name` until the future is dropped. Returns only if a live job has the name.
     pub async fn hold(self, name: String, tell: impl Fn(News)) -> LinkError {
-        let listing = Listing { name, contact: self.links.endpoint.contact().clone() };
-        let mut claim = Claim { links: self.links.clone(), listing, file: None };
+        // A stream that is narrowed for one reader is listed as `JOB+READER`.
+        let readers = Topic::ReadersOf(name.split('+').next().unwrap_or_default().to_owned());
+        self.watch_at_hub(readers.clone());
+        let mut claim = Claim::new(&self.links, name);
         let mut listed_at: Option<Instant> = None;
         // The first checks come quickly, to catch a job that took the name at the same moment.
         let mut pause = RECHECK_INTERVAL / 64;
@@ -37,19 +40,20 @@ impl Directory {
             let check = async {
                 self.renew(&mut claim).await?;
                 if listed_at.is_none() {
-                    let all = self.listings().await?;
+                    let readers = self.listings_of(&readers).await?;
                     listed_at = Some(Instant::now());
-                    tell(News::Listed(all.iter().map(|listing| listing.name.clone()).collect()));
-                    if let Some(folder) = &self.folder {
-                        for other in all.into_iter().filter(|other| other.name != claim.listing.name) {
-                            cleanups.spawn(remove_if_dead(self.links.clone(), folder.clone(), other));
-                        }
+                    tell(News::Listed(readers.iter().map(|listing| listing.name.clone()).collect()));
+                    // The listing of a dead reader would make every later run wait for it.
+                    for reader in readers.into_iter().filter(|_| self.folder.is_some()) {
+                        cleanups.spawn(self.clone().remove_if_dead(reader));
                     }
                 }
                 Ok(())
             };
             match check.await {
-                Ok(()) => {}
+                Ok(()) => {
+                    self.links.hub.borrow().fullness().into_iter().for_each(|full| tell(News::Trouble(full)))
+                }
                 // This job lost its name while it was stalled. It takes the name back when the newcomer ends.
                 Err(LinkError::Taken(name))
                     if listed_at.is_some_and(|time| time.elapsed() > PROBE_TIMEOUT) =>
@@ -80,17 +84,30 @@ impl Directory {
         if !is_listed {
             self.links.send(Command::List(Some(own.clone())));
             if let Some(folder) = &self.folder {
-                folder.write(claim.file.get_or_insert_with(|| folder.listing_file(own))).await?;
+                folder.write(claim.file_in(folder)).await?;
             }
         }
         Ok(())
     }
+
+    async fn remove_if_dead(self, listing: Listing) {
+        if !answers(&self.links, &listing, PROBE_TIMEOUT).await {
+            self.remove(&listing);
+        }
+    }
 }
 
-/// Removes the file of a leader that does not answer. If that leader is alive after all, it writes the file again.
-async fn remove_if_dead(links: LinksHandle, folder: Folder, listing: Listing) {
-    if !answers(&links, &listing, PROBE_TIMEOUT).await {
-        drop(folder.listing_file(&listing));
+impl Claim {
+    pub fn new(links: &LinksHandle, name: String) -> Self {
+        Self {
+            listing: Listing { name, contact: links.endpoint.contact().clone() },
+            links: links.clone(),
+            file: None,
+        }
+    }
+
+    pub fn file_in(&mut self, folder: &Folder) -> &ListingFile {
+        self.file.get_or_insert_with(|| folder.listing_file(&self.listing))
     }
 }
 

@@ -37,7 +37,7 @@ impl Directory {
             }
             tokio::select! {
                 () = sleep(WATCH_INTERVAL) => {}
-                Ok(()) = self.links.listings.changed() => {}
+                Ok(()) = self.links.hub.changed() => {}
             }
         }
     }

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use super::link::LinkNumber;
 use super::{DialTarget, LinkDriver};
 use crate::packet::Signal;
-use crate::{Connection, Contact, Endpoint, LinkError, Routing};
+use crate::{Connection, Contact, LinkError, Routing};
 
 /// The pause between a link's tries. It is also the head start that a direct dial gets before the hub is tried.
 /// It can be short, because a link that has gone through the hub moves to a direct connection that comes up later.
@@ -40,7 +40,8 @@ impl LinkDriver {
         let Some(link) = self.links.get_mut(&number) else { return };
         if link.has_expired(now) {
             let dial_error = link.dial_error.clone().filter(|_| !link.was_accepted);
-            return self.end(number, dial_error.unwrap_or(LinkError::Silent));
+            let full_hub = self.hub.fullness().filter(|_| link.circuit.is_none() || !link.was_accepted);
+            return self.end(number, full_hub.or(dial_error).unwrap_or(LinkError::Silent));
         }
         if link.circuit.is_some() || link.tried_at.is_some_and(|time| now < time + RETRY_PAUSE) {
             return;
@@ -59,9 +60,11 @@ impl LinkDriver {
             }
             // A firewall may let the peer dial this process, though not the other way round.
             let contact = self.pool.endpoint.contact().clone();
-            self.hub.send(&mut self.pool, Signal::CallMe { to, contact, hops: 0 });
+            if let Some(hub) = self.way_to_hub() {
+                self.pool.send(hub, Signal::CallMe { to, contact, hops: 0 });
+            }
         }
-        if let Some(hub) = self.hub.connection()
+        if let Some(hub) = self.way_to_hub()
             && routing != Routing::Direct
         {
             self.open_circuit(number, hub);
@@ -78,10 +81,10 @@ impl LinkDriver {
         }
     }
 
-    /// Dials the hub after `pause`, if the settings name one.
+    /// Dials the hub after `pause`, if the settings name one and it is needed.
     pub(super) fn dial_hub(&mut self, pause: Duration) {
         let endpoint = self.pool.endpoint.clone();
-        if endpoint.has_hub() {
+        if endpoint.has_hub() && self.needs_hub && !std::mem::replace(&mut self.is_dialling_hub, true) {
             self.dials.spawn(async move {
                 if !pause.is_zero() {
                     sleep(pause).await;
@@ -92,30 +95,39 @@ impl LinkDriver {
     }
 
     pub(super) fn on_dialled(&mut self, target: DialTarget, dialled: Result<Connection, LinkError>) {
-        if let DialTarget::Node(node) = target {
-            self.dialling.remove(&node);
+        match target {
+            DialTarget::Node(node) => drop(self.dialling.remove(&node)),
+            DialTarget::Hub => self.is_dialling_hub = false,
         }
         match (target, dialled) {
+            (DialTarget::Hub, _) if !self.needs_hub => {}
             (_, Ok(connection)) => {
                 let (id, peer) = self.pool.adopt(connection);
                 self.on_connection_up(id, &peer);
             }
             (DialTarget::Hub, Err(cause)) => {
-                let earlier_failures = self.hub.on_dial_failed(cause);
-                self.dial_hub(Endpoint::redial_pause(earlier_failures, self.config().via.is_some()));
+                let pause = self.hub.on_dial_failed(&self.pool.endpoint, cause);
+                self.dial_hub(pause);
             }
             (DialTarget::Node(node), Err(cause)) => self.on_dial_failed(node, &cause),
         }
     }
 
-    /// Closes the connections that have carried no circuit since the last call. The one to the hub always stays.
+    /// Closes the connections that have carried no circuit since the last call. Those on the way to the hub always stay.
     pub(super) fn close_unused_connections(&mut self) {
         for id in self.unused.drain() {
             self.pool.close(id);
             self.direct.retain(|_, connection| *connection != id);
         }
         self.unused.extend(self.pool.ids_where(|_| true));
-        for used in self.circuits.keys().map(|circuit| circuit.connection).chain(self.hub.connection()) {
+        for used in self
+            .circuits
+            .keys()
+            .map(|circuit| circuit.connection)
+            .chain(self.hub.connection())
+            .chain(self.way_to_hub())
+            .chain(self.members.values().copied())
+        {
             self.unused.remove(&used);
         }
     }
@@ -123,6 +135,9 @@ impl LinkDriver {
     /// Ends the links that wait for `node` if trying again is pointless, and else has them remember the cause.
     fn on_dial_failed(&mut self, node: u64, cause: &LinkError) {
         let has_hub = self.pool.endpoint.has_hub();
+        if self.gateway == Some(node) {
+            self.need_hub();
+        }
         for number in self.waiting.clone() {
             let Some(link) = self.links.get_mut(&number) else { continue };
             if link.circuit.is_some() || !link.was_opened_to(node) {

@@ -1,14 +1,17 @@
 //! Which connection leads to which node, and the listings that come with the nodes.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::Listing;
 use crate::address::MAX_ADDRESSES;
 use crate::connection::ConnectionId;
+use crate::topic::is_within_job;
 
-/// These two limits, on the number of jobs and on the bytes in a name, keep the listings within one packet.
-const MAX_JOBS: usize = 100;
+/// A member of the first release is sent all listings in one packet, which has room for this many.
+const MAX_JOBS_AT_ONCE: usize = 100;
+
+/// A listing with a longer name than this is ignored. No job has one.
 const MAX_NAME: usize = 160;
 
 /// A connection that leads to some node.
@@ -24,14 +27,9 @@ pub(super) struct NextHop {
 #[derive(Debug, Default)]
 pub(super) struct Routes {
     next_hops: HashMap<u64, Vec<NextHop>>,
+    behind: HashMap<ConnectionId, HashSet<u64>>,
     /// For each node, the listing that came with its best route.
     listings: BTreeMap<u64, Listing>,
-}
-
-/// What a call of [`Routes::set`] has changed.
-pub(super) struct Changed {
-    pub best_route: bool,
-    pub listings: bool,
 }
 
 impl Routes {
@@ -44,28 +42,50 @@ impl Routes {
         self.next_hops.keys().copied().collect()
     }
 
-    pub fn listings(&self) -> Vec<Listing> {
-        let fits = |listing: &&Listing| {
-            listing.name.len() <= MAX_NAME && listing.contact.addresses.len() <= MAX_ADDRESSES
-        };
-        self.listings.values().filter(fits).take(MAX_JOBS).cloned().collect()
+    pub fn len(&self) -> usize {
+        self.next_hops.len()
+    }
+
+    /// The nodes that this connection leads to.
+    pub fn nodes_behind(&self, connection: ConnectionId) -> Vec<u64> {
+        self.behind.get(&connection).into_iter().flatten().copied().collect()
+    }
+
+    pub fn listings(&self) -> impl Iterator<Item = &Listing> {
+        self.listings.values()
+    }
+
+    /// The listings for a member of the first release.
+    pub fn first_listings(&self) -> Vec<Listing> {
+        self.listings()
+            .filter(|listing| !is_within_job(&listing.name))
+            .take(MAX_JOBS_AT_ONCE)
+            .cloned()
+            .collect()
     }
 
     /// Sets the route to `node` that starts with `connection`, or with `None` withdraws it.
-    pub fn set(&mut self, node: u64, connection: ConnectionId, next: Option<NextHop>) -> Changed {
-        let old_best = self.best(node).cloned();
+    pub fn set(&mut self, node: u64, connection: ConnectionId, mut next: Option<NextHop>) {
+        let behind = self.behind.entry(connection).or_default();
+        if let Some(next) = &mut next {
+            next.listing
+                .take_if(|own| own.name.len() > MAX_NAME || own.contact.addresses.len() > MAX_ADDRESSES);
+            behind.insert(node);
+        } else {
+            behind.remove(&node);
+        }
+        if behind.is_empty() {
+            self.behind.remove(&connection);
+        }
         let next_hops = self.next_hops.entry(node).or_default();
         next_hops.retain(|other| other.connection != connection);
         next_hops.extend(next);
         if next_hops.is_empty() {
             self.next_hops.remove(&node);
         }
-        let best = self.best(node).cloned();
-        let listing = best.as_ref().and_then(|next| next.listing.clone());
-        let old_listing = match listing.clone() {
+        match self.best(node).and_then(|next| next.listing.clone()) {
             Some(listing) => self.listings.insert(node, listing),
             None => self.listings.remove(&node),
         };
-        Changed { best_route: best != old_best, listings: listing != old_listing }
     }
 }

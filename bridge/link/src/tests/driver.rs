@@ -26,7 +26,7 @@ async fn a_link_opens_one_round_trip_after_its_connection_and_delivers_what_was_
     let mut b = Process::start(&network, B, Config { window: 5000, ..config() });
     let start = Instant::now();
     a.open(LINK, b.contact());
-    a.links.send(LINK, b"early".into());
+    a.links.send(LINK, "early".into());
 
     let (_, at_b) = b.opened().await;
     assert_eq!(b.frame().await, b"early");
@@ -42,7 +42,7 @@ async fn an_idle_link_stays_on_its_connection() {
     let (mut a, mut b, _) = linked_pair(&Network::default()).await;
     a.assert_no_event_for(3 * PEER_TIMEOUT).await;
     let start = Instant::now();
-    a.links.send(LINK, b"still here".into());
+    a.links.send(LINK, "still here".into());
     assert_eq!(b.frame().await, b"still here");
     assert_eq!(start.elapsed(), HOP);
 }
@@ -54,14 +54,14 @@ async fn a_link_resumes_after_a_cut_shorter_than_peer_timeout_with_its_frames_on
         let (mut a, mut b, accepted) = linked_pair(&network).await;
         let large = Vec::from_iter((0..100_000).map(|index| (index % 251) as u8));
 
-        a.links.send(LINK, b"arrives, but its acknowledgement is lost".into());
+        a.links.send(LINK, "arrives, but its acknowledgement is lost".into());
         assert_eq!(b.frame().await, b"arrives, but its acknowledgement is lost");
-        a.links.send(LINK, large.clone());
+        a.links.send(LINK, large.clone().into());
         sleep(HOP / 2).await;
         network.cut(A, B);
         let start = Instant::now();
-        a.links.send(LINK, b"sent during the cut".into());
-        b.links.send(accepted, b"sent back during the cut".into());
+        a.links.send(LINK, "sent during the cut".into());
+        b.links.send(accepted, "sent back during the cut".into());
         sleep(outage).await;
         network.restore(A, B);
 
@@ -147,7 +147,7 @@ async fn a_link_moves_from_the_hub_to_a_direct_connection_that_comes_up_later() 
     let start = Instant::now();
     let send = async {
         for number in 0..20 {
-            a.links.send(LINK, vec![number]);
+            a.links.send(LINK, vec![number].into());
             sleep(HOP / 2).await;
         }
     };
@@ -192,7 +192,7 @@ async fn a_peer_that_cannot_be_dialled_is_asked_through_the_hub_to_dial_back() {
 async fn finishing_delivers_the_last_frames_and_takes_two_round_trips() {
     let (mut a, mut b, _) = linked_pair(&Network::default()).await;
     let start = Instant::now();
-    a.links.send(LINK, b"last".into());
+    a.links.send(LINK, "last".into());
     a.links.finish().await;
     assert_eq!(start.elapsed(), 4 * HOP);
     assert_eq!(b.frame().await, b"last");
@@ -205,7 +205,7 @@ async fn finishing_gives_a_silent_peer_two_seconds_and_its_connection_one_more()
     let (mut a, _b, _) = linked_pair(&network).await;
     network.cut(A, B);
     let start = Instant::now();
-    a.links.send(LINK, b"last".into());
+    a.links.send(LINK, "last".into());
     a.links.finish().await;
     assert_elapsed(start, ms(3000), TICK);
 }

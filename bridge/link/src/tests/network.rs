@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -33,6 +34,7 @@ pub struct Network {
     blocked: watch::Sender<HashSet<Path>>,
     /// How often each path has been cut. A stream works only until the next cut.
     cuts: Arc<Mutex<HashMap<Path, usize>>>,
+    dials: Arc<AtomicUsize>,
 }
 
 struct HostSockets {
@@ -72,6 +74,11 @@ impl Network {
         self.blocked.send_modify(|blocked| blocked.retain(|path| ![(a, b), (b, a)].contains(path)));
     }
 
+    /// How many dials there have been, from any host.
+    pub fn dials(&self) -> usize {
+        self.dials.load(Ordering::Relaxed)
+    }
+
     fn cuts_of(&self, path: Path) -> usize {
         self.cuts.lock().unwrap().get(&path).copied().unwrap_or(0)
     }
@@ -109,6 +116,7 @@ impl StreamSockets for HostSockets {
     fn connect(&self, target: SocketAddr) -> BoxFuture<'_, Result<Box<dyn Stream>, LinkError>> {
         Box::pin(async move {
             let network = &self.network;
+            network.dials.fetch_add(1, Ordering::Relaxed);
             let peer = target.port() as Host;
             network
                 .blocked

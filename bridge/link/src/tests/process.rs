@@ -68,6 +68,7 @@ pub fn config() -> Config {
         proxy: None,
         via: None,
         is_hub: false,
+        has_gateway: false,
     }
 }
 

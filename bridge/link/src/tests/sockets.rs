@@ -21,7 +21,7 @@ async fn frames_and_chunks_cross_quic_and_lanes_of_tcp() {
             );
             assert!(matches!(a.next().await, (LINK, Event::Sent(MAX_CHUNK))));
         }
-        b.links.send(accepted, b"thanks".into());
+        b.links.send(accepted, "thanks".into());
         b.links.finish().await;
         assert_eq!(a.frame().await, b"thanks");
     }

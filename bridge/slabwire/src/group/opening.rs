@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slabwire_data::{Error, Result, check_job_name};
-use slabwire_group::{GroupLeader, GroupRank, Mailbox, Raw};
+use slabwire_group::{GroupGatherer, GroupLeader, GroupRank, Mailbox, Raw};
 use slabwire_job::{Process, Shared};
 
 use crate::Options;
@@ -36,8 +36,9 @@ pub fn open_group(coupling_file: &Path, jobs: &[&str], options: &Options, timeou
     let room = mailbox.room;
     let shared = Arc::new(Shared::new(mailbox, options.interruptions.clone()));
     let group_rank = GroupRank { mailbox: shared.clone(), identity: identity.clone(), jobs: jobs.clone() };
-    let background = Background::start(coupling, shared.clone(), |contact| {
-        Process::new(identity.clone(), contact, group_rank, || GroupLeader::new(&identity, &jobs, own, room))
+    let background = Background::start(&identity, coupling, shared.clone(), |contact| {
+        let leader = || GroupLeader::new(&identity, &jobs, own, room);
+        Process::new(identity.clone(), contact, group_rank, GroupGatherer::new(&identity), leader)
     })?;
     let at_exit = Arc::new(BlameAtExit(shared.clone()));
     exit::register(&at_exit);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use slabwire_data::{Error, Parameter, Result, Selection, Variable};
 use slabwire_job::Shared;
 use slabwire_stream::Array;
-use slabwire_stream::reader::planning;
+use slabwire_stream::reader::planning::Get;
 use slabwire_stream::reader::state::{Delivery, ReaderState, Subscribed};
 
 /// One moment of the simulation, with the parts of it that this rank subscribed to.
@@ -115,8 +115,11 @@ impl Step {
         let name = variable.name();
         let waiting_for = || format!("{name:?} of step {} to arrive", self.index());
         let mut wait = self.shared.begin_wait(timeout);
-        let check = &mut || wait.check(waiting_for);
-        let request = planning::start_get(&self.shared, &self.delivery.offer, variable, selection, check)?;
+        let mut get = Get::new(&self.shared, &self.delivery.offer, variable, selection)?;
+        self.shared.wake_background();
+        let found = wait.until(|state| get.find_blocks(state), |_| waiting_for());
+        get.end_search(&mut self.shared.lock());
+        let request = found.and_then(|()| get.start(&self.shared, &mut || wait.check(waiting_for)))?;
         self.shared.wake_background();
         let array = wait.until(|state| state.get_outcome(request, self.index()), |_| waiting_for());
         self.shared.lock().forget(request);

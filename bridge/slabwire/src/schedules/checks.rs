@@ -17,6 +17,7 @@ pub struct Tally {
     pub lost: usize,
     pub waits: u64,
     pub gets: u64,
+    pub lookups: usize,
     pub faults: NetworkFaults,
     pub audits: usize,
     pub loans: usize,

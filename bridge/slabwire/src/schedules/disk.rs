@@ -1,17 +1,22 @@
 //! Stands in for one rank's spool thread and its files. Each task takes a while.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use slabwire_stream::spool::record::{Head, Location};
+use slabwire_data::manifest::Layout;
+use slabwire_stream::spool::record::BlockLocation;
+use slabwire_stream::spool::segment::SpooledStep;
 use slabwire_stream::writer::store::{Done, Store, Task};
+use slabwire_wire::report::Stamp;
 
 use crate::Error;
 
 pub struct Disk {
     /// The blocks of each step.
     pub steps: BTreeMap<u64, Vec<Vec<u8>>>,
+    heads: BTreeMap<u64, (Stamp, Option<Arc<Layout>>)>,
     /// The number of steps that the seal says the rank has ended.
     pub seal: Option<u64>,
     pub loads: usize,
@@ -29,6 +34,7 @@ impl Disk {
     pub fn new(seed: u64, limit: usize, delay: Duration) -> Self {
         Self {
             steps: BTreeMap::new(),
+            heads: BTreeMap::new(),
             seal: None,
             loads: 0,
             refusals: 0,
@@ -66,6 +72,14 @@ impl Disk {
         self.task = None;
     }
 
+    fn read_head(&self, number: u64) -> Result<SpooledStep, Error> {
+        let blocks = self.steps.get(&number).ok_or(Error::Spool("its file is gone".into()))?;
+        let blocks =
+            blocks.iter().map(|block| BlockLocation { len: block.len(), ..BlockLocation::default() });
+        let (stamp, layout) = self.heads[&number].clone();
+        Ok(SpooledStep { stamp, layout, blocks: blocks.collect() })
+    }
+
     fn carry_out(&mut self, task: Task) -> Option<Done> {
         match task {
             Task::Marks(marks) => {
@@ -76,19 +90,21 @@ impl Disk {
                 self.refusals += 1;
                 Some(Done::NoRoom)
             }
-            Task::Write(Head::Step { number, .. }, blocks) => {
+            Task::Write(number, stamp, layout, blocks) => {
                 self.steps.insert(number, blocks.iter().map(|block| block.to_vec()).collect());
-                Some(Done::Written(
-                    number,
-                    Location::nowhere(blocks.iter().map(|block| block.len()).collect()),
-                ))
+                self.heads.insert(number, (stamp, layout));
+                Some(Done::Written(number, self.read_head(number).ok()?.blocks))
             }
-            Task::Load(number, _, mut buffers) => {
+            Task::ReadHead(number) => Some(Done::HeadRead(number, self.read_head(number))),
+            Task::Load(number, mut blocks) => {
                 self.loads += 1;
-                let read = self.steps.get(&number).map(|blocks| {
-                    buffers.iter_mut().zip(blocks).for_each(|(buffer, block)| buffer.copy_from_slice(block))
+                let read = self.read_head(number).map(|_| {
+                    blocks
+                        .iter_mut()
+                        .for_each(|block| block.buffer.copy_from_slice(&self.steps[&number][block.slot]));
+                    blocks
                 });
-                Some(Done::Loaded(number, buffers, read.ok_or(Error::Spool("its file is gone".into()))))
+                Some(Done::Loaded(number, read))
             }
             Task::Seal(steps, kept) => {
                 self.seal = steps;
@@ -98,7 +114,7 @@ impl Disk {
                 self.steps.clear();
                 Some(Done::Sealed(0))
             }
-            Task::Write(..) | Task::Static(_) | Task::Stop => unreachable!("no script leads to this task"),
+            Task::Static(_) | Task::Stop => unreachable!("no script leads to this task"),
         }
     }
 }

@@ -19,6 +19,7 @@ pub fn check(script: &Script, outcome: &Outcome, tally: &mut Tally) {
         tally.audits += written.audits;
         tally.loans += written.loans;
     }
+    tally.lookups += outcome.read.iter().flatten().map(|read| read.lookups).sum::<usize>();
     tally.appended_rows += outcome.read.iter().flatten().map(|read| read.appended_rows).sum::<usize>();
     check_namesake(script, outcome, tally);
     match script.scenario {
@@ -127,9 +128,11 @@ fn check_spool(script: &Script, outcome: &Outcome, tally: &mut Tally) {
 
 fn check_spooled_bytes(script: &Script, rank: usize, disk: &Disk) {
     for (&step, blocks) in disk.steps.iter().filter(|(step, _)| !script.is_aborted(**step)) {
-        let mut expected = values(step, script.rows(step, rank), script.columns);
+        let mut expected = Vec::from_iter(
+            script.strips().flat_map(|columns| values(step, script.rows(step, rank), columns)),
+        );
         if script.appends {
-            expected.extend(values(step, script.appended_rows(step, rank), APPENDED_COLUMNS));
+            expected.extend(values(step, script.appended_rows(step, rank), 0..APPENDED_COLUMNS));
         }
         let expected = expected.into_iter().flat_map(u32::to_ne_bytes);
         assert!(blocks.concat().into_iter().eq(expected), "step {step} is spooled wrongly: {script:?}");

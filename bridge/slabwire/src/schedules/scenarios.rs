@@ -169,6 +169,8 @@ impl Script {
             reader.period = reader.period.min(self.period / 2);
         }
         if self.is_tight {
+            // Each subscription multiplies the blocks, and only the excess is to be more than fits.
+            self.strips = 1;
             // Otherwise a rank that is far ahead could make its last step during the excess.
             self.is_steady = true;
             self.keep_one_reader().policy = if rng.u8(..4) == 0 { Policy::All } else { Policy::Latest };

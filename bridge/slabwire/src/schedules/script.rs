@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
-use slabwire_job::simulated_network::Outage;
+use slabwire_job::RADIX;
+use slabwire_job::simulated_network::{Outage, radix_for};
 
 use super::scenarios::Scenario;
 use crate::Policy;
@@ -33,6 +34,10 @@ pub struct Script {
     pub readers: Vec<ReaderScript>,
     pub scenario: Scenario,
     pub columns: usize,
+    /// Each rank puts its rows as this many blocks, side by side.
+    pub strips: usize,
+    /// The base of the jobs' trees.
+    pub radix: usize,
     pub linger: Duration,
     /// Each step also has a variable of appended rows, whose counts change.
     pub appends: bool,
@@ -42,6 +47,9 @@ pub struct Script {
     pub keeps_notes: bool,
     /// The writer's memory is accounted for after every poll, and not only at the end.
     pub audits_always: bool,
+    /// The rows that each rank holds change with every step.
+    pub is_shifting: bool,
+    pub counts_bytes: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -56,6 +64,8 @@ pub struct ReaderScript {
     pub fate: Fate,
     /// It begins when rank 0 has had so many steps.
     pub outage: Option<(usize, Outage)>,
+    /// The writer treats it as a reader of the first release.
+    pub is_of_first_release: bool,
 }
 
 /// What befalls one rank of a job, and after how many steps.
@@ -108,6 +118,7 @@ impl Script {
             axis: 1,
             fate,
             outage: None,
+            is_of_first_release: false,
         };
         Self {
             seed,
@@ -124,12 +135,16 @@ impl Script {
             readers: vec![reader],
             scenario: Scenario::Plain,
             columns: 67,
+            strips: 1,
+            radix: if ranks > 100 { RADIX } else { radix_for(seed) },
             linger: Duration::from_secs(600),
             appends: false,
             has_namesake: false,
             repeats_chunks: false,
             keeps_notes: false,
             audits_always: false,
+            is_shifting: false,
+            counts_bytes: false,
         }
     }
 
@@ -140,7 +155,7 @@ impl Script {
         let period = time(rng);
         let starts_at = Duration::from_millis(rng.u64(..1000));
         let drift = period * [0, 1, 20][rng.usize(..3)];
-        let readers = (0..[0, 1, 1, 1, 2, 3][rng.usize(..if ranks > 100 { 4 } else { 6 })]).map(|_| {
+        let readers = (0..[0, 1, 1, 1, 2, 3][rng.usize(..if ranks > 100 { 4 } else { 6 })]).map(|job| {
             let policy = if rng.bool() { Policy::All } else { Policy::Latest };
             let is_kept = policy == Policy::All && rng.bool();
             let late = starts_at + (period * steps as u32).mul_f64(rng.f64());
@@ -153,6 +168,7 @@ impl Script {
                 axis: usize::from(rng.u8(..4) < if ranks > 100 { 1 } else { 3 }),
                 fate: Fate::random(rng, reader_ranks, steps),
                 outage: None,
+                is_of_first_release: (seed + job).is_multiple_of(5),
             }
         });
         let readers = readers.collect();
@@ -166,6 +182,7 @@ impl Script {
             is_restless: rng.bool(),
             fate: Fate::random(rng, ranks, steps),
             readers,
+            strips: if ranks > 100 { 1 } else { [1, 1, 5, 12][seed as usize % 4] },
             ..Self::calm(seed, ranks, reader_ranks, steps)
         }
     }
@@ -173,7 +190,9 @@ impl Script {
     pub fn writer_settings(&self) -> Settings {
         let kept = self.readers.iter().enumerate().filter(|(_, reader)| reader.is_kept);
         Settings {
-            memory: slabwire_job::MemoryCap(self.is_tight.then(|| 8 * (2 * 1024 + 3 * 4 * self.shape(0)[1]))),
+            memory: slabwire_job::MemoryCap(
+                self.is_tight.then(|| 8 * (1536 + 512 * self.strips + 3 * 4 * self.shape(0)[1])),
+            ),
             keep_for: kept.map(|(job, _)| format!("view{job}")).collect(),
             linger: self.linger,
             retains_all: !matches!(self.scenario, Scenario::Retain { .. }),
@@ -197,7 +216,15 @@ impl Script {
     /// The rows that a writer rank holds.
     pub fn rows(&self, step: u64, rank: usize) -> Range<usize> {
         let rows = self.shape(step)[0];
-        rows * rank / self.ranks..rows * (rank + 1) / self.ranks
+        let shift = if self.is_shifting { step as usize % 2 * self.ranks / 2 } else { 0 };
+        let first = |rank: usize| (rows * rank + shift) / self.ranks;
+        first(rank)..first(rank + 1)
+    }
+
+    /// The columns of each of a rank's blocks.
+    pub fn strips(&self) -> impl Iterator<Item = Range<usize>> {
+        (0..self.strips)
+            .map(|strip| self.columns * strip / self.strips..self.columns * (strip + 1) / self.strips)
     }
 
     /// The rows that a writer rank appends, which may be none.
@@ -229,8 +256,8 @@ impl Script {
     }
 }
 
-pub fn values(step: u64, rows: Range<usize>, columns: usize) -> Vec<u32> {
-    rows.flat_map(|row| (0..columns).map(move |column| value(step, row, column))).collect()
+pub fn values(step: u64, rows: Range<usize>, columns: Range<usize>) -> Vec<u32> {
+    rows.flat_map(|row| columns.clone().map(move |column| value(step, row, column))).collect()
 }
 
 pub fn value(step: u64, row: usize, column: usize) -> u32 {

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use slabwire_job::simulated_network::{Machine, Node, Turn};
 use slabwire_job::{Action, Identity, Input, Process, Shared, Time};
 use slabwire_link::Contact;
+use slabwire_stream::writer::gatherer::WriterGatherer;
 use slabwire_stream::writer::leader::WriterLeader;
 use slabwire_stream::writer::rank::WriterRank;
 use slabwire_stream::writer::store::Store;
@@ -27,7 +28,6 @@ pub struct Written {
     pub is_waiting: bool,
     pub was_admitted: bool,
     pub most_bytes: usize,
-    pub most_links: usize,
     /// How often its memory was found to be all accounted for, and how often some was lent.
     pub audits: usize,
     pub loans: usize,
@@ -47,6 +47,8 @@ pub struct Simulation {
     writer: Writer,
     steered: Option<SteeredRank>,
     stage: Stage,
+    /// How many blocks of the open step's "u" it has put, while it waits to put the next.
+    strips_put: usize,
     has_closed: bool,
     written: Written,
 }
@@ -63,7 +65,14 @@ enum Stage {
 impl Simulation {
     pub fn new(script: &Rc<Script>, rank: usize, is_namesake: bool, broadcasts: &Broadcasts) -> Self {
         let launch = if is_namesake { "namesake".into() } else { String::new() };
-        let identity = Identity { job: "sim".into(), source: None, launch, rank, size: script.ranks };
+        let identity = Identity {
+            job: "sim".into(),
+            source: None,
+            launch,
+            rank,
+            size: script.ranks,
+            radix: script.radix,
+        };
         let store =
             Arc::new(Shared::new(Store::new(script.writer_settings().for_writer()), Default::default()));
         let mut writer = Writer::without_threads(&identity, script.writer_settings(), store.clone());
@@ -80,6 +89,7 @@ impl Simulation {
             steered: is_steered.then(|| SteeredRank::new(rank, &mut writer, broadcasts)),
             writer,
             stage: Stage::Ended,
+            strips_put: 0,
             has_closed: false,
             written: Written { disk, ..Written::default() },
         }
@@ -118,13 +128,18 @@ impl Simulation {
         if self.stage < Stage::Put {
             let shape = script.shape(step);
             let rows = script.rows(step, rank);
-            let values = values(step, rows.clone(), shape[1]);
-            self.writer.put("u", Block::new(&values, &[rows.len(), shape[1]]), &shape, &[rows.start, 0])?;
+            for columns in script.strips().skip(self.strips_put) {
+                let values = values(step, rows.clone(), columns.clone());
+                let count = [rows.len(), columns.len()];
+                self.writer.put("u", Block::new(&values, &count), &shape, &[rows.start, columns.start])?;
+                self.strips_put += 1;
+            }
+            self.strips_put = 0;
             self.stage = Stage::Put;
         }
         if script.appends {
             let rows = script.appended_rows(step, rank);
-            let values = values(step, rows.clone(), APPENDED_COLUMNS);
+            let values = values(step, rows.clone(), 0..APPENDED_COLUMNS);
             self.writer.append("p", Block::new(&values, &[rows.len(), APPENDED_COLUMNS]))?;
         }
         if script.fate == Fate::Killed(rank, step) && !self.is_namesake {
@@ -142,8 +157,9 @@ impl Node for Simulation {
     fn start(&mut self, contact: Contact) -> Box<dyn Machine> {
         let settings = self.script.writer_settings().for_writer();
         let rank = WriterRank::new(&self.identity, &settings, self.store.clone());
-        let leader = || WriterLeader::new(&self.identity, &settings);
-        Box::new(Process::new(self.identity.clone(), contact, rank, leader))
+        let leader = || WriterLeader::new(&self.identity, contact.clone(), &settings);
+        let gatherer = WriterGatherer::new(&self.identity, &settings);
+        Box::new(Process::new(self.identity.clone(), contact.clone(), rank, gatherer, leader))
     }
 
     fn turn(&mut self, now: Time, rng: &mut Rng) -> Turn {
@@ -176,11 +192,7 @@ impl Node for Simulation {
     }
 
     fn on_input(&mut self, input: &Input) {
-        match input {
-            Input::Message(_, Message::Admit) => self.written.was_admitted = true,
-            Input::Opened(..) => self.written.most_links += 1,
-            _ => {}
-        }
+        self.written.was_admitted |= matches!(input, Input::Message(_, Message::Admit));
     }
 
     fn on_polled(&mut self, _: &[Action], is_finished: bool) {

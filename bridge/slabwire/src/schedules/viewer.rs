@@ -9,8 +9,9 @@ use slabwire_job::simulated_network::{Machine, Node, Outage, Turn};
 use slabwire_job::{Action, Identity, Input, Process, Shared, Time};
 use slabwire_link::Contact;
 use slabwire_stream::reader::fetcher::Request;
+use slabwire_stream::reader::gatherer::ReaderGatherer;
 use slabwire_stream::reader::leader::ReaderLeader;
-use slabwire_stream::reader::planning;
+use slabwire_stream::reader::planning::Get;
 use slabwire_stream::reader::rank::ReaderRank;
 use slabwire_stream::reader::state::{Delivery, ReaderState};
 use slabwire_wire::message::Message;
@@ -39,6 +40,7 @@ pub struct Read {
     /// The greatest age that a step had when it was taken.
     pub oldest: Duration,
     pub gets: u64,
+    pub lookups: usize,
     pub appended_rows: usize,
     /// How many steps had a different selection from the step before.
     pub changes: usize,
@@ -62,6 +64,8 @@ pub struct Viewer {
     is_asking: bool,
     /// The `get` that it is waiting for, with the step's index.
     getting: Option<(Request, u64)>,
+    /// The same, while its blocks are looked up.
+    locating: Option<(Get, u64)>,
     last_selection: Option<Selection>,
     pauser: Option<Pauser>,
     /// After this many steps, it subscribes to more than fits in memory.
@@ -98,8 +102,14 @@ impl Viewer {
         }
         own.outage.take_if(|_| rank > 0 || is_restarted);
         let launch = if is_restarted { "restart".into() } else { String::new() };
-        let identity =
-            Identity { job: format!("view{job}"), source: Some("sim".into()), launch, rank, size: own.ranks };
+        let identity = Identity {
+            job: format!("view{job}"),
+            source: Some("sim".into()),
+            launch,
+            rank,
+            size: own.ranks,
+            radix: script.radix,
+        };
         let mut state = ReaderState::new(&identity, "sim", &settings.for_reader());
         if script.appends {
             state.subscribe("p", "p", Selection::new([Axis::Share])).unwrap();
@@ -114,6 +124,7 @@ impl Viewer {
             state: Arc::new(Shared::new(state, Default::default())),
             is_asking: false,
             getting: None,
+            locating: None,
             last_selection: None,
             pauser,
             excess_after,
@@ -147,17 +158,39 @@ impl Viewer {
         Turn::Ends
     }
 
+    fn start_get(&mut self, mut get: Get, step: u64) -> Turn {
+        let Some(found) = get.find_blocks(&mut self.state.lock()) else {
+            self.locating = Some((get, step));
+            return Turn::Waits;
+        };
+        get.end_search(&mut self.state.lock());
+        match found.and_then(|()| get.start(&self.state, &mut || Ok(()))) {
+            Ok(request) => self.getting = Some((request, step)),
+            Err(error) => self.check_get(Err(error), step),
+        }
+        Turn::Computes(Duration::ZERO)
+    }
+
     fn finish_get(&mut self, request: Request, step: u64) -> Turn {
         let Some(got) = self.state.lock().get_outcome(request, step) else { return Turn::Waits };
         self.state.lock().forget(request);
         self.getting = None;
+        self.check_get(got, step);
+        Turn::Computes(Duration::ZERO)
+    }
+
+    fn check_get(&mut self, got: Result<Array>, step: u64) {
         match got {
             Ok(array) => check(&array, step, [1, 1], &self.script),
-            Err(Error::StepGone { .. } | Error::PeerLost { .. }) => {}
+            Err(Error::StepGone { .. })
+                if !self.own.is_kept
+                    || self.script.linger < Duration::from_secs(60)
+                    || self.script.keeps_in_vain()
+                    || self.script.fate != Fate::Lives => {}
+            Err(Error::PeerLost { .. }) => {}
             Err(error) => panic!("{error}: {:?}", self.script),
         }
         self.read.gets += 1;
-        Turn::Computes(Duration::ZERO)
     }
 
     /// Does what the script says for this rank between two steps, if anything.
@@ -233,14 +266,8 @@ impl Viewer {
             1 if script.ranks < 100 => {
                 let row = rng.i64(..shape[0] as i64).rem_euclid(shape[0] as i64);
                 let variable = delivery.manifest.find("u").unwrap();
-                let request = planning::start_get(
-                    &self.state,
-                    &delivery.offer,
-                    variable,
-                    &Selection::new([(row..).into()]),
-                    &mut || Ok(()),
-                );
-                self.getting = Some((request.unwrap(), step));
+                let get = Get::new(&self.state, &delivery.offer, variable, &Selection::new([(row..).into()]));
+                self.locating = Some((get.unwrap(), step));
             }
             _ => {}
         }
@@ -260,13 +287,26 @@ impl Viewer {
 
 impl Node for Viewer {
     fn start(&mut self, contact: Contact) -> Box<dyn Machine> {
-        let leader = || {
-            ReaderLeader::new(&self.identity, "sim", self.own.policy, None, &Settings::default().for_reader())
-        };
-        Box::new(Process::new(self.identity.clone(), contact, ReaderRank(self.state.clone()), leader))
+        let settings = &Settings::default().for_reader();
+        let leader = || ReaderLeader::new(&self.identity, "sim", self.own.policy, None, settings);
+        let gatherer = ReaderGatherer::new(&self.identity, settings);
+        Box::new(Process::new(
+            self.identity.clone(),
+            contact,
+            ReaderRank(self.state.clone()),
+            gatherer,
+            leader,
+        ))
+    }
+
+    fn is_of_first_release(&self) -> bool {
+        self.own.is_of_first_release
     }
 
     fn turn(&mut self, now: Time, rng: &mut Rng) -> Turn {
+        if let Some((get, step)) = self.locating.take() {
+            return self.start_get(get, step);
+        }
         if let Some((request, step)) = self.getting {
             return self.finish_get(request, step);
         }
@@ -295,7 +335,12 @@ impl Node for Viewer {
     }
 
     fn on_input(&mut self, input: &Input) {
-        self.read.has_attached |= matches!(input, Input::Message(_, Message::Run { .. }));
+        self.read.has_attached |=
+            matches!(input, Input::Message(_, Message::Start { .. } | Message::Run { .. }));
+        if let Input::Message(_, Message::Found(_)) = input {
+            assert!(!self.own.is_of_first_release, "it was sent a branch: {:?}", self.script);
+            self.read.lookups += 1;
+        }
     }
 
     fn on_polled(&mut self, actions: &[Action], _: bool) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use slabwire_job::simulated_network::{
-    Conditions, Launch, Machine, Network, NetworkFaults, Node, Outage, Turn,
+    Conditions, Launch, Machine, Network, NetworkFaults, Node, Outage, Turn, Work,
 };
 use slabwire_job::{Action, Input, Time};
 use slabwire_link::Contact;
@@ -26,6 +26,8 @@ pub struct Outcome {
     /// The ranks of the first reader's second run.
     pub reread: Vec<Read>,
     pub faults: NetworkFaults,
+    /// The writer's ranks come first, and then the readers'.
+    pub work: Vec<Work>,
 }
 
 enum Program {
@@ -39,6 +41,7 @@ pub fn play(script: &Script) -> Outcome {
         latency: script.latency,
         repeats_chunks: script.repeats_chunks,
         keeps_notes: script.keeps_notes,
+        counts_bytes: script.counts_bytes,
     };
     let mut network = Network::new(conditions, format!("{script:?}"));
     let script = Rc::new(script.clone());
@@ -66,9 +69,10 @@ pub fn play(script: &Script) -> Outcome {
         network.add(Program::Simulation(simulation.into()), Launch::OnceListed(name));
     }
 
-    let (programs, faults) = network.run();
+    let (programs, faults, work) = network.run();
     let read = script.readers.iter().map(|_| Vec::new()).collect();
-    let mut outcome = Outcome { written: Vec::new(), namesake: Vec::new(), read, reread: Vec::new(), faults };
+    let mut outcome =
+        Outcome { written: Vec::new(), namesake: Vec::new(), read, reread: Vec::new(), faults, work };
     for program in programs {
         match program {
             Program::Simulation(rank) if rank.is_namesake => outcome.namesake.push(rank.finish()),
@@ -108,6 +112,10 @@ impl Node for Program {
 
     fn work(&mut self) -> Option<Duration> {
         self.node().work()
+    }
+
+    fn is_of_first_release(&self) -> bool {
+        matches!(self, Self::Viewer(viewer) if viewer.is_of_first_release())
     }
 
     fn take_outage(&mut self) -> Option<Outage> {

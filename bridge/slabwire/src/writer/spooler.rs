@@ -8,10 +8,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use slabwire_job::{Identity, Shared};
-use slabwire_stream::spool::fault;
-use slabwire_stream::spool::record::{Appender, Head, Marks};
+use slabwire_stream::spool::rank_steps::{FileError, RankSteps};
+use slabwire_stream::spool::record::{Appender, Head, Marks, read_blocks};
+use slabwire_stream::spool::segment::{SegmentWriter, SpooledStep};
+use slabwire_stream::spool::{fault, index};
 use slabwire_stream::writer::store::{Done, Store, Task};
 use tracing::{info, warn};
+
+use crate::Error;
 
 /// Space is given back a segment at a time. Large files suit parallel file systems.
 const SEGMENT_BYTES: u64 = 64 << 20;
@@ -34,10 +38,12 @@ struct Files {
     /// The file for the static blocks and the seal.
     main: Appender,
     full: VecDeque<FullSegment>,
+    /// What the full segments take together.
+    full_bytes: u64,
     /// The segment that steps are written to.
-    current: Appender,
-    /// One above the last step in the current segment, or 0 if it has none.
-    current_end: u64,
+    current: SegmentWriter,
+    /// What reads the steps back. It has the full segments and the current one.
+    steps: RankSteps,
     /// How many segments have been begun.
     segments: u64,
 }
@@ -60,8 +66,20 @@ impl Drop for SpoolThread {
 }
 
 pub(crate) fn run(thread: SpoolThread, identity: Identity, root: PathBuf, limit: u64) {
-    let shared = &thread.0;
     let mut spooler = Spooler { identity, root, limit, files: None, marks: Marks::new() };
+    serve(thread, |run, task| {
+        spooler.carry_out(run, task).unwrap_or_else(|error| {
+            let folder = spooler.files.as_ref().map_or(&spooler.root, |files| &files.folder);
+            let error = fault("write the spool", folder, &error);
+            warn!("{error}");
+            Some(Done::Failed(error))
+        })
+    });
+}
+
+/// Gives the store's tasks to `carry_out`, each with the run's id, until there are no more.
+pub(super) fn serve(thread: SpoolThread, mut carry_out: impl FnMut(u64, Task) -> Option<Done>) {
+    let shared = &thread.0;
     let mut done = None;
     loop {
         // The last task is reported and the next is taken under one lock. So a step that is to be read back gets the room
@@ -77,26 +95,32 @@ pub(crate) fn run(thread: SpoolThread, identity: Identity, root: PathBuf, limit:
         if matches!(task, Task::Stop) {
             return;
         }
-        done = spooler.carry_out(run, task).unwrap_or_else(|error| {
-            let error = fault(
-                "write the spool",
-                spooler.files.as_ref().map_or(&spooler.root, |files| &files.folder),
-                &error,
-            );
-            warn!("{error}");
-            Some(Done::Failed(error))
-        });
+        done = carry_out(run, task);
     }
 }
 
+fn unreadable((file, error): FileError) -> Error {
+    fault("read the spool", &file, &error)
+}
+
 impl Spooler {
+    fn read_head(&mut self, number: u64) -> Result<SpooledStep, Error> {
+        let step = self
+            .files
+            .as_mut()
+            .map_or(Ok(None), |files| files.steps.read_step(number, None))
+            .map_err(unreadable)?;
+        step.ok_or_else(|| {
+            Error::Spool(format!("a step is missing from the spool in {}", self.root.display()))
+        })
+    }
+
     fn carry_out(&mut self, run: u64, task: Task) -> io::Result<Option<Done>> {
         match task {
-            Task::Load(step, location, mut buffers) => {
-                let read = location
-                    .read(&mut buffers)
-                    .map_err(|error| fault("read the spool", &location.file, &error));
-                return Ok(Some(Done::Loaded(step, buffers, read.inspect_err(|error| warn!("{error}")))));
+            Task::ReadHead(number) => return Ok(Some(Done::HeadRead(number, self.read_head(number)))),
+            Task::Load(number, mut blocks) => {
+                let read = read_blocks(blocks.iter_mut().map(|block| (&block.location, &mut *block.buffer)));
+                return Ok(Some(Done::Loaded(number, read.map(|()| blocks).map_err(unreadable))));
             }
             Task::Remove => {
                 self.files.take().inspect(Files::remove);
@@ -113,23 +137,25 @@ impl Spooler {
         Ok(match task {
             Task::Static(block) => files.main.append(&Head::Static, &[block]).map(|_| None)?,
             Task::Marks(marks) => {
-                files.current.note(&Head::Marks(marks))?;
+                files.current.note_marks(marks)?;
                 files.remove_released(released).map(|()| None)?
             }
-            Task::Write(head @ Head::Step { number, .. }, blocks) => {
+            Task::Write(number, stamp, layout, blocks) => {
                 let len = HEAD_BYTES + blocks.iter().map(|block| block.len() as u64).sum::<u64>();
                 // At the limit, a segment whose steps are all released is ended early, so that it can be removed.
-                let is_spent =
-                    files.bytes() + len > self.limit && (1..=released).contains(&files.current_end);
-                if is_spent || files.current.len > SEGMENT_BYTES.min(self.limit / 8).max(HEAD_BYTES) {
+                let is_spent = files.bytes() + len > self.limit
+                    && files.current.has_steps
+                    && files.current.end <= released;
+                if is_spent || files.current.bytes() > SEGMENT_BYTES.min(self.limit / 8).max(HEAD_BYTES) {
                     files.next_segment(self.identity.rank, &self.marks)?;
                     files.remove_released(released)?;
                 }
                 if files.bytes() + len > self.limit {
                     return Ok(Some(Done::NoRoom));
                 }
-                files.current_end = number + 1;
-                Some(Done::Written(number, files.current.append(&head, &blocks)?))
+                let locations = files.current.write_step(number, stamp, layout.as_deref(), &blocks)?;
+                files.steps.segments.back_mut().into_iter().for_each(|(_, end)| *end = Some(number + 1));
+                Some(Done::Written(number, locations))
             }
             Task::Seal(steps, kept) => {
                 files.seal(steps)?;
@@ -150,27 +176,25 @@ impl Files {
         let folder = root.join(format!("{job}-{run:016x}"));
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         let mut main = Appender::create(folder.join(format!("{rank}.main")))?;
-        let mut first = Appender::create(folder.join(format!("{rank}.0.steps")))?;
         let start = Head::Start { job, run, rank, size };
-        main.note(&start).and_then(|()| first.note(&start))?;
-        Ok(Self { folder, start, main, full: VecDeque::new(), current: first, current_end: 0, segments: 1 })
+        main.note(&start)?;
+        let current = SegmentWriter::create(folder.join(format!("{rank}.0.steps")), &start, Marks::new(), 0)?;
+        let mut steps = RankSteps::new(start.clone());
+        steps.segments.push_back((current.path().clone(), Some(0)));
+        Ok(Self { folder, start, main, full: VecDeque::new(), full_bytes: 0, current, steps, segments: 1 })
     }
 
     fn bytes(&self) -> u64 {
-        self.main.len + self.current.len + self.full.iter().map(|segment| segment.len).sum::<u64>()
+        self.main.len + self.current.bytes() + self.full_bytes
     }
 
-    /// Begins a new segment. It starts with the marks, so that they outlive the old ones.
     fn next_segment(&mut self, rank: usize, marks: &Marks) -> io::Result<()> {
-        let mut next = Appender::create(self.folder.join(format!("{rank}.{}.steps", self.segments)))?;
-        next.note(&self.start)?;
-        next.note(&Head::Marks(marks.clone()))?;
+        let path = self.folder.join(format!("{rank}.{}.steps", self.segments));
+        let next = SegmentWriter::create(path, &self.start, marks.clone(), self.current.end)?;
+        self.steps.segments.push_back((next.path().clone(), Some(next.end)));
         let old = std::mem::replace(&mut self.current, next);
-        self.full.push_back(FullSegment {
-            path: old.path,
-            len: old.len,
-            end: std::mem::take(&mut self.current_end),
-        });
+        self.full.push_back(FullSegment { path: old.path().clone(), len: old.bytes(), end: old.end });
+        self.full_bytes += old.bytes();
         self.segments += 1;
         Ok(())
     }
@@ -178,7 +202,10 @@ impl Files {
     fn remove_released(&mut self, released: u64) -> io::Result<()> {
         while let Some(segment) = self.full.front().filter(|segment| segment.end <= released) {
             fs::remove_file(&*segment.path)?;
+            fs::remove_file(index::path_for(&segment.path))?;
+            self.full_bytes -= segment.len;
             self.full.pop_front();
+            self.steps.segments.pop_front();
         }
         Ok(())
     }
@@ -194,10 +221,11 @@ impl Files {
 
     /// The last rank to remove its files also removes the folder. What cannot be removed does no harm.
     fn remove(&self) {
-        for path in self.full.iter().map(|segment| &segment.path).chain([&self.current.path, &self.main.path])
-        {
-            let _ = fs::remove_file(&**path);
+        for (segment, _) in &self.steps.segments {
+            let _ = fs::remove_file(&**segment);
+            let _ = fs::remove_file(index::path_for(segment));
         }
+        let _ = fs::remove_file(&*self.main.path);
         let _ = fs::remove_dir(&self.folder);
     }
 }

@@ -7,6 +7,7 @@ use std::time::Instant;
 use slabwire_data::name_readers;
 use slabwire_job::{Identity, Interruptions, NOTICE, Process, Shared};
 use slabwire_stream::writer::draft::{Draft, PendingBlock};
+use slabwire_stream::writer::gatherer::WriterGatherer;
 use slabwire_stream::writer::leader::WriterLeader;
 use slabwire_stream::writer::put::Put;
 use slabwire_stream::writer::rank::WriterRank;
@@ -38,8 +39,10 @@ impl Stream {
         let for_machines = settings.for_writer();
         let store = Arc::new(Shared::new(Store::new(for_machines.clone()), interruptions));
         let rank = WriterRank::new(&identity, &for_machines, store.clone());
-        let background = Background::start(coupling, store.clone(), |contact| {
-            Process::new(identity.clone(), contact, rank, || WriterLeader::new(&identity, &for_machines))
+        let background = Background::start(&identity, coupling, store.clone(), |contact| {
+            let gatherer = WriterGatherer::new(&identity, &for_machines);
+            let leader = || WriterLeader::new(&identity, contact.clone(), &for_machines);
+            Process::new(identity.clone(), contact.clone(), rank, gatherer, leader)
         })?;
         let spool = settings.spool.clone().filter(|_| store.lock().has_spool());
         let is_replay = settings.resumed.is_some();
@@ -125,10 +128,7 @@ impl Stream {
             };
             let waiting_for =
                 format!("{readers} to release steps, since `memory` is full of steps kept for readers");
-            if !store.lock().is_spooling()
-                && self.settings.resumed.is_none()
-                && !std::mem::replace(&mut self.has_given_notice, true)
-            {
+            if !store.lock().is_spooling() && !std::mem::replace(&mut self.has_given_notice, true) {
                 let _log = log::enter();
                 tracing::info!(target: NOTICE, "job {:?} is waiting for {waiting_for}", self.abort.identity.job);
             }

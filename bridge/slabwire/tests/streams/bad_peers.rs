@@ -28,12 +28,13 @@ async fn offend(site: &Site, frame: Option<Vec<u8>>) -> LinkError {
         max_rate: None,
         flows: 1,
         is_hub: false,
+        has_gateway: false,
     };
     let mut links = Links::new(&Endpoint::bind(config).unwrap());
     let finding = Directory::new(links.handle(), &site.file).find(vec!["sim".into()], false, drop);
     links.open(LinkId(1), true, async { finding.await.map(|listing| listing.contact) });
     match frame {
-        Some(frame) => links.send(LinkId(1), frame),
+        Some(frame) => links.send(LinkId(1), frame.into()),
         None => links.send_chunk(LinkId(1), Chunk { ticket: 1, offset: 0, bytes: "x".into(), urgent: false }),
     }
     loop {

@@ -26,6 +26,19 @@ impl Site {
         Self { file, _folder: folder }
     }
 
+    /// Starts a hub, which runs until the tests end, and names it in the coupling file.
+    pub fn with_hub(self) -> Self {
+        let file = self.file.clone();
+        let (tell, told) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            slabwire_tools::hub(&file, Some("127.0.0.1:0"), &[], |own| tell.send(own[0]).unwrap())
+        });
+        let hub = told.recv_timeout(PATIENCE).unwrap();
+        let text = std::fs::read_to_string(&self.file).unwrap();
+        std::fs::write(&self.file, format!("{text}hub = \"{hub}\"\n")).unwrap();
+        self
+    }
+
     /// Steps are kept for the job "view".
     pub fn keeping() -> Self {
         Self::new("keep_for = \"view\"")

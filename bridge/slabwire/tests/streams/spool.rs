@@ -5,24 +5,29 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use slabwire::{Attribute, Block, Error, Options, Policy, Reader, Selection, Writer};
+use slabwire_tools::ReplayFrom;
 
 use crate::site::*;
 
-const SPOOLING: &str = "keep_for = \"view\"\nspool = \"spool\"\nmemory = \"1 MiB\"\nlinger = \"0s\"";
+pub const SPOOLING: &str = "keep_for = \"view\"\nspool = \"spool\"\nmemory = \"1 MiB\"\nlinger = \"0s\"";
 
-fn files(site: &Site) -> Vec<PathBuf> {
+pub fn files(site: &Site) -> Vec<PathBuf> {
     let list = |folder: PathBuf| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     list(site.file.with_file_name("spool")).flat_map(list).collect()
 }
 
 /// Runs `read` beside a replay. Returns how the replay ended, and what it said.
-fn replay(site: &Site, read: impl FnOnce()) -> (slabwire::Result<()>, String) {
+pub fn replay(site: &Site, read: impl FnOnce()) -> (slabwire::Result<()>, String) {
+    replay_from(site, ReplayFrom::Unserved, read)
+}
+
+pub fn replay_from(site: &Site, from: ReplayFrom, read: impl FnOnce()) -> (slabwire::Result<()>, String) {
     let file = site.file.clone();
     let (ended, end) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
         let said = Mutex::new(String::new());
         let tell = |news: String| said.lock().unwrap().push_str(&news);
-        let outcome = slabwire_tools::replay(&file, &file.with_file_name("spool"), false, tell);
+        let outcome = slabwire_tools::replay(&file, &file.with_file_name("spool"), from, tell);
         ended.send((outcome, said.into_inner().unwrap()))
     });
     read();

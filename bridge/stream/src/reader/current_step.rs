@@ -34,6 +34,6 @@ impl CurrentStep {
 
     /// Whether data that exists has failed to arrive. A selection that does not fit the step asks for no such data.
     pub fn lacks_data(&self) -> bool {
-        self.failed_gets.values().any(|error| !matches!(error, Error::Invalid(_)))
+        self.failed_gets.values().any(|error| !matches!(error, Error::Invalid(_) | Error::StepVoid { .. }))
     }
 }

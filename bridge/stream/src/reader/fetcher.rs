@@ -4,6 +4,7 @@
 //! the writer needs to know nothing of its selections.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -11,12 +12,12 @@ use rangemap::RangeSet;
 use slabwire_data::compression::Codec;
 use slabwire_data::{Error, Result, pool};
 use slabwire_job::{Data, Handled, Outbox, Violation};
-use slabwire_peer::{Contact, LinkId};
 use slabwire_slab::{MAX_CUT_BYTES, Part};
 use slabwire_wire::message::{Fetch, Message};
 
 use super::array::{Array, Spares};
 use super::plan::FetchPlan;
+use super::writer_links::WriterLinks;
 use crate::settings::ReaderSettings;
 
 /// A fetch whose cuts take this many bytes goes in a frame of its own.
@@ -24,6 +25,9 @@ const LARGE_CUTS: usize = 1 << 10;
 
 /// The most small fetches in one frame. Their cuts then take at most 16 MiB, which is well within a frame.
 const FETCHES_PER_FRAME: usize = 1 << 14;
+
+/// About the memory that is spent on each writer rank that sends a part of an array, beside the bytes.
+const TRANSFER_COST: usize = 256;
 
 /// Names the arrays that are fetched together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,6 +39,8 @@ pub(super) enum RequestState {
     Whole,
     /// The writer has given the step up.
     Gone,
+    /// The step is damaged in the writer's spool, as the text says.
+    Damaged(String),
     /// A writer rank that holds some of it cannot be reached, for this reason.
     Lost(usize, String),
 }
@@ -42,12 +48,6 @@ pub(super) enum RequestState {
 #[derive(Debug)]
 pub(super) struct Fetcher {
     settings: ReaderSettings,
-    pub contacts: Arc<Vec<Contact>>,
-    /// There is a link only to each writer rank that this rank has needed.
-    links: HashMap<usize, LinkId>,
-    ranks: HashMap<LinkId, usize>,
-    /// The writer ranks whose links have ended, each with the cause.
-    lost: HashMap<usize, String>,
     unsent: BTreeMap<usize, Vec<Fetch>>,
     sent_plans: HashMap<usize, SentPlans>,
     requests: HashMap<Request, Assembly>,
@@ -55,7 +55,7 @@ pub(super) struct Fetcher {
     /// The next number for a request or a ticket.
     serial: u64,
     spares: Arc<Mutex<Spares>>,
-    /// The bytes that the arrays of all requests take.
+    /// The bytes that all requests take, with their arrays and plans.
     used: usize,
     largest_step: usize,
     /// The array bytes that have come so far, as they were on the wire.
@@ -129,10 +129,6 @@ impl Fetcher {
     pub fn new(settings: &ReaderSettings) -> Self {
         Self {
             settings: settings.clone(),
-            contacts: Arc::default(),
-            links: HashMap::new(),
-            ranks: HashMap::new(),
-            lost: HashMap::new(),
             unsent: BTreeMap::new(),
             sent_plans: HashMap::new(),
             requests: HashMap::new(),
@@ -153,14 +149,22 @@ impl Fetcher {
         // would touch fresh memory.
         let needed = cost.saturating_mul(if self.used / 2 < cost { 1 } else { 2 });
         self.used == 0
-            || self.used.saturating_add(needed) <= self.settings.memory.for_steps(self.largest_step.max(cost))
+            || self.used.saturating_add(needed).saturating_add(bookkeeping(plans))
+                <= self.settings.memory.for_steps(self.largest_step.max(cost))
     }
 
     /// Allocates an array for each plan, and queues the fetches that fill them.
     ///
     /// An `urgent` request is a `get`. Its array goes straight to the caller, so it waits for no room.
-    pub fn start(&mut self, step: u64, plans: Vec<Arc<FetchPlan>>, urgent: bool) -> Result<Request> {
+    pub fn start(
+        &mut self,
+        step: u64,
+        plans: Vec<Arc<FetchPlan>>,
+        urgent: bool,
+        links: &WriterLinks,
+    ) -> Result<Request> {
         let cost = cost(&plans);
+        let bookkeeping = bookkeeping(&plans);
         let too_large = |limit| Error::TooLarge { what: "this rank's selection".into(), needed: cost, limit };
         if cost > self.settings.memory.for_steps(cost) {
             return Err(too_large(self.settings.memory.for_steps(cost)));
@@ -190,6 +194,8 @@ impl Fetcher {
             arrays.push((plan, array));
         }
         self.largest_step = self.largest_step.max(cost);
+        arrays.iter().for_each(|(plan, _)| plan.is_counted.store(true, Relaxed));
+        let cost = cost + bookkeeping;
         self.set_used(self.used + cost);
 
         let request = Request(self.serial);
@@ -200,8 +206,8 @@ impl Fetcher {
             let step = (!plan.variable.is_static()).then_some(step);
             let codec = self.settings.compression.codec(&plan.variable);
             for (part, from) in plan.pieces.parts.iter().enumerate() {
-                match self.lost.get(&from.rank) {
-                    Some(cause) => state = RequestState::Lost(from.rank, cause.clone()),
+                match links.obstacle(from.rank) {
+                    Some(cause) => state = RequestState::Lost(from.rank, cause),
                     None if state == RequestState::Whole => state = RequestState::Arriving,
                     None => {}
                 }
@@ -231,6 +237,15 @@ impl Fetcher {
         Ok(request)
     }
 
+    /// Returns a request that has failed before it could start.
+    pub fn failed(&mut self, state: RequestState) -> Request {
+        let request = Request(self.serial);
+        self.serial += 1;
+        self.requests
+            .insert(request, Assembly { arrays: Vec::new(), tickets: 0..0, unfinished: 0, cost: 0, state });
+        request
+    }
+
     pub fn state(&self, request: Request) -> &RequestState {
         self.requests.get(&request).map_or(&RequestState::Gone, |assembly| &assembly.state)
     }
@@ -243,7 +258,8 @@ impl Fetcher {
         assembly.arrays.into_iter().map(|(_, array)| array).collect()
     }
 
-    pub fn on_data(&mut self, link: LinkId, mut data: Data) -> Handled {
+    /// `from` is the writer rank that has sent it, if a writer rank has.
+    pub fn on_data(&mut self, from: Option<usize>, mut data: Data) -> Handled {
         let mut len: usize = data.fragments.iter().map(|fragment| fragment.len()).sum();
         self.received += len as u64;
         let Some(transfer) = self.transfers.get_mut(&data.ticket).filter(|_| len > 0) else { return Ok(()) };
@@ -255,7 +271,7 @@ impl Fetcher {
         }
         let (plan, array) = &mut assembly.arrays[transfer.array];
         let part = &plan.pieces.parts[transfer.part];
-        if self.ranks.get(&link) != Some(&transfer.rank) || data.offset.saturating_add(len) > part.bytes() {
+        if from != Some(transfer.rank) || data.offset.saturating_add(len) > part.bytes() {
             return Err(Violation("bytes that were not asked of it"));
         }
         let mut offset = data.offset;
@@ -275,39 +291,35 @@ impl Fetcher {
         Ok(())
     }
 
-    pub fn on_gone(&mut self, ticket: u64) {
+    /// Fails the request that this ticket belongs to, if it belongs to one.
+    pub fn on_failed(&mut self, ticket: u64, failure: &RequestState) {
         if let Some(transfer) = self.transfers.remove(&ticket) {
-            self.fail(transfer.request, RequestState::Gone);
+            self.fail(transfer.request, failure.clone());
         }
     }
 
-    pub fn on_closed(&mut self, link: LinkId, cause: String) {
-        let Some(rank) = self.ranks.remove(&link) else { return };
+    pub fn on_rank_lost(&mut self, rank: usize, cause: &str) {
         let waiting: Vec<Request> = self
             .transfers
             .values()
             .filter(|transfer| transfer.rank == rank)
             .map(|transfer| transfer.request)
             .collect();
-        waiting.into_iter().for_each(|request| self.fail(request, RequestState::Lost(rank, cause.clone())));
-        self.lost.insert(rank, cause);
+        waiting
+            .into_iter()
+            .for_each(|request| self.fail(request, RequestState::Lost(rank, cause.to_owned())));
     }
 
     /// Sends the fetches that are waiting.
-    pub fn poll(&mut self, out: &mut Outbox) {
+    pub fn poll(&mut self, links: &mut WriterLinks, out: &mut Outbox) {
         for (rank, fetches) in std::mem::take(&mut self.unsent) {
-            let link = *self.links.entry(rank).or_insert_with(|| {
-                let link = out.dial(self.contacts[rank].clone(), false);
-                self.ranks.insert(link, rank);
-                link
-            });
             let is_small =
                 |fetch: &Fetch| fetch.cuts.iter().map(|cut| cut.footprint()).sum::<usize>() < LARGE_CUTS;
             for fetches in fetches
                 .chunks(FETCHES_PER_FRAME)
                 .flat_map(|fetches| fetches.chunk_by(|a, b| is_small(a) && is_small(b)))
             {
-                out.send(link, Message::Fetch(fetches.to_vec()));
+                links.send(rank, Message::Fetch(fetches.to_vec()), out);
             }
         }
     }
@@ -330,4 +342,10 @@ impl Fetcher {
 /// The memory that the arrays of these plans take.
 fn cost(plans: &[Arc<FetchPlan>]) -> usize {
     plans.iter().map(|plan| pool::capacity(plan.bytes())).fold(0, usize::saturating_add)
+}
+
+/// What a step with these plans takes beside its arrays. A plan counts with the first step that uses it.
+fn bookkeeping(plans: &[Arc<FetchPlan>]) -> usize {
+    let own = |plan: &FetchPlan| if plan.is_counted.load(Relaxed) { 0 } else { plan.footprint() };
+    plans.iter().map(|plan| own(plan) + TRANSFER_COST * plan.pieces.parts.len()).sum()
 }

@@ -1,9 +1,12 @@
 //! A fetch plan says which writer ranks hold a selection, and where their bytes go in the reader's array.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use slabwire_data::{Error, Result, Selection, Variable};
-use slabwire_slab::{Method, Plan, Section, SlabError};
+use slabwire_slab::{Method, Placement, Plan, Section, SlabError};
+
+use super::locator::SearchKey;
 
 /// Fails when planning is to be given up.
 pub type Check<'a> = &'a mut dyn FnMut() -> Result<()>;
@@ -15,10 +18,12 @@ pub(super) struct FetchPlan {
     pub section: Section,
     /// The parts that the writer's ranks hold, and the holes that none of them wrote.
     pub pieces: Plan,
+    /// Its own memory has been counted, with the first step that used it.
+    pub is_counted: AtomicBool,
 }
 
 /// Everything that a plan is made from. It borrows nothing from the reader's state, so it needs no lock.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct PlanInputs {
     pub variable: Arc<Variable>,
     /// A writer that retains only what is subscribed holds the selected elements as a variable of their own.
@@ -26,12 +31,20 @@ pub(super) struct PlanInputs {
     pub selection: Selection,
     /// This rank, and the number of ranks in its job.
     pub place: (usize, usize),
+    /// The blocks that a search has found, if the manifest does not list them all.
+    pub found: Option<Arc<Vec<Placement>>>,
 }
 
 impl FetchPlan {
     /// The size of the array that the plan fills.
     pub fn bytes(&self) -> usize {
         self.section.elements() * self.variable.element_type().size()
+    }
+
+    /// About the memory that the plan itself takes. The places in the array take as much as the cuts.
+    pub fn footprint(&self) -> usize {
+        self.pieces.parts.iter().map(|part| 2 * part.footprint()).sum::<usize>()
+            + 128 * self.pieces.holes.len()
     }
 }
 
@@ -58,20 +71,36 @@ impl PlanInputs {
         }
     }
 
-    fn match_blocks(&self, goes_on: impl FnMut() -> bool) -> Result<FetchPlan, SlabError> {
+    /// What to search for before planning. There is nothing if the manifest lists all blocks, or no plan needs any.
+    pub fn search_key(&self, step: u64) -> Option<SearchKey> {
+        let Variable { name, array, .. } = &**self.source();
+        if array.branches.is_empty() {
+            return None;
+        }
+        let (section, whole_part) = self.sections().ok()?;
+        let within = Plan::bounds(whole_part.as_ref().unwrap_or(&section), array.tile())?;
+        Some(SearchKey { step, variable: name.clone(), within, asker: 0 })
+    }
+
+    /// The selected indices of the variable, and all those of its part if there is one.
+    fn sections(&self) -> Result<(Section, Option<Section>), SlabError> {
         let (rank, ranks) = self.place;
         let section = self.selection.resolve(self.variable.shape(), rank, ranks)?;
-        let whole_part =
-            self.part.as_ref().map(|part| Selection::all().resolve(part.shape(), 0, 1)).transpose()?;
+        let whole_part = self.part.as_ref().map(|part| Selection::all().resolve(part.shape(), 0, 1));
+        Ok((section, whole_part.transpose()?))
+    }
+
+    fn match_blocks(&self, goes_on: impl FnMut() -> bool) -> Result<FetchPlan, SlabError> {
+        let (section, whole_part) = self.sections()?;
         let wanted = whole_part.as_ref().unwrap_or(&section);
         let array = &self.source().array;
         if wanted.elements() != section.elements() || array.element != *self.variable.element_type() {
             return Err(SlabError::BadCut);
         }
+        let blocks = self.found.as_deref().unwrap_or(&array.blocks);
         let size = array.element.size();
-        let pieces =
-            Plan::by(Method::Chosen, wanted, &array.shape, array.tile(), &array.blocks, size, goes_on)?;
-        Ok(FetchPlan { variable: self.variable.clone(), section, pieces })
+        let pieces = Plan::by(Method::Chosen, wanted, &array.shape, array.tile(), blocks, size, goes_on)?;
+        Ok(FetchPlan { variable: self.variable.clone(), section, pieces, is_counted: AtomicBool::new(false) })
     }
 }
 

@@ -1,8 +1,8 @@
 //! Starts fetches, and makes their plans while the lock on the reader's state is free.
 //!
-//! A plan can take seconds, and every call of the user needs that lock, even to time out. So both functions here
-//! copy what they need under the lock, plan without it, and take it again to start the fetch. They plan on the thread
-//! that calls them, which keeps the state machine deterministic.
+//! A plan can take seconds, and every call of the user needs that lock, even to time out. So the code here copies what
+//! it needs under the lock, plans without it, and takes it again to start the fetch. It plans on the thread that calls
+//! it, which keeps the state machine deterministic.
 
 use std::sync::Arc;
 
@@ -11,26 +11,67 @@ use slabwire_job::{Outbox, Shared, Time};
 use slabwire_wire::message::Offer;
 
 use super::fetcher::Request;
+use super::locator::{Located, SearchKey};
 use super::plan::{Check, PlanInputs};
 use super::state::ReaderState;
 use super::subscriptions::Chosen;
 
-/// Starts a `get` from the step of this offer. It is for the user's thread, which must not hold the lock.
-pub fn start_get(
-    shared: &Shared<ReaderState>,
-    offer: &Offer,
-    variable: &Arc<Variable>,
-    selection: &Selection,
-    check: Check<'_>,
-) -> Result<Request> {
-    let place = {
-        let state = shared.lock();
-        state.check_can_get(offer)?;
-        state.place()
-    };
-    let inputs = PlanInputs { variable: variable.clone(), part: None, selection: selection.clone(), place };
-    let plan = inputs.plan(check)?;
-    shared.lock().start_get(offer, plan)
+/// A `get` whose fetch has not started. It is for the user's thread.
+#[derive(Debug)]
+pub struct Get {
+    offer: Offer,
+    inputs: PlanInputs,
+    /// The search for its blocks, if the manifest does not list them.
+    search: Option<SearchKey>,
+}
+
+impl Get {
+    /// The caller must not hold the lock, and is to wake the background thread afterwards.
+    pub fn new(
+        shared: &Shared<ReaderState>,
+        offer: &Offer,
+        variable: &Arc<Variable>,
+        selection: &Selection,
+    ) -> Result<Self> {
+        let place = {
+            let state = shared.lock();
+            state.check_can_get(offer)?;
+            state.place()
+        };
+        let inputs = PlanInputs {
+            variable: variable.clone(),
+            part: None,
+            selection: selection.clone(),
+            place,
+            found: None,
+        };
+        let search = inputs.search_key(offer.step).map(|key| shared.lock().begin_search(key, variable));
+        Ok(Self { offer: offer.clone(), inputs, search })
+    }
+
+    /// Returns whether its blocks have been found. `None` means that the caller must wait.
+    pub fn find_blocks(&mut self, state: &mut ReaderState) -> Option<Result<()>> {
+        let Some(key) = &self.search else { return Some(Ok(())) };
+        match state.locate(key, &self.inputs.variable) {
+            Located::Blocks(blocks) => {
+                self.inputs.found = Some(blocks);
+                Some(Ok(()))
+            }
+            Located::Failed(failure) => state.get_failure(Some(&failure), self.offer.index).map(Err),
+            Located::Pending => state.get_failure(None, self.offer.index).map(Err),
+        }
+    }
+
+    /// Frees what the search holds. It is to be called however the wait for the blocks has ended.
+    pub fn end_search(&self, state: &mut ReaderState) {
+        self.search.iter().for_each(|key| state.forget_search(key));
+    }
+
+    /// Makes the plan and starts the fetch. The caller must not hold the lock.
+    pub fn start(self, shared: &Shared<ReaderState>, check: Check<'_>) -> Result<Request> {
+        let plan = self.inputs.plan(check)?;
+        shared.lock().start_get(&self.offer, plan)
+    }
 }
 
 /// Starts to fetch the subscribed parts of as many offers as there is room for. It is for the background thread.
@@ -40,8 +81,23 @@ pub fn start_get(
 pub(super) fn start_subscribed(shared: &Shared<ReaderState>, now: Time, out: &mut Outbox) {
     let check = &mut || if shared.lock().is_reading() { Ok(()) } else { Err(Error::Interrupted) };
     loop {
-        let Some(chosen) = shared.lock().choose_for_next_offer() else { return };
+        let Some((step, mut chosen)) = shared.lock().choose_for_next_offer() else { return };
         let is_slow = chosen.iter().any(Chosen::needs_plan);
+        let mut is_pending = false;
+        for inputs in chosen.iter_mut().filter_map(Chosen::unplanned) {
+            match find_blocks(shared, step, inputs) {
+                Some(Located::Blocks(blocks)) => inputs.found = Some(blocks),
+                Some(Located::Pending) => is_pending = true,
+                Some(Located::Failed(failure)) => {
+                    shared.lock().fail_next_offer(failure);
+                    return out.poll_at(now);
+                }
+                None => {}
+            }
+        }
+        if is_pending {
+            return shared.lock().wait_for_blocks(chosen);
+        }
         let planned = chosen.into_iter().map(|chosen| chosen.plan(check)).collect();
         if !shared.lock().start_next_offer(planned) {
             return;
@@ -51,6 +107,20 @@ pub(super) fn start_subscribed(shared: &Shared<ReaderState>, now: Time, out: &mu
             return out.poll_at(now);
         }
     }
+}
+
+/// Returns `None` if the manifest lists all the blocks. Otherwise it also begins the same search in the next few offers,
+/// so that a layout that changes with every step does not cost its round trips one step after another.
+fn find_blocks(shared: &Shared<ReaderState>, step: u64, inputs: &PlanInputs) -> Option<Located> {
+    let key = inputs.search_key(step)?;
+    let located = shared.lock().locate(&key, inputs.source());
+    let upcoming = shared.lock().upcoming(inputs);
+    for (step, inputs) in upcoming {
+        if let Some(key) = inputs.search_key(step) {
+            shared.lock().locate_ahead(&key, inputs.source());
+        }
+    }
+    Some(located)
 }
 
 #[cfg(test)]

@@ -1,20 +1,26 @@
 //! A reader rank's queue of steps: offered by the writer, fetched as memory allows, committed by the
 //! reader's leader, and taken by the user.
 
+mod background;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use slabwire_data::manifest::Manifest;
+use slabwire_data::outline::Outline;
 use slabwire_data::steering::SteerCommand;
 use slabwire_data::{Error, Result, Selection, Variable, check_name};
-use slabwire_job::{Handled, Identity, Input, JoinState, OUT_OF_TURN, Outbox, Time, Violation};
-use slabwire_wire::message::{Message, Offer, Progress};
+use slabwire_job::{Identity, Time};
+use slabwire_wire::message::Offer;
+use slabwire_wire::report::Progress;
 
 use super::array::Array;
 use super::current_step::CurrentStep;
 use super::fetcher::{Fetcher, Request, RequestState};
+use super::locator::{Located, Locator, SearchKey};
 use super::plan::FetchPlan;
-use super::subscriptions::{Chosen, Planned, Subscriptions};
+use super::subscriptions::{Chosen, Subscriptions};
+use super::writer_links::WriterLinks;
 use crate::settings::ReaderSettings;
 
 /// The most steering commands that may wait to be sent. It bounds the memory of a user who steers in a tight loop.
@@ -32,8 +38,12 @@ pub struct ReaderState {
     /// The steering commands that have not been sent yet.
     commands: Vec<SteerCommand>,
     pub is_paused: bool,
+    links: WriterLinks,
+    locator: Locator,
     fetcher: Fetcher,
     run: u64,
+    /// The newest description of the writer's steps, as it has come and as the user sees it.
+    outline: Outline,
     manifest: Option<Arc<Manifest>>,
     /// Offers that are neither taken nor dropped, in order.
     queue: VecDeque<Queued>,
@@ -56,6 +66,11 @@ pub struct ReaderState {
     taken: u64,
     /// The user has called `next`, and has not had a step since.
     is_asking: bool,
+    /// Each offer below this is whole, or was reported as gone or damaged.
+    arrived: u64,
+    /// The user has called `next` at least once.
+    has_started: bool,
+    is_closed: bool,
     progress: Progress,
     /// The progress as the leader last heard it.
     reported: Progress,
@@ -78,6 +93,8 @@ struct Queued {
     manifest: Arc<Manifest>,
     /// The labels that it is fetched for, each with its selection and the fault in that, if any.
     labels: Vec<(String, Selection, Option<Error>)>,
+    /// The subscriptions that apply to it, while their blocks are looked up, and how many searches had ended by then.
+    locating: Option<(Vec<Chosen>, u64)>,
     /// It is `None` until there is room for the step.
     request: Option<Result<Request>>,
 }
@@ -98,7 +115,7 @@ pub struct Subscribed {
     pub array: Result<Array>,
 }
 
-/// What the user's thread calls.
+/// What the user's thread calls. The background thread's calls are in `background`.
 impl ReaderState {
     pub fn new(identity: &Identity, source: &str, settings: &ReaderSettings) -> Self {
         Self {
@@ -107,8 +124,11 @@ impl ReaderState {
             subscriptions: Subscriptions::default(),
             commands: Vec::new(),
             is_paused: false,
+            links: WriterLinks::default(),
+            locator: Locator::default(),
             fetcher: Fetcher::new(settings),
             run: 0,
+            outline: Outline::default(),
             manifest: None,
             queue: VecDeque::new(),
             offered: 0,
@@ -126,6 +146,9 @@ impl ReaderState {
             next_index: 0,
             taken: 0,
             is_asking: false,
+            arrived: 0,
+            has_started: false,
+            is_closed: false,
             progress: Progress { acked: settings.acks_by_hand.then_some(0), ..Progress::default() },
             reported: Progress::default(),
             has_leader: identity.rank == 0,
@@ -180,7 +203,7 @@ impl ReaderState {
     pub fn ask(&mut self) {
         self.release_unless(CurrentStep::lacks_data);
         self.is_asking = true;
-        self.progress.started = true;
+        self.has_started = true;
     }
 
     /// Returns the next step, or `Ok(None)` at the end of the stream. `None` means that the caller must wait.
@@ -188,7 +211,7 @@ impl ReaderState {
         if self.queue.front().is_none_or(|queued| queued.number >= self.committed) {
             return self.end.clone().map(|end| end.map(|()| None));
         }
-        let Queued { number, mut offer, heard_at, manifest, labels, request } = self.queue.pop_front()?;
+        let Queued { number, mut offer, heard_at, manifest, labels, request, .. } = self.queue.pop_front()?;
         self.current = Some(CurrentStep::new(number, labels.iter().any(|(.., fault)| fault.is_some())));
         self.is_asking = false;
         self.taken = offer.step.saturating_add(1);
@@ -227,24 +250,51 @@ impl ReaderState {
     pub(super) fn start_get(&mut self, offer: &Offer, plan: Arc<FetchPlan>) -> Result<Request> {
         // Another thread may have closed the reader while the plan was made.
         self.check_can_get(offer)?;
-        self.fetcher.start(offer.step, vec![plan], true)
+        self.fetcher.start(offer.step, vec![plan], true, &self.links)
     }
 
     /// Returns the outcome of a `get` from the step with this index. `None` means that the caller must wait.
     pub fn get_outcome(&mut self, request: Request, step: u64) -> Option<Result<Array>> {
-        match (self.fetcher.state(request), &self.end) {
-            (RequestState::Whole, _) => self.fetcher.take(request).pop().map(Ok),
-            (RequestState::Gone, _) | (RequestState::Lost(..), Some(Ok(()))) => {
-                Some(Err(Error::StepGone { step }))
-            }
-            (RequestState::Arriving, Some(Ok(()))) if self.current.is_none() && self.queue.is_empty() => {
-                Some(Err(Error::StepGone { step }))
-            }
-            (_, Some(Err(error @ Error::PeerLost { .. }))) => Some(Err(error.clone())),
-            (RequestState::Lost(rank, cause), _) => Some(Err(self.lost(*rank, step, cause))),
-            (RequestState::Arriving, _) if self.has_left() => Some(Err(Error::StepGone { step })),
-            (RequestState::Arriving, _) => None,
+        match self.fetcher.state(request) {
+            RequestState::Whole => self.fetcher.take(request).pop().map(Ok),
+            RequestState::Arriving => self.get_failure(None, step).map(Err),
+            failure => self.get_failure(Some(failure), step).map(Err),
         }
+    }
+
+    /// The error for a `get` from the step with this index. Without a `failure`, there is one only if waiting is in vain.
+    pub(super) fn get_failure(&self, failure: Option<&RequestState>, step: u64) -> Option<Error> {
+        match (failure, &self.end) {
+            (Some(RequestState::Damaged(reason)), _) => {
+                Some(Error::StepVoid { step, reason: reason.clone() })
+            }
+            (Some(RequestState::Gone), _) | (Some(_), Some(Ok(()))) => Some(Error::StepGone { step }),
+            (None, Some(Ok(()))) if self.current.is_none() && self.queue.is_empty() => {
+                Some(Error::StepGone { step })
+            }
+            (_, Some(Err(error @ Error::PeerLost { .. }))) => Some(error.clone()),
+            (Some(RequestState::Lost(rank, cause)), _) => Some(self.lost(*rank, step, cause)),
+            _ => self.has_left().then_some(Error::StepGone { step }),
+        }
+    }
+
+    pub(super) fn locate(&mut self, key: &SearchKey, variable: &Arc<Variable>) -> Located {
+        self.locator.locate(key, variable, &self.links)
+    }
+
+    /// Begins a search that nobody else shares, and returns its key.
+    pub(super) fn begin_search(&mut self, key: SearchKey, variable: &Arc<Variable>) -> SearchKey {
+        let key = SearchKey { asker: self.locator.new_asker(), ..key };
+        self.locate(&key, variable);
+        key
+    }
+
+    pub(super) fn locate_ahead(&mut self, key: &SearchKey, variable: &Arc<Variable>) {
+        self.locator.locate_ahead(key, variable, &self.links);
+    }
+
+    pub(super) fn forget_search(&mut self, key: &SearchKey) {
+        self.locator.forget(|other| other == key);
     }
 
     /// Notes how a `get` has ended, since a step stays kept if the last `get` of one of its variables failed.
@@ -281,7 +331,7 @@ impl ReaderState {
         next.subscriptions = std::mem::take(&mut self.subscriptions);
         next.subscriptions.renew();
         next.fetcher.received = self.fetcher.received;
-        self.fetcher.contacts.first().map(|contact| contact.node)
+        self.links.contacts.get(&0).map(|contact| contact.node)
     }
 
     pub fn close(&mut self) {
@@ -290,7 +340,7 @@ impl ReaderState {
         let takes_parts = !self.subscriptions.is_empty() || self.fetcher.received > 0;
         let untaken = takes_parts.then(|| self.first_untaken());
         self.progress.first_missed = self.progress.first_missed.or(untaken);
-        self.progress.left = true;
+        self.is_closed = true;
     }
 
     pub fn abort(&mut self) {
@@ -309,218 +359,10 @@ impl ReaderState {
     }
 
     fn has_left(&self) -> bool {
-        self.progress.left || self.is_aborted
+        self.is_closed || self.is_aborted
     }
 
     fn lost(&self, rank: usize, step: u64, cause: &str) -> Error {
         Error::PeerLost { job: self.source.clone(), rank, step, cause: cause.to_owned() }
-    }
-}
-
-/// What the background thread calls.
-impl ReaderState {
-    pub(super) fn on_leader(&mut self, message: Message, now: Time) -> Handled {
-        match message {
-            _ if !self.is_reading() => {}
-            Message::Waiting(what) => self.waiting_for = what,
-            Message::Run { id, contacts } => {
-                self.run = id;
-                self.fetcher.contacts = contacts;
-            }
-            Message::Manifest(manifest) if manifest.is_sound(self.fetcher.contacts.len()) => {
-                self.manifest = Some(manifest)
-            }
-            Message::Offer(offer) => {
-                let manifest = self.manifest.clone().unwrap_or_default();
-                self.next_index = offer.index.saturating_add(1);
-                self.queue.push_back(Queued {
-                    number: self.offered,
-                    offer,
-                    heard_at: now,
-                    manifest,
-                    labels: Vec::new(),
-                    request: None,
-                });
-                self.offered += 1;
-            }
-            Message::Granted(_, ids) => self.subscriptions.grant(&ids, self.offered),
-            Message::Paused(is_paused) => self.is_paused = is_paused,
-            Message::Commit(offers) => return self.commit(offers),
-            Message::End(end) => self.end_with(end),
-            _ => return OUT_OF_TURN,
-        }
-        Ok(())
-    }
-
-    pub(super) fn on_input(&mut self, input: Input) -> Handled {
-        match input {
-            Input::Opened(..) => {}
-            Input::Data(link, data) => return self.fetcher.on_data(link, data),
-            Input::Message(_, Message::Gone(tickets)) => {
-                tickets.into_iter().for_each(|ticket| self.fetcher.on_gone(ticket))
-            }
-            Input::Closed(link, cause) => self.fetcher.on_closed(link, cause.to_string()),
-            _ => return OUT_OF_TURN,
-        }
-        Ok(())
-    }
-
-    pub(super) fn on_join_state(&mut self, join_state: JoinState) {
-        let job = self.identity.job.clone();
-        match join_state {
-            JoinState::Waiting(_) if self.has_leader => {}
-            JoinState::Waiting(why) => self.waiting_for = format!("rank 0 of job {job:?}: {why}"),
-            JoinState::Joined => self.has_leader = true,
-            JoinState::RefusedByHub(error) | JoinState::Refused(error) => self.end_with(Err(error)),
-            JoinState::Orphaned(cause) => {
-                self.end_with(Err(Error::PeerLost { job, rank: 0, step: self.next_index, cause }))
-            }
-        }
-    }
-
-    /// Commits these offers, and drops the undecided ones before them.
-    fn commit(&mut self, offers: std::ops::Range<u64>) -> Handled {
-        if offers.start < self.decided || offers.end < offers.start || offers.end > self.progress.arrived {
-            return Err(Violation("a commit of steps that have not arrived"));
-        }
-        let first = self.queue.partition_point(|queued| queued.number < self.decided);
-        for dropped in self.queue.drain(first..first + (offers.start - self.decided) as usize) {
-            self.dropped = self.dropped.saturating_add(dropped.offer.passed).saturating_add(1);
-            if let Some(Ok(request)) = dropped.request {
-                self.fetcher.take(request);
-            }
-        }
-        if !offers.is_empty() {
-            let passed = &mut self.queue[first].offer.passed;
-            *passed = passed.saturating_add(std::mem::take(&mut self.dropped));
-            self.committed = offers.end;
-        }
-        self.decided = offers.end;
-        Ok(())
-    }
-
-    /// Ends the stream. The user still gets the committed steps, and then the end.
-    fn end_with(&mut self, end: Result<()>) {
-        if self.end.is_none() {
-            self.end = Some(end);
-            self.is_paused = false;
-            for queued in
-                self.queue.split_off(self.queue.partition_point(|queued| queued.number < self.committed))
-            {
-                queued.request.into_iter().flatten().for_each(|request| self.forget(request));
-            }
-        }
-    }
-
-    pub(super) fn drop_stalled_subscriptions(&mut self, now: Time, out: &mut Outbox) {
-        self.subscriptions.drop_stalled(!self.queue.is_empty(), now, out);
-    }
-
-    /// Sends the fetches and commands that are waiting, and tells the leader what has changed.
-    pub(super) fn poll(&mut self, out: &mut Outbox) {
-        if self.is_reading() {
-            self.note_arrivals();
-        }
-        self.fetcher.poll(out);
-        self.commands.drain(..).for_each(|command| out.tell_leader(Message::Steer(command)));
-        let has_committed = self.queue.front().is_some_and(|queued| queued.number < self.committed);
-        self.progress.wants = (self.is_asking && !has_committed).then_some(self.committed);
-        self.progress.released = self.current.as_ref().map_or(self.first_untaken(), |current| current.offer);
-        if self.has_leader
-            && self.progress.started
-            && let Some(subscriptions) = self.subscriptions.take_if_changed(self.identity.place())
-        {
-            out.tell_leader(Message::Subscribe(self.identity.rank, subscriptions));
-        }
-        if self.has_leader && self.progress != self.reported {
-            self.progress.bytes = self.fetcher.received;
-            out.tell_leader(Message::Progress(self.progress.clone()));
-            self.progress.gone.clear();
-            self.reported = self.progress.clone();
-        }
-        self.is_finished = self.has_left();
-    }
-
-    /// Whether a request has become whole or has failed since the last call.
-    pub(super) fn take_news(&mut self) -> bool {
-        std::mem::take(&mut self.fetcher.has_news)
-    }
-
-    pub(super) fn is_finished(&self) -> bool {
-        self.is_finished
-    }
-
-    /// Returns the subscriptions that apply to the first offer that is not being fetched yet, if there is such an offer.
-    /// Void steps have nothing to fetch, and are passed over.
-    pub(super) fn choose_for_next_offer(&mut self) -> Option<Vec<Chosen>> {
-        if !self.is_reading() {
-            return None;
-        }
-        let first = self.first_unfetched();
-        for queued in self.queue.range_mut(first..) {
-            if let Some(reason) = queued.offer.void.take() {
-                queued.request = Some(Err(Error::StepVoid { step: queued.offer.index, reason }));
-                self.fetching += 1;
-                continue;
-            }
-            for name in self.unchecked_names.drain(..).filter(|name| queued.manifest.find(name).is_none()) {
-                tracing::warn!(
-                    "the setting compression names {name:?}, which the first step lacks; check its spelling"
-                );
-            }
-            return Some(self.subscriptions.choose(&queued.manifest, queued.number, self.identity.place()));
-        }
-        None
-    }
-
-    /// Starts to fetch the offer that the subscriptions were chosen for. Returns false if there is no room for it yet,
-    /// or if the user has left in the meantime.
-    ///
-    /// The user cannot have taken that offer in between, since it is not committed before it has been fetched.
-    pub(super) fn start_next_offer(&mut self, planned: Vec<Planned>) -> bool {
-        planned.iter().for_each(|planned| self.subscriptions.cache(planned));
-        let plans = Vec::from_iter(planned.iter().filter_map(|planned| planned.plan.as_ref().ok().cloned()));
-        if !self.is_reading() || !self.fetcher.has_room(&plans) {
-            return false;
-        }
-        let first = self.first_unfetched();
-        let queued = &mut self.queue[first];
-        queued.labels = planned
-            .into_iter()
-            .map(|planned| (planned.label, planned.selection, planned.plan.err()))
-            .collect();
-        queued.request = Some(self.fetcher.start(queued.offer.step, plans, false));
-        self.fetching += 1;
-        true
-    }
-
-    /// The place in the queue of the first offer that is not being fetched yet.
-    fn first_unfetched(&self) -> usize {
-        self.queue.partition_point(|queued| queued.number < self.fetching)
-    }
-
-    pub(super) fn is_reading(&self) -> bool {
-        self.end.is_none() && !self.has_left()
-    }
-
-    /// Advances `progress` past the offers whose fetches are over.
-    fn note_arrivals(&mut self) {
-        let first = self.queue.partition_point(|queued| queued.number < self.progress.arrived);
-        for queued in self.queue.range(first..) {
-            match queued
-                .request
-                .as_ref()
-                .map(|request| request.as_ref().map(|request| self.fetcher.state(*request)))
-            {
-                None | Some(Ok(RequestState::Arriving)) => break,
-                Some(Ok(RequestState::Lost(rank, cause))) => {
-                    self.progress.fault = Some(self.lost(*rank, queued.offer.index, cause));
-                    break;
-                }
-                Some(Ok(RequestState::Gone)) => self.progress.gone.push(queued.number),
-                Some(Ok(RequestState::Whole) | Err(_)) => {}
-            }
-            self.progress.arrived += 1;
-        }
     }
 }

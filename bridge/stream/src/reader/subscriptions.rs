@@ -40,14 +40,16 @@ struct ActiveSubscription {
     cached: Option<CachedPlan>,
 }
 
-/// The outcome of planning. It is good for as long as the blocks of `source` stay where they are.
+/// The outcome of planning. It is good while the variable keeps its shape, and the blocks of `source` their places.
 #[derive(Debug)]
 struct CachedPlan {
+    variable: Arc<Variable>,
     source: Arc<Variable>,
     plan: Result<Arc<FetchPlan>>,
 }
 
 /// A subscription that applies to an offer, and that may still need a plan.
+#[derive(Debug)]
 pub(super) struct Chosen {
     label: String,
     id: u64,
@@ -61,8 +63,8 @@ pub(super) struct Planned {
     pub selection: Selection,
     pub plan: Result<Arc<FetchPlan>>,
     id: u64,
-    /// The variable that the plan was made for, unless the plan came from the cache.
-    new_source: Option<Arc<Variable>>,
+    /// What the plan was made from, unless it came from the cache.
+    new_inputs: Option<PlanInputs>,
 }
 
 impl Subscriptions {
@@ -152,7 +154,13 @@ impl Subscriptions {
             let Some(variable) = variable else { continue };
             let ActiveSubscription { id, selection, cached, .. } = &versions[0];
             let part = manifest.find(&part_name(*id)).cloned();
-            let inputs = PlanInputs { variable: variable.clone(), part, selection: selection.clone(), place };
+            let inputs = PlanInputs {
+                variable: variable.clone(),
+                part,
+                selection: selection.clone(),
+                place,
+                found: None,
+            };
             let cached =
                 cached.as_ref().filter(|cached| cached.fits(&inputs)).map(|cached| cached.plan.clone());
             chosen.push(Chosen { label: label.clone(), id: *id, inputs, cached });
@@ -162,11 +170,15 @@ impl Subscriptions {
 
     /// Keeps a new plan for later steps, unless the user has ended or replaced its subscription in the meantime.
     pub fn cache(&mut self, planned: &Planned) {
-        if let Some(source) = &planned.new_source
+        if let Some(inputs) = &planned.new_inputs
             && let Some(versions) = self.labels.get_mut(&planned.label)
             && let Some(subscription) = versions.iter_mut().find(|version| version.id == planned.id)
         {
-            subscription.cached = Some(CachedPlan { source: source.clone(), plan: planned.plan.clone() });
+            subscription.cached = Some(CachedPlan {
+                variable: inputs.variable.clone(),
+                source: inputs.source().clone(),
+                plan: planned.plan.clone(),
+            });
         }
     }
 }
@@ -177,7 +189,7 @@ impl CachedPlan {
         let source = inputs.source();
         let is_alike =
             |old: &Variable| old.shape() == inputs.variable.shape() && old.fill() == inputs.variable.fill();
-        Arc::ptr_eq(&self.source, source)
+        (Arc::ptr_eq(&self.variable, &inputs.variable) && Arc::ptr_eq(&self.source, source))
             || (self.source.name == source.name
                 && self.source.array == source.array
                 && self.plan.as_ref().is_ok_and(|plan| is_alike(&plan.variable)))
@@ -189,11 +201,16 @@ impl Chosen {
         self.cached.is_none()
     }
 
+    /// What its plan is to be made from, if it has none yet.
+    pub fn unplanned(&mut self) -> Option<&mut PlanInputs> {
+        self.needs_plan().then_some(&mut self.inputs)
+    }
+
     /// Makes the plan, unless the cached one fits. That can take seconds, so never call it with the lock held.
     pub fn plan(self, check: Check<'_>) -> Planned {
         let Self { label, id, inputs, cached } = self;
-        let new_source = cached.is_none().then(|| inputs.source().clone());
+        let new_inputs = cached.is_none().then(|| inputs.clone());
         let plan = cached.unwrap_or_else(|| inputs.plan(check));
-        Planned { label, selection: inputs.selection, plan, id, new_source }
+        Planned { label, selection: inputs.selection, plan, id, new_inputs }
     }
 }

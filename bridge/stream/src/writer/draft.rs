@@ -10,7 +10,7 @@ use slabwire_data::{Attribute, Error, Result, check_name};
 use slabwire_job::{Shared, Time};
 use slabwire_slab::{Placement, Region};
 use slabwire_wire::frozen::Frozen;
-use slabwire_wire::message::Stamp;
+use slabwire_wire::report::Stamp;
 use slabwire_wire::v1;
 
 use super::put::Put;
@@ -74,10 +74,9 @@ impl Draft {
             )));
         }
         if self.lasting.attributes.get(variable).and_then(|attributes| attributes.get(key)) != Some(&value) {
-            Arc::make_mut(&mut self.lasting.attributes)
-                .entry(variable.to_owned())
-                .or_default()
-                .insert(key.to_owned(), value);
+            let attributes =
+                Arc::make_mut(&mut self.lasting.attributes).entry(variable.to_owned()).or_default();
+            Arc::make_mut(attributes).insert(key.to_owned(), value);
         }
         Ok(())
     }
@@ -149,8 +148,14 @@ impl Draft {
         };
         let (tile, region) = place.region(block, shape).map_err(invalid)?;
         let blocks = vec![Placement { rank: 0, slot: 0, region }];
-        let mut array =
-            Arrangement { kind, element: block.stored_type(), shape: shape.to_vec(), tile, blocks };
+        let mut array = Arrangement {
+            kind,
+            element: block.stored_type(),
+            shape: shape.to_vec(),
+            tile,
+            blocks,
+            branches: Vec::new(),
+        };
         array.check().map_err(|error| invalid(error.to_string()))?;
         let is_empty = block.pattern().map_err(invalid)?.bytes() == 0;
         array.blocks.retain(|_| !is_empty);
@@ -208,7 +213,7 @@ impl Draft {
                 open.slots += usize::from(!is_empty);
                 open.sizes.extend(size);
                 match (&mut open.contents, stored) {
-                    (Some(contents), Some(stored)) => contents.blocks.push(stored),
+                    (Some(contents), Some(stored)) => contents.blocks.push(Some(stored)),
                     (_, None) if !is_empty => open.contents = None,
                     _ => {}
                 }
@@ -224,9 +229,7 @@ impl Draft {
             }
         };
         let whole = arrays.entry(name.to_owned()).or_insert_with(|| array.emptied());
-        whole
-            .extend(&array, array.blocks.iter().cloned())
-            .map_err(|error| Error::Invalid(format!("block of {name:?} {error}")))
+        whole.extend(&array).map_err(|error| Error::Invalid(format!("block of {name:?} {error}")))
     }
 
     /// Takes back `begin`.
@@ -241,28 +244,11 @@ impl Draft {
             self.open.take().ok_or_else(|| Error::Usage("no step is open; begin one first".into()))?;
         open.declined.retain(|name| !open.arrays.contains_key(name));
         self.next_index = open.index + 1;
-        let last = &self.last;
-        let lasting = &self.lasting;
-        let is_unchanged = || {
-            last.arrays == open.arrays
-                && last.edition == edition
-                && last.declined == open.declined
-                && Arc::ptr_eq(&last.statics, &lasting.statics)
-                && last.controls == lasting.controls
-                && Arc::ptr_eq(&last.attributes, &lasting.attributes)
-        };
+        let layout = Layout { arrays: open.arrays, edition, declined: open.declined, ..self.lasting.clone() };
         let mut layout_bytes = 0;
-        if whole && !is_unchanged() {
-            let arrays = open.arrays.values().map(Arrangement::footprint).sum::<usize>();
-            let is_described = !Arc::ptr_eq(&last.attributes, &lasting.attributes);
-            layout_bytes = arrays
-                + if is_described { v1::VariableAttributes::encode(&lasting.attributes)?.len() } else { 0 };
-            self.last = Arc::new(Layout {
-                arrays: open.arrays,
-                edition,
-                declined: open.declined,
-                ..self.lasting.clone()
-            });
+        if whole && !layout.is_like(&self.last) {
+            layout_bytes = layout.memory_beside(&self.last);
+            self.last = Arc::new(layout);
         }
         let stamp = Stamp { index: open.index, time: open.time, ended_at: now };
         let held = open.contents.map(|contents| HeldStep {

@@ -2,19 +2,19 @@
 //! It never touches array bytes.
 
 mod attached_reader;
+mod briefing;
 mod closing;
 mod departures;
 mod expected_readers;
 mod latest_selector;
 mod ledger;
 mod pause_state;
-mod ranks;
 mod readers;
-mod rounds;
 mod subscription_list;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use attached_reader::Round;
 use closing::Closing;
@@ -22,23 +22,24 @@ use expected_readers::ExpectedReaders;
 use latest_selector::LatestSelector;
 use ledger::Ledger;
 use pause_state::PauseState;
-use ranks::Ranks;
 use readers::Readers;
-use rounds::RoundTimer;
 use slabwire_data::{Error, Result};
-use slabwire_job::{Handled, Identity, Input, Leader, OUT_OF_TURN, Outbox, Time, some_ranks};
+use slabwire_job::{Handled, Identity, Input, Leader, OUT_OF_TURN, Outbox, RoundTimer, Time};
 use slabwire_peer::{Contact, LinkError, LinkId, News};
-use slabwire_wire::message::{Keep, Message};
+use slabwire_wire::message::Message;
+use slabwire_wire::report::{Keep, RankCount};
 use slabwire_wire::status::{JobStatus, VariableStatus};
 use subscription_list::SubscriptionList;
 
 use crate::settings::{START_GRACE, WriterSettings};
 
+/// The least time between two rounds.
+const ROUND_SPACING: Duration = Duration::from_micros(200);
+
 pub struct WriterLeader {
     identity: Identity,
     settings: WriterSettings,
     timer: RoundTimer,
-    ranks: Ranks,
     ledger: Ledger,
     readers: Readers,
     expected: ExpectedReaders,
@@ -47,24 +48,20 @@ pub struct WriterLeader {
     pause: PauseState,
     closing: Closing,
     is_over: bool,
-    early_loss: Option<EarlyLoss>,
-}
-
-/// The leader of a run that was lost as it started stays on for a moment, to tell those who come late. Readers that were
-/// waiting for the run would otherwise wait on in vain, and late ranks need the run's id for their spools.
-struct EarlyLoss {
-    error: Error,
-    last_keep: Arc<Keep>,
+    /// The leader of a run that was lost as it started stays on for a moment, to tell those who come late. Readers that
+    /// were waiting for the run would otherwise wait on in vain, and late ranks need the run's id for their spools.
+    early_loss: Option<Error>,
 }
 
 impl WriterLeader {
-    pub fn new(identity: &Identity, settings: &WriterSettings) -> Self {
+    pub fn new(identity: &Identity, contact: Contact, settings: &WriterSettings) -> Self {
+        // A replay does not look through its spool. Its last step alone stands for the run.
+        let seen = settings.resumed.as_ref().map_or(0, |resumed| resumed.steps.end.saturating_sub(1));
         Self {
             identity: identity.clone(),
             settings: settings.clone(),
-            timer: RoundTimer::new(identity.size),
-            ranks: Ranks::new(identity.size),
-            ledger: Ledger::new(identity.size),
+            timer: RoundTimer::new(ROUND_SPACING),
+            ledger: Ledger::new(identity.size, contact, seen),
             readers: Readers::new(&identity.job, settings),
             expected: ExpectedReaders::default(),
             selector: LatestSelector::default(),
@@ -77,41 +74,39 @@ impl WriterLeader {
     }
 
     fn round(&mut self, now: Time, out: &mut Outbox) {
-        self.ledger.settle();
-        self.ranks.gather_contacts();
         let is_expecting = self.expected.may_come(&self.readers, now, out);
-        self.serve_readers(now, out);
+        // Readers hear nothing until every rank has joined.
+        if self.ledger.absent.is_none() {
+            self.serve_readers(now, out);
+        }
         self.readers.advance_marks(&self.ledger);
-        match self.closing.outcome(&self.ledger, &mut self.ranks, &self.readers, is_expecting, now, out) {
-            Some(outcome) => drop(self.finish(outcome, out)),
+        match self.closing.outcome(&mut self.ledger, &self.readers, is_expecting, now, out) {
+            Some(outcome) => self.finish(outcome, None, out),
             None => self.publish_keep(is_expecting, now, out),
         }
     }
 
-    /// Readers hear nothing until every rank has joined.
     fn serve_readers(&mut self, now: Time, out: &mut Outbox) {
-        let Some(contacts) = &self.ranks.contacts else { return };
         self.pause.resume_if_abandoned(|link| self.readers.attached.contains_key(&link), out);
-        let applied_epoch = self.ranks.applied_epoch();
         let round = Round {
             now,
             run: self.run_id(),
-            contacts,
             ledger: &self.ledger,
-            applied_epoch,
-            latest: self.selector.take_confirmed(&self.ledger, applied_epoch),
+            latest: self.selector.take_confirmed(&self.ledger),
             is_paused: self.pause.is_paused(),
             ending: self.closing.ending(&self.ledger),
         };
         self.readers.serve(&round, out);
         if let Some(from) = self.readers.latest_wanted_from() {
-            self.ranks.needs_epoch |= self.selector.seek(&self.ledger, from, self.ranks.next_epoch());
+            self.ledger.needs_epoch |= self.selector.seek(&self.ledger, from);
         }
     }
 
-    /// Works out which steps the ranks are to keep, and tells them.
+    /// Works out which steps the ranks are to keep and to describe, and tells them.
     fn publish_keep(&mut self, is_expecting: bool, now: Time, out: &mut Outbox) {
         let mut all_pins = Vec::from_iter(self.selector.pins());
+        let mut described = Vec::from_iter(all_pins.iter().map(|&(step, _)| step..step + 1));
+        described.extend(self.readers.steps_to_describe().chain(self.ledger.steps_to_describe()));
         for reader in self.readers.attached.values() {
             all_pins.extend(reader.pins(now, out));
         }
@@ -120,15 +115,20 @@ impl WriterLeader {
             pins.entry(step).and_modify(|strongest| *strongest = pin.max(*strongest)).or_insert(pin);
         }
         let keep = Keep {
-            epoch: self.ranks.keep.epoch,
-            floor: if is_expecting { 0 } else { self.ledger.newest().unwrap_or(self.ledger.judged) },
+            epoch: self.ledger.keep.epoch,
+            floor: if is_expecting { 0 } else { self.ledger.floor() },
             queued_from: self.readers.queued_from(),
             pins,
             until: self.ledger.until(),
+            described,
+            is_flat: self.readers.attached.values().any(|reader| reader.needs_flat()),
             ..self.keep_for_spool()
         };
         self.subscriptions.retain(|link| self.readers.attached.contains_key(&link));
-        self.ranks.publish(keep, &mut self.subscriptions, out);
+        if self.ledger.needs_subscriptions() {
+            self.ledger.needs_epoch |= self.subscriptions.update_list();
+        }
+        self.ledger.publish(keep, self.subscriptions.list(), out);
     }
 
     /// The part of a [`Keep`] that a rank needs for its spool, even after the run has ended.
@@ -138,48 +138,43 @@ impl WriterLeader {
     }
 
     fn run_id(&self) -> u64 {
-        self.settings.resumed.as_ref().map_or(self.ranks.leader_node(), |resumed| resumed.run)
+        self.settings.resumed.as_ref().map_or(self.ledger.leader_node(), |resumed| resumed.run)
     }
 
-    /// Ends the run and returns the ranks' last [`Keep`], unless the run is over already.
-    fn finish(&mut self, outcome: Result<()>, out: &mut Outbox) -> Option<Arc<Keep>> {
+    /// Ends the run, unless it is over already. If a rank is lost, `until` is the number of steps that it had ended.
+    fn finish(&mut self, outcome: Result<()>, until: Option<u64>, out: &mut Outbox) {
         if std::mem::replace(&mut self.is_over, true) {
-            return None;
+            return;
         }
         let ending = self.closing.ending(&self.ledger).unwrap_or(Ok(()));
         self.readers.dismiss_all(&outcome, ending, &self.ledger, out);
-        let until = match &outcome {
-            Err(Error::PeerLost { rank, .. }) => self.ledger.ranks.get(*rank).map(|record| record.ended),
-            _ => None,
-        };
-        let last_keep = Arc::new(Keep { until, ..self.keep_for_spool() });
-        let outcome = outcome.map(|()| self.ledger.first_void.clone());
-        for rank in 0..self.identity.size {
-            out.tell_rank(rank, Message::Keep(last_keep.clone()));
-            out.tell_rank(rank, Message::Done(outcome.clone()));
-        }
-        Some(last_keep)
+        let until = until.or(matches!(outcome, Err(Error::PeerLost { .. })).then(|| self.ledger.ended()));
+        out.tell_ranks(Message::Keep(Arc::new(self.keep_for_spool().at_end(until))));
+        out.tell_ranks(Message::Done(outcome.map(|()| self.ledger.first_void.clone())));
     }
 
     fn on_reader_message(&mut self, link: LinkId, message: Message, now: Time, out: &mut Outbox) -> Handled {
         match (self.readers.attached.get_mut(&link), message) {
             // This reader will look again, for the next run or for its own narrowed stream.
             (_, Message::Attach { job, after, .. })
-                if (after == Some(self.ranks.leader_node()) && self.readers.told_of_end.contains(&job))
+                if (after == Some(self.ledger.leader_node()) && self.readers.told_of_end.contains(&job))
                     || self.settings.narrowed.contains(&job) =>
             {
                 self.readers.hang_up(link, out)
             }
             (None, Message::Attach { job, policy, .. }) => {
-                self.readers.attach(link, job, policy, &mut self.ranks, out)
+                self.readers.attach(link, job, policy, &mut self.ledger, out)
             }
             (Some(reader), Message::Subscribe(rank, subscriptions)) => {
                 let ids = subscriptions.iter().map(|subscription| subscription.id).collect();
-                self.subscriptions.enter(link, rank, subscriptions)?;
-                reader.on_subscriptions(self.subscriptions.edition, rank, ids);
+                match self.subscriptions.enter(link, rank, subscriptions)? {
+                    Ok(()) => reader.on_subscriptions(self.subscriptions.edition, rank, ids),
+                    Err(refusal) => self.readers.dismiss(link, refusal, out),
+                }
             }
             (Some(reader), Message::Steer(command)) => {
-                self.pause.apply(link, &reader.job, command, self.ledger.manifest.as_deref(), out)
+                let controls = self.ledger.newest_outline().map(|outline| outline.controls.clone());
+                self.pause.apply(link, &reader.job, command, &controls.unwrap_or_default(), out)
             }
             (_, Message::Demand(demand)) => self.readers.on_demand(link, demand, &self.ledger, now)?,
             _ => return OUT_OF_TURN,
@@ -195,58 +190,44 @@ impl Leader for WriterLeader {
         }
     }
 
-    fn on_joined(&mut self, rank: usize, contact: Contact, out: &mut Outbox) {
-        if let Some(EarlyLoss { error, last_keep }) = &self.early_loss {
-            out.tell_rank(rank, Message::Keep(last_keep.clone()));
-            out.tell_rank(rank, Message::Done(Err(error.clone())));
+    fn on_absent(&mut self, ranks: Option<RankCount>) {
+        self.ledger.absent = ranks;
+        if ranks.is_none() {
+            self.readers.on_all_joined(&mut self.ledger);
         }
-        self.ranks.on_joined(rank, contact);
         self.timer.has_news = true;
     }
 
-    fn on_rank(&mut self, rank: usize, message: Message, now: Time) -> Handled {
+    fn on_ranks(&mut self, message: Message, now: Time, out: &mut Outbox) -> Handled {
+        self.timer.has_news = true;
         match message {
-            Message::Done(_) if self.ledger.ranks[rank].closed => {
-                self.timer.has_news |= self.closing.overdue.insert(rank);
-                Ok(())
-            }
             Message::Report(report) => {
-                self.ranks.on_report(rank, report.epoch)?;
-                self.timer.has_news = true;
-                if report.closed {
+                if report.holdings.first_closed.is_some() {
                     self.closing.closed_at.get_or_insert(now);
                 }
-                if report.needs_subscriptions {
-                    self.subscriptions.add_recipient(rank);
-                }
-                self.ledger.enter(rank, report)
+                self.ledger.enter(*report)?;
             }
-            _ => OUT_OF_TURN,
+            Message::Done(_) => self.closing.is_overdue = true,
+            Message::Lost { .. } if self.is_over => {}
+            Message::Lost { error, ended } => {
+                self.finish(Err(error.clone()), Some(ended), out);
+                self.early_loss = Some(error);
+            }
+            _ => return OUT_OF_TURN,
         }
-    }
-
-    fn on_rank_lost(&mut self, rank: usize, cause: String, out: &mut Outbox) {
-        // An overdue rank has only left. The next round ends the run, with the true reason.
-        if self.closing.overdue.contains(&rank) {
-            return;
-        }
-        let step = self.ledger.ranks[rank].next_index;
-        let error = Error::PeerLost { job: self.identity.job.clone(), rank, step, cause };
-        if let Some(last_keep) = self.finish(Err(error.clone()), out) {
-            self.early_loss = Some(EarlyLoss { error, last_keep });
-        }
+        Ok(())
     }
 
     fn on_input(&mut self, input: Input, now: Time, out: &mut Outbox) -> Handled {
         self.timer.has_news = true;
         match input {
-            Input::Opened(link, route) => self.readers.on_opened(link, route.link_number),
+            Input::Opened(link, route) => self.readers.on_opened(link, route),
             Input::Message(link, message) if self.is_over => {
                 // A reader that has been told already is looking for the next run, and is not told again.
                 if let (Message::Attach { job, .. }, Some(loss)) = (message, &self.early_loss)
                     && self.readers.told_of_end.insert(job)
                 {
-                    out.send(link, Message::End(Err(loss.error.clone())));
+                    out.send(link, Message::End(Err(loss.clone())));
                 }
                 self.readers.hang_up(link, out)
             }
@@ -264,7 +245,7 @@ impl Leader for WriterLeader {
     }
 
     fn fail(&mut self, error: Error, out: &mut Outbox) {
-        self.finish(Err(error), out);
+        self.finish(Err(error), None, out);
         self.early_loss = None;
     }
 
@@ -274,7 +255,7 @@ impl Leader for WriterLeader {
         }
         self.readers.departures.publish(out);
         if self.early_loss.is_some() {
-            let lacks_ranks = self.settings.has_spool && self.ranks.absent().next().is_some();
+            let lacks_ranks = self.settings.has_spool && self.ledger.absent.is_some();
             if !self.expected.may_come(&self.readers, now, out)
                 && (!lacks_ranks || out.is_due(START_GRACE, now))
             {
@@ -292,43 +273,23 @@ impl Leader for WriterLeader {
     }
 
     fn status(&self) -> JobStatus {
-        let mut state = match some_ranks(self.ranks.absent()) {
+        let mut state = match self.ledger.absent {
             Some(ranks) => format!("waiting for {ranks} to join"),
             None if self.closing.closed_at.is_some() => "closed, and lingering for its readers".to_owned(),
             None if self.pause.is_paused() => "paused by a reader".to_owned(),
             None => "running".to_owned(),
         };
         state.extend(self.ledger.first_void.iter().map(|void| format!("; {void}")));
-        let next_index = self.ledger.ranks.iter().map(|record| record.next_index).min();
         JobStatus {
-            steps: self.ledger.judged,
-            newest: next_index.and_then(|next| next.checked_sub(1)),
-            variables: self.ledger.manifest.as_deref().map(VariableStatus::list).unwrap_or_default(),
+            steps: self.ledger.ended(),
+            newest: self.ledger.holdings().next_index.checked_sub(1),
+            variables: self
+                .ledger
+                .newest_outline()
+                .map(|outline| VariableStatus::list(outline))
+                .unwrap_or_default(),
             readers: self.readers.status(&self.ledger),
             ..self.identity.status(state)
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::writer::store::Store;
-
-    #[test]
-    fn a_rank_whose_linger_ran_out_is_not_lost_and_hides_no_other_loss() {
-        let identity = Identity { job: "sim".into(), source: None, launch: String::new(), rank: 0, size: 3 };
-        let mut leader = WriterLeader::new(&identity, &WriterSettings::for_tests());
-        let out = &mut Outbox::default();
-        (0..3).for_each(|rank| leader.on_joined(rank, Contact { node: 1, addresses: Vec::new() }, out));
-        let mut store = Store::new(WriterSettings::for_tests());
-        store.close(Time::ZERO);
-        for message in [Message::Report(store.last_report(false).unwrap()), Message::Done(Ok(None))] {
-            leader.on_rank(1, message, Time::ZERO).unwrap();
-        }
-        leader.on_rank_lost(1, String::new(), out);
-        assert!(!leader.is_over);
-        leader.on_rank_lost(2, String::new(), out);
-        assert!(leader.is_over);
     }
 }

@@ -10,12 +10,11 @@ use slabwire_peer::LinkError;
 use slabwire_wire::message::Message;
 use tracing::warn;
 
+use super::lookups::Lookups;
+use super::reporter::Reporter;
 use super::server::Server;
-use super::store::Store;
-use crate::settings::{START_GRACE, WriterSettings};
-
-/// The leader ends the run when `linger` is up. A rank waits this much longer for that news before it ends by itself.
-const MARGIN: Duration = Duration::from_millis(500);
+use super::store::{RunEnd, Store};
+use crate::settings::{LEADER_MARGIN, START_GRACE, WriterSettings};
 
 /// A rank that aborts as it starts stays until it is this old, so that its leader hears of it and can tell the readers.
 const JOIN_GRACE: Duration = Duration::from_secs(3);
@@ -25,11 +24,13 @@ pub struct WriterRank {
     settings: WriterSettings,
     store: Arc<Shared<Store>>,
     server: Server,
+    lookups: Lookups,
+    reporter: Reporter,
     has_leader: bool,
     /// Why the hub turns this rank away. The simulation goes on, and `close` reports it.
     hub_refusal: Option<Error>,
-    /// Why readers cannot find this rank yet.
-    obstacle: Option<String>,
+    /// Why readers cannot find this rank yet, with the rank that it waits for.
+    obstacle: Option<(usize, String)>,
     has_warned: bool,
     is_finished: bool,
 }
@@ -41,6 +42,8 @@ impl WriterRank {
             settings: settings.clone(),
             store,
             server: Server::new(settings),
+            lookups: Lookups::default(),
+            reporter: Reporter::new(identity, settings),
             has_leader: identity.rank == 0,
             hub_refusal: None,
             obstacle: None,
@@ -63,29 +66,42 @@ impl WriterRank {
         self.store.wake_user();
     }
 
+    fn report(&mut self, is_leaving: bool, out: &mut Outbox) {
+        if self.has_leader
+            && let Some(report) = self.reporter.report(&self.store, is_leaving)
+        {
+            out.tell_leader(Message::Report(Box::new(report)));
+        }
+    }
+
     /// Ends the run after an abort, once that can be made known and the spool has what it needs.
-    fn give_up(&self, store: &mut Store, aborted_at: Time, now: Time, out: &mut Outbox) {
+    fn give_up(&mut self, aborted_at: Time, now: Time, out: &mut Outbox) {
         let can_be_heard = self.has_leader || self.hub_refusal.is_some() || out.is_due(JOIN_GRACE, now);
-        if !can_be_heard || (store.needs_run_id() && !out.is_due(aborted_at + START_GRACE, now)) {
+        if !can_be_heard || (self.store.lock().needs_run_id() && !out.is_due(aborted_at + START_GRACE, now)) {
             return;
         }
         // With this report the leader can name the step at which the rank was lost.
-        if let Some(report) = store.last_report(self.identity.rank == 0).filter(|_| self.has_leader) {
-            out.tell_leader(Message::Report(report));
-        }
+        self.report(true, out);
         let Identity { job, rank, .. } = self.identity.clone();
         let cause = LinkError::Finished.to_string();
-        store.end_run(Err(Error::PeerLost { job, rank, step: store.next_index(), cause }));
+        let mut store = self.store.lock();
+        let step = store.next_index();
+        store.end_run(Err(Error::PeerLost { job, rank, step, cause }));
         self.store.wake_user();
     }
 
     /// Ends the run after `close`, if the leader has not done so in time.
-    fn linger(&self, store: &mut Store, closed_at: Time, now: Time, out: &mut Outbox) {
+    fn linger(&mut self, closed_at: Time, now: Time, out: &mut Outbox) {
         let WriterSettings { linger, keep_for, .. } = &self.settings;
-        let may_have_readers = self.has_leader || !keep_for.is_empty();
+        let store = self.store.lock();
         // A spool needs the run's id, which comes from the leader.
         let least = if store.has_spool() { 2 * START_GRACE } else { Duration::ZERO };
-        let patience = if may_have_readers { least.max(*linger) + MARGIN } else { START_GRACE.min(*linger) };
+        let patience = match (self.has_leader, keep_for.is_empty()) {
+            (true, _) => least.max(*linger) + LEADER_MARGIN,
+            (false, false) => least.max(*linger),
+            // Nobody can be reading.
+            (false, true) => START_GRACE.min(*linger),
+        };
         if store.run_end.outcome.is_some() || !out.is_due(closed_at + patience, now) {
             return;
         }
@@ -93,14 +109,26 @@ impl WriterRank {
             0 => Ok(None),
             steps => Err(Error::Undelivered { readers: keep_for.clone(), steps }),
         };
+        drop(store);
         // The leader may have heard late of the close, and would take this rank for lost.
         if self.has_leader {
-            if let Some(report) = store.last_report(self.identity.rank == 0) {
-                out.tell_leader(Message::Report(report));
-            }
+            self.report(true, out);
             out.tell_leader(Message::Done(outcome.clone()));
         }
-        store.end_run(outcome);
+        self.store.lock().end_run(outcome);
+    }
+
+    /// Tells the spool's thread what to read back. What somebody waits for comes first.
+    fn update_needs(&self) {
+        let mut store = self.store.lock();
+        if store.has_spool() {
+            let mut needs = self.server.needs();
+            needs.extend(self.lookups.needs().chain(self.reporter.needs.iter().cloned()));
+            needs.sort_by_key(|need| !need.is_urgent);
+            if store.set_needs(needs) {
+                self.store.wake_user();
+            }
+        }
     }
 }
 
@@ -108,6 +136,7 @@ impl Rank for WriterRank {
     fn on_leader(&mut self, message: Message, _: Time) -> Handled {
         match message {
             Message::Keep(keep) => {
+                self.reporter.on_keep(&keep);
                 let mut store = self.store.lock();
                 if store.run_end.outcome.is_none() {
                     store.apply(keep);
@@ -129,12 +158,13 @@ impl Rank for WriterRank {
 
     fn on_input(&mut self, input: Input) -> Handled {
         match input {
-            Input::Opened(link, route) => self.server.on_opened(link, route.window),
+            Input::Opened(link, route) => self.server.on_opened(link, &route),
             Input::Closed(link, _) => self.server.on_closed(link),
             Input::Sent(link, bytes) => self.server.on_sent(link, bytes),
             Input::Message(link, Message::Fetch(fetches)) => {
                 return fetches.into_iter().try_for_each(|fetch| self.server.on_fetch(link, fetch));
             }
+            Input::Message(link, Message::Lookup(lookup)) => return self.lookups.on_lookup(link, lookup),
             _ => return OUT_OF_TURN,
         }
         Ok(())
@@ -142,7 +172,7 @@ impl Rank for WriterRank {
 
     fn on_join_state(&mut self, join_state: JoinState) {
         match join_state {
-            JoinState::Waiting(why) => self.obstacle = Some(why),
+            JoinState::Waiting(rank, why) => self.obstacle = Some((rank, why)),
             JoinState::RefusedByHub(error) => self.hub_refusal = Some(error),
             JoinState::Joined => {
                 self.has_leader = true;
@@ -150,9 +180,9 @@ impl Rank for WriterRank {
                 self.obstacle = None;
             }
             JoinState::Refused(error) => self.end_run(Err(error)),
-            JoinState::Orphaned(cause) => {
+            JoinState::Orphaned(rank, cause) => {
                 let step = self.store.lock().next_index();
-                self.end_run(Err(Error::PeerLost { job: self.identity.job.clone(), rank: 0, step, cause }));
+                self.end_run(Err(Error::PeerLost { job: self.identity.job.clone(), rank, step, cause }));
             }
         }
     }
@@ -161,28 +191,29 @@ impl Rank for WriterRank {
         if self.server.poll(&self.store, out) {
             out.poll_at(now);
         }
-        let mut store = self.store.lock();
-        if let Some(report) = store.report(self.identity.rank == 0).filter(|_| self.has_leader) {
-            out.tell_leader(Message::Report(report));
-        }
-        if let Some(aborted_at) = store.run_end.aborted_at {
-            self.give_up(&mut store, aborted_at, now, out);
-        } else if let Some(closed_at) = store.run_end.closed_at {
+        self.lookups.poll(&self.store, self.reporter.newest_layout(), self.identity.rank, out);
+        self.report(false, out);
+        self.update_needs();
+        let RunEnd { aborted_at, closed_at, .. } = self.store.lock().run_end;
+        if let Some(aborted_at) = aborted_at {
+            self.give_up(aborted_at, now, out);
+        } else if let Some(closed_at) = closed_at {
             match self.hub_refusal.take() {
-                Some(error) => store.end_run(Err(error)),
-                None => self.linger(&mut store, closed_at, now, out),
+                Some(error) => self.store.lock().end_run(Err(error)),
+                None => self.linger(closed_at, now, out),
             }
         }
-        // Rank 1 speaks for all higher ranks, so that a large job does not flood its log.
-        if let Some(why) = self.obstacle.as_ref().filter(|_| !self.has_warned && self.identity.rank < 2)
+        let store = self.store.lock();
+        // The first child speaks for all of a rank's children, so that a large job does not flood its log.
+        let Identity { job, rank, .. } = &self.identity;
+        if let Some((awaited, why)) = self.obstacle.as_ref().filter(|(awaited, _)| *rank <= awaited + 1)
+            && !self.has_warned
             && (store.run_end.outcome.is_some() || out.is_due(2 * START_GRACE, now))
         {
             self.has_warned = true;
-            let Identity { job, rank, .. } = &self.identity;
-            warn!(
-                "no reader can find job {job:?}{}: {why}",
-                if *rank == 0 { "" } else { ", whose rank 0 is missing" }
-            );
+            let missing =
+                if *rank == 0 { String::new() } else { format!(", whose rank {awaited} is missing") };
+            warn!("no reader can find job {job:?}{missing}: {why}");
         }
         self.is_finished = store.run_end.is_finished();
     }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use slabwire_data::compression::{Codec, MAX_RAW};
 use slabwire_job::{Action, Handled, Outbox, Shared, Violation};
-use slabwire_peer::{Chunk, LinkId, MAX_CHUNKS_IN_FLIGHT, Recycled};
+use slabwire_peer::{Chunk, LinkId, MAX_CHUNKS_IN_FLIGHT, Recycled, Route};
 use slabwire_slab::{MAX_CUT_BYTES, Patterns};
 use slabwire_wire::message::{Fetch, Message};
 
-use super::store::{Absence, Store};
+use super::store::{Absence, Need, Slots, Store};
 use crate::settings::WriterSettings;
 
 /// A link with nothing in flight may always send this much, so that frozen readers cannot stop it.
@@ -21,6 +21,9 @@ const BURST: usize = 2 << 20;
 
 /// The most fetches that may wait on one link. It allows for a reader's window of steps, times hundreds of variables.
 const MAX_QUEUED: usize = 1 << 18;
+
+/// For each link, the spool's thread is told of this many fetches, so that it can read ahead.
+const READ_AHEAD: usize = 8;
 
 #[derive(Debug)]
 pub(super) struct Server {
@@ -44,6 +47,10 @@ struct Client {
     queue: VecDeque<Transfer>,
     /// The tickets of fetches whose step is no longer held. The reader has yet to be told.
     gone: Vec<u64>,
+    /// The same for fetches whose blocks are damaged in the spool, each with how.
+    damaged: Vec<(u64, String)>,
+    /// A reader of the first release can only be told that a damaged step is gone.
+    knows_damage: bool,
     plans: HashMap<u64, Arc<Cuts>>,
     /// The memory that all its plans take.
     footprint: usize,
@@ -65,6 +72,8 @@ struct Transfer {
 struct Cuts {
     /// Each pattern is labelled with its block's slot, and the least length that the block must have.
     patterns: Patterns<(usize, usize)>,
+    /// The slots of those blocks.
+    slots: Arc<Vec<usize>>,
     footprint: usize,
 }
 
@@ -81,8 +90,11 @@ impl Server {
     }
 
     /// Half of the peer's window is left for messages other than chunks.
-    pub fn on_opened(&mut self, link: LinkId, window: usize) {
-        self.clients.insert(link, Client { window: window / 2, ..Client::default() });
+    pub fn on_opened(&mut self, link: LinkId, route: &Route) {
+        self.clients.insert(
+            link,
+            Client { window: route.window / 2, knows_damage: route.reads_sections, ..Client::default() },
+        );
     }
 
     pub fn on_closed(&mut self, link: LinkId) {
@@ -149,15 +161,23 @@ impl Server {
             if !client.gone.is_empty() {
                 out.send(link, Message::Gone(std::mem::take(&mut client.gone)));
             }
+            client.damaged.drain(..).for_each(|(ticket, how)| out.send(link, Message::Damaged(ticket, how)));
             if client.queue.is_empty() {
                 self.busy.remove(&link);
             }
         }
-        let next_steps = self.busy.iter().filter_map(|link| self.clients.get(link)?.queue.front()?.step);
-        if store.lock().set_fetched(next_steps) {
-            store.wake_user();
-        }
         packed >= BURST
+    }
+
+    /// The blocks that the next fetches take. Those that links wait for come first, and the oldest step first of all.
+    pub fn needs(&self) -> Vec<Need> {
+        let queues = self.busy.iter().filter_map(|link| Some(&self.clients.get(link)?.queue));
+        let transfers = queues.flat_map(|queue| queue.iter().take(READ_AHEAD).enumerate());
+        let mut needs = Vec::from_iter(transfers.filter_map(|(place, Transfer { step, cuts, .. })| {
+            Some(Need { step: (*step)?, slots: Slots::These(cuts.slots.clone()), is_urgent: place == 0 })
+        }));
+        needs.sort_by_key(|need| (!need.is_urgent, need.step));
+        needs
     }
 }
 
@@ -191,6 +211,8 @@ impl Client {
                 let (pattern, end) = checked.ok_or(fault)?;
                 cuts.patterns.push((cut.slot, end), pattern);
             }
+            cuts.slots =
+                Arc::new(BTreeSet::from_iter(fetch.cuts.iter().map(|cut| cut.slot)).into_iter().collect());
             self.footprint += cuts.footprint;
             self.plans.insert(fetch.plan, cuts.into());
         }
@@ -212,11 +234,16 @@ impl Client {
             }
             let chunk = match transfer.pack(len, store) {
                 Err(Absence::OnDisk) => return None,
-                chunk => chunk.ok(),
+                Err(Absence::Damaged(how)) if self.knows_damage => {
+                    self.damaged.push((transfer.ticket, how));
+                    None
+                }
+                Err(_) => {
+                    self.gone.push(transfer.ticket);
+                    None
+                }
+                Ok(chunk) => Some(chunk),
             };
-            if chunk.is_none() {
-                self.gone.push(transfer.ticket);
-            }
             if chunk.is_none() || transfer.sent == transfer.cuts.patterns.bytes() {
                 self.queue.pop_front();
             }

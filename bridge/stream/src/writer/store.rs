@@ -7,7 +7,6 @@ mod accounting;
 mod eviction;
 mod lending;
 mod memory;
-mod reporter;
 mod run_end;
 mod spool_tasks;
 mod spooling;
@@ -19,24 +18,22 @@ use std::sync::Arc;
 pub use accounting::{Charge, EmptyBlock, StoredBlock};
 use bytes::Bytes;
 use memory::{Memory, OVERHEAD, cost};
-use reporter::Reporter;
 pub use run_end::RunEnd;
-use slabwire_data::manifest::Kind;
+use slabwire_data::manifest::{Kind, Layout};
 use slabwire_data::pool::Buffer;
 use slabwire_data::steering::SteerCommands;
 use slabwire_data::subscription::Wanted;
-use slabwire_data::{Error, Result};
+use slabwire_data::{Error, Result, name_readers};
 use slabwire_job::Time;
-use slabwire_wire::message::{Keep, Report};
-pub use spool_tasks::{Done, Task};
+use slabwire_wire::report::{Holdings, Keep, Stamp};
+pub use spool_tasks::{BlockToLoad, Done, Need, Slots, Task};
 use spooling::Spooling;
 use steps::Steps;
 pub use steps::{Absence, Contents, HeldStep};
 
 use crate::Summary;
-use crate::settings::WriterSettings;
+use crate::settings::{Resumed, WriterSettings};
 use crate::spool::record::Marks;
-use slabwire_data::name_readers;
 
 #[derive(Debug)]
 pub struct Store {
@@ -45,12 +42,22 @@ pub struct Store {
     memory: Memory,
     /// The leader's last word on which steps to keep.
     keep: Arc<Keep>,
-    reporter: Reporter,
+    reporting: Reporting,
     spooling: Option<Spooling>,
     /// What readers have subscribed to. It is `None` until the leader has said.
     pub wanted: Option<Arc<Wanted>>,
     pub steering: SteerCommands,
     pub run_end: RunEnd,
+}
+
+/// Whether the rank has something to report, and may.
+#[derive(Debug)]
+struct Reporting {
+    has_news: bool,
+    /// Each `Keep` allows one report.
+    is_turn: bool,
+    /// The rank asks to be told what readers have subscribed to.
+    needs_subscriptions: bool,
 }
 
 /// Room for one block.
@@ -65,14 +72,27 @@ pub struct Reservation {
 /// The calls of the user's thread.
 impl Store {
     pub fn new(settings: WriterSettings) -> Self {
-        let first = settings.resumed.as_ref().map_or(0, |resumed| resumed.first);
         let keeps_steps = !settings.keep_for.is_empty();
+        let (steps, first, spooling) = match &settings.resumed {
+            Some(Resumed { steps, next_index, .. }) => {
+                (Steps::spooled(steps.clone(), *next_index), steps.start, Some(Spooling::read_only()))
+            }
+            None => (
+                Steps::default(),
+                0,
+                (keeps_steps && settings.has_spool).then(|| Spooling::new(settings.spool_limit)),
+            ),
+        };
         Self {
-            steps: Steps::starting_at(first),
+            steps,
             memory: Memory::new(settings.memory),
             keep: Arc::new(Keep { kept_from: keeps_steps.then_some(first), ..Keep::default() }),
-            reporter: Reporter::new(!settings.retains_all),
-            spooling: (keeps_steps && settings.has_spool).then(|| Spooling::new(settings.spool_limit)),
+            reporting: Reporting {
+                has_news: true,
+                is_turn: false,
+                needs_subscriptions: !settings.retains_all,
+            },
+            spooling,
             wanted: None,
             steering: SteerCommands::default(),
             run_end: RunEnd::default(),
@@ -128,13 +148,13 @@ impl Store {
         }
         self.steps.ended += 1;
         self.steps.next_index = index + 1;
-        self.reporter.has_news = true;
-        self.reporter.may_report
+        self.reporting.has_news = true;
+        self.reporting.is_turn
     }
 
     /// Has the leader tell this rank of subscriptions from now on.
     pub fn ask_for_subscriptions(&mut self) {
-        self.reporter.needs_subscriptions = true;
+        self.reporting.needs_subscriptions = true;
     }
 
     pub fn retains_all(&self) -> bool {
@@ -147,12 +167,12 @@ impl Store {
 
     pub fn close(&mut self, now: Time) {
         self.run_end.closed_at = Some(now);
-        self.reporter.has_news = true;
+        self.reporting.has_news = true;
     }
 
     /// Gives the run up, unless it has been closed to its end.
     pub fn abort(&mut self, now: Time) {
-        self.reporter.has_news |= self.run_end.abort(now);
+        self.reporting.has_news |= self.run_end.abort(now);
     }
 
     /// Says what an abort has given up, as the end of a sentence. Only the first call returns it.
@@ -224,11 +244,11 @@ impl Store {
     /// Gives up steps until `cost` fits. Returns false if the new step is the one to give up.
     fn make_room(&mut self, cost: usize, is_needed: bool) -> Result<bool> {
         while !self.memory.has_room(cost.saturating_add(self.room_to_load())) {
-            if self.spooling.as_mut().is_some_and(|spooling| spooling.unload(&mut self.steps, true)) {
+            if self.spooling.as_mut().is_some_and(|spooling| spooling.unload_for_new_step(&mut self.steps)) {
                 continue;
             }
             match eviction::least_needed(&self.steps, &self.keep, is_needed) {
-                Some(step) => self.evict(step),
+                Some(step) => self.evict(step..step + 1),
                 None if is_needed => {
                     self.memory.is_full = true;
                     let has_run_ended = self.run_end.outcome.is_some();
@@ -241,10 +261,10 @@ impl Store {
         Ok(true)
     }
 
-    fn evict(&mut self, number: u64) {
-        if self.steps.remove(number) {
-            self.spooling.iter_mut().for_each(|spooling| spooling.on_evicted(number));
-            self.reporter.has_news = true;
+    fn evict(&mut self, numbers: Range<u64>) {
+        if self.steps.remove(numbers.clone()) {
+            self.spooling.iter_mut().for_each(|spooling| spooling.on_evicted(numbers.clone()));
+            self.reporting.has_news = true;
         }
     }
 }
@@ -253,27 +273,46 @@ impl Store {
 impl Store {
     /// Gives up the steps that the leader's new [`Keep`] no longer names, and allows the next report.
     pub fn apply(&mut self, keep: Arc<Keep>) {
-        self.reporter.has_news |= keep.epoch != self.keep.epoch;
-        self.reporter.may_report = true;
+        self.reporting.has_news |= keep.epoch != self.keep.epoch;
+        self.reporting.is_turn = true;
         self.memory.is_full = false;
-        self.keep = keep;
-        for step in eviction::unneeded(&self.steps, &self.keep) {
-            self.evict(step);
-        }
+        self.keep = keep.clone();
+        eviction::unneeded(&keep).for_each(|steps| self.evict(steps));
     }
 
-    /// Returns what has changed, if the leader is ready to hear it.
-    pub fn report(&mut self, with_stamps: bool) -> Option<Report> {
-        if self.run_end.outcome.is_some() {
+    /// If anything may have changed and it is this rank's turn, returns its `Keep`, what it holds, and whether it needs
+    /// the subscriptions. A rank that leaves does not wait for its turn.
+    pub fn take_news(&mut self, rank: usize, is_leaving: bool) -> Option<(Arc<Keep>, Holdings, bool)> {
+        let Reporting { has_news, is_turn, needs_subscriptions } = self.reporting;
+        if !(has_news && (is_turn || is_leaving)) || self.run_end.outcome.is_some() {
             return None;
         }
-        self.reporter.report(&self.steps, self.keep.epoch, self.run_end.closed_at.is_some(), with_stamps)
+        self.reporting.has_news = false;
+        let Steps { ended, next_index, .. } = self.steps;
+        let is_closed = self.run_end.closed_at.is_some();
+        let holdings = Holdings {
+            ended,
+            next_index,
+            intact: self.steps.intact(),
+            furthest: (rank, ended),
+            first_closed: is_closed.then_some((rank, ended)),
+            first_unclosed: (!is_closed).then_some((rank, next_index)),
+        };
+        Some((self.keep.clone(), holdings, needs_subscriptions))
     }
 
-    /// As [`report`](Self::report), for a rank that leaves and cannot wait for its turn.
-    pub fn last_report(&mut self, with_stamps: bool) -> Option<Report> {
-        self.reporter.may_report = true;
-        self.report(with_stamps)
+    /// Notes that the rank has used its turn.
+    pub fn on_reported(&mut self) {
+        self.reporting.is_turn = false;
+    }
+
+    /// Returns a step's stamp, and its layout unless it was aborted. With `needs_blocks`, all its blocks must be in memory.
+    pub fn head(&self, number: u64, needs_blocks: bool) -> Result<(Stamp, Option<Arc<Layout>>), Absence> {
+        let step = self.steps.find(number)?;
+        if needs_blocks && step.contents.blocks.iter().any(Option::is_none) {
+            return Err(Absence::OnDisk);
+        }
+        Ok((step.stamp, step.layout.clone()))
     }
 
     /// Ends the run on this rank. Later steps are checked, but copied only for the spool.
@@ -345,18 +384,21 @@ impl Store {
         self.spooling.as_ref().is_some_and(|spooling| spooling.will_make_room(&self.steps))
     }
 
-    /// Names the steps that readers are fetching. Returns whether that gives the spool's thread something to do.
-    pub fn set_fetched(&mut self, steps: impl Iterator<Item = u64>) -> bool {
-        let has_changed =
-            self.spooling.as_mut().is_some_and(|spooling| spooling.set_fetched(steps.collect()));
+    /// Says what has to be in memory. Returns whether that may give the spool's thread something to do.
+    pub fn set_needs(&mut self, needs: Vec<Need>) -> bool {
+        let has_changed = self.spooling.as_mut().is_some_and(|spooling| spooling.set_needs(needs));
         self.memory.is_full &= !has_changed;
         has_changed
     }
 
     /// Returns the run's id, and the next thing for the spool's thread to do.
     pub fn spool_task(&mut self) -> Option<(u64, Task)> {
-        let task =
-            self.spooling.as_mut()?.next_task(&mut self.steps, &self.memory, &self.keep, &self.run_end)?;
+        let task = self.spooling.as_mut()?.next_task(
+            &mut self.steps,
+            &mut self.memory,
+            &self.keep,
+            &self.run_end,
+        )?;
         Some((self.keep.run, task))
     }
 
@@ -364,8 +406,9 @@ impl Store {
     pub fn spooled(&mut self, done: Done) {
         let Some(spooling) = &mut self.spooling else { return };
         self.memory.is_full = false;
-        if let Some(unreadable) = spooling.on_done(done, &mut self.steps) {
-            self.evict(unreadable);
+        self.reporting.has_news |= !matches!(done, Done::Written(..));
+        if let Some(unreadable) = spooling.on_done(done, &mut self.steps, &self.memory, &self.keep) {
+            self.evict(unreadable..unreadable + 1);
         }
     }
 

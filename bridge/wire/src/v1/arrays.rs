@@ -86,12 +86,12 @@ frozen_struct!(Arrangement for manifest::Arrangement {
     shape: Vec<usize>,
     tile: Option<Vec<usize>>,
     blocks: Vec<Placement>,
-});
+} without branches);
 
 frozen_struct!(Variable for data::Variable {
     name: String,
     array: Arrangement,
-    attributes: BTreeMap<String, Attribute>,
+    attributes: Attributes,
 });
 
 frozen_struct!(Parameter for data::Parameter {
@@ -103,13 +103,12 @@ frozen_struct!(Parameter for data::Parameter {
 
 frozen_struct!(Controls for steering::Controls { is_steerable: bool, parameters: Vec<Parameter> });
 
-/// Each variable's attributes, by its name and theirs.
-pub type VariableAttributes = InArc<BTreeMap<String, BTreeMap<String, Attribute>>>;
+pub type Attributes = InArc<BTreeMap<String, Attribute>>;
 
 frozen_struct!(Layout for manifest::Layout {
     arrays: BTreeMap<String, Arrangement>,
     statics: InArc<BTreeMap<String, Arrangement>>,
-    attributes: VariableAttributes,
+    attributes: InArc<BTreeMap<String, Attributes>>,
     fault: Option<String>,
     edition: Option<u64>,
     declined: BTreeSet<String>,

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use slabwire_data::compression::Codec;
 use slabwire_data::manifest::{Arrangement, Kind, Layout, Manifest};
+use slabwire_data::outline::Outline;
 use slabwire_data::steering::SteerCommand;
 use slabwire_data::subscription::{Subscription, Wanted};
-use slabwire_data::{Attribute, Axis, ElementType, Error, Field, Policy, RecordType, Selection};
+use slabwire_data::{Attribute, Axis, ElementType, Error, Field, Policy, RecordType, Selection, Variable};
 use slabwire_peer::Contact;
 use slabwire_slab::{Cut, CutEntry, CutPiece, Placement, Plan, Region};
 
@@ -22,9 +23,15 @@ fn examples() -> Vec<Message> {
     let blocks = vec![Placement { rank: 0, slot: 1, region: Region { start: vec![2], count: vec![6] } }];
     let section = Selection::hyperslab([1], [3], [2], [2]).resolve(&[8], 0, 1).unwrap();
     let cuts = Plan::new(&section, &[8], &[8], &blocks, 8).unwrap().parts.remove(0).cuts;
-    let array =
-        Arrangement { kind: Kind::Put, element: ElementType::F64, shape: vec![8], tile: None, blocks };
-    let attributes = [("u".into(), [("units".into(), Attribute::from("K"))].into())].into();
+    let array = Arrangement {
+        kind: Kind::Put,
+        element: ElementType::F64,
+        shape: vec![8],
+        tile: None,
+        blocks,
+        branches: vec![],
+    };
+    let attributes = [("u".into(), Arc::new([("units".into(), Attribute::from("K"))].into()))].into();
     let mut controls = slabwire_data::steering::Controls { is_steerable: true, parameters: Vec::new() };
     controls.declare("k", 2.into(), 1.0..=4.0).unwrap();
     let layout = Layout {
@@ -42,7 +49,7 @@ fn examples() -> Vec<Message> {
         axes: vec![Axis::Index(1), Axis::every(2), Axis::Share],
         place: (1, 2),
     };
-    let manifest = Manifest::assemble([&layout].into_iter()).unwrap();
+    let manifest = Outline::of_rank(&layout, 0, true).unwrap().to_manifest(None);
     let time = Some(0.5);
     let age = Duration::from_millis(1500);
     let party = GroupJob { job: "a".into(), room: 7, contacts: vec![contact.clone()] };
@@ -65,26 +72,6 @@ fn examples() -> Vec<Message> {
         Message::Refuse(Error::Duplicate("x".into())),
         Message::AskStatus,
         Message::Status(Box::new(JobStatus { job: "sim".into(), ranks: 2, ..JobStatus::default() })),
-        Message::Report(Report {
-            epoch: 1,
-            ended: 4,
-            next_index: 5,
-            held: vec![0..1, 3..4],
-            spans: vec![Span { steps: 3..4, first_index: 4, content: Content::Changed(Arc::new(layout)) }],
-            stamps: vec![(3, Stamp { index: 4, time, ended_at: age })],
-            closed: true,
-            needs_subscriptions: true,
-        }),
-        Message::Keep(Arc::new(Keep {
-            epoch: 1,
-            floor: 2,
-            queued_from: Some(3),
-            kept_from: None,
-            pins: [(4, Pin::Sending)].into(),
-            until: Some(5),
-            run: 9,
-            kept: [("view".into(), 3)].into(),
-        })),
         Message::Done(Ok(None)),
         Message::Attach { job: "view".into(), policy: Policy::All, after: Some(8) },
         Message::Demand(Demand { credit: 300, arrived: 2, released: 1, acked: Some(7) }),
@@ -93,13 +80,6 @@ fn examples() -> Vec<Message> {
         Message::Offer(Offer { step: 3, index: 4, time, age, passed: 2, void: None }),
         Message::Newer,
         Message::End(Err(Error::PeerLost { job: "sim".into(), rank: 1, step: 2, cause: "x".into() })),
-        Message::Progress(Progress {
-            started: true,
-            wants: Some(1),
-            arrived: 2,
-            gone: vec![3],
-            ..Progress::default()
-        }),
         Message::Commit(1..2),
         Message::Waiting("x".into()),
         Message::Fetch(vec![Fetch {
@@ -163,32 +143,20 @@ fn other_variants() -> Vec<Message> {
         Attribute::Boolean(true),
     ];
     let attributes = ('a'..).map(String::from).zip(attributes).collect();
-    let array = |kind| Arrangement {
-        kind,
-        element: ElementType::I8,
-        shape: vec![4],
-        tile: Some(vec![2]),
-        blocks: vec![],
+    let attributes = Arc::new(attributes);
+    let variable = |(name, kind): (&str, Kind)| {
+        let (blocks, branches) = Default::default();
+        let array = Arrangement {
+            kind,
+            element: ElementType::I8,
+            shape: vec![4],
+            tile: Some(vec![2]),
+            blocks,
+            branches,
+        };
+        Arc::new(Variable { name: name.into(), array, attributes: Arc::clone(&attributes) })
     };
-    let layout = Layout {
-        arrays: [("a".into(), array(Kind::Append))].into(),
-        statics: Arc::new([("s".into(), array(Kind::Static))].into()),
-        attributes: Arc::new([("a".into(), attributes)].into()),
-        fault: Some(text()),
-        ..Layout::default()
-    };
-    let contents = [Content::Aborted, Content::Unchanged, Content::Changed(Arc::new(layout))];
-    let spans = contents.map(|content| Span { steps: 1..2, first_index: 3, content }).into();
-    let report = Report {
-        epoch: 1,
-        ended: 2,
-        next_index: 3,
-        held: vec![],
-        spans,
-        stamps: vec![],
-        closed: true,
-        needs_subscriptions: false,
-    };
+    let variables = [("a", Kind::Append), ("s", Kind::Static)].map(variable).into();
     let status = JobStatus {
         job: "j".into(),
         source: Some("s".into()),
@@ -226,27 +194,12 @@ fn other_variants() -> Vec<Message> {
     let post =
         |element| Post::Whole(Envelope { context: (1, Channel::Collective), tag: 2, element }, "".into());
     let posts = numbers.iter().cloned().chain([ElementType::Record(record)]).map(post).collect();
-    let progress = Progress {
-        started: true,
-        wants: None,
-        arrived: 1,
-        released: 2,
-        acked: Some(3),
-        gone: vec![4],
-        fault: Some(Error::Interrupted),
-        left: false,
-        bytes: 5,
-        first_missed: None,
-    };
-    let pins = [(1, Pin::Delivered), (2, Pin::Queued)].into();
     let others = [
-        Message::Report(report),
-        Message::Keep(Arc::new(Keep { pins, kept_from: Some(3), ..Keep::default() })),
+        Message::Manifest(Arc::new(Manifest { variables, ..Manifest::default() })),
         Message::Status(Box::new(status)),
         Message::Subscribe(1, vec![Subscription { id: 2, variable: "u".into(), axes, place: (3, 4) }]),
         Message::Fetch(vec![fetch]),
         Message::Posts(Batch { posts, ..Batch::default() }),
-        Message::Progress(progress),
         Message::Steer(SteerCommand::Pause),
         Message::Steer(SteerCommand::Resume),
     ];

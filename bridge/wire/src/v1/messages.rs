@@ -1,4 +1,6 @@
 //! Every message. A frame begins with the number of its variant.
+//!
+//! The retired ones passed only between the ranks of one job, which are always of one release.
 
 use std::ops::Range;
 
@@ -6,9 +8,9 @@ use super::arrays::Manifest;
 use super::errors::Error;
 use super::groups::{Batch, GroupJob, Notice, World};
 use super::jobs::{Contact, JobStatus, Join, Policy};
-use super::streams::{Demand, Fetch, Keep, Offer, Progress, Report, SteerCommand, Subscription, Wanted};
-use crate::frozen::InArc;
-use crate::{frozen_enum, message};
+use super::streams::{Demand, Fetch, Offer, SteerCommand, Subscription, Wanted};
+use crate::frozen::{InArc, Retired};
+use crate::{frozen_enum, message, report};
 
 frozen_enum!(Message for message::Message {
     Join(join: Join),
@@ -16,8 +18,8 @@ frozen_enum!(Message for message::Message {
     Refuse(error: Error),
     AskStatus,
     Status(status: Box<JobStatus>),
-    Report(report: Report),
-    Keep(keep: InArc<Keep>),
+    Report(report: Retired<Box<report::Report>>),
+    Keep(keep: InArc<Retired<report::Keep>>),
     Done(outcome: Result<Option<String>, Error>),
     Attach { job: String, policy: Policy, after: Option<u64> },
     Demand(demand: Demand),
@@ -26,7 +28,7 @@ frozen_enum!(Message for message::Message {
     Offer(offer: Offer),
     Newer,
     End(outcome: Result<(), Error>),
-    Progress(progress: Progress),
+    Progress(progress: Retired<Box<report::Progress>>),
     Commit(offers: Range<u64>),
     Waiting(text: String),
     Fetch(fetches: Vec<Fetch>),
@@ -38,6 +40,6 @@ frozen_enum!(Message for message::Message {
     Subscribe(rank: usize, subscriptions: Vec<Subscription>),
     Wanted(wanted: InArc<Wanted>),
     Granted(rank: usize, ids: Vec<u64>),
-    Steer(order: SteerCommand),
+    Steer(command: SteerCommand),
     Paused(is_paused: bool),
 });

@@ -8,8 +8,9 @@ use slabwire_data::{Axis, ElementType, Error, Selection, Variable};
 use slabwire_job::{Identity, Outbox, Rank, Shared, Time};
 use slabwire_wire::message::{Message, Offer};
 
-use super::start_get;
-use crate::reader::plan::probe;
+use super::Get;
+use crate::reader::fetcher::Request;
+use crate::reader::plan::{Check, probe};
 use crate::reader::rank::ReaderRank;
 use crate::reader::state::ReaderState;
 use crate::settings::ReaderSettings;
@@ -22,6 +23,7 @@ fn variable() -> Arc<Variable> {
         shape: vec![8],
         tile: None,
         blocks: Vec::new(),
+        branches: Vec::new(),
     };
     Arc::new(Variable { name: "u".into(), array, attributes: Default::default() })
 }
@@ -32,8 +34,14 @@ fn offer(step: u64) -> Offer {
 
 /// Returns a rank that subscribes to all of `u`, and has been offered this many steps.
 fn offered(steps: u64) -> ReaderRank {
-    let identity =
-        Identity { job: "view".into(), source: Some("sim".into()), launch: String::new(), rank: 0, size: 1 };
+    let identity = Identity {
+        job: "view".into(),
+        source: Some("sim".into()),
+        launch: String::new(),
+        rank: 0,
+        size: 1,
+        radix: 64,
+    };
     let mut state = ReaderState::new(&identity, "sim", &ReaderSettings::default());
     state.subscribe("u", "u", Selection::all()).unwrap();
     let mut rank = ReaderRank(Arc::new(Shared::new(state, Default::default())));
@@ -57,6 +65,10 @@ fn during_planning(rank: &ReaderRank, call: impl Fn(&Shared<ReaderState>) + 'sta
         call(&shared);
     });
     plans
+}
+
+fn start_get(rank: &ReaderRank, selection: &Selection, check: Check<'_>) -> Result<Request, Error> {
+    Get::new(&rank.0, &offer(0), &variable(), selection)?.start(&rank.0, check)
 }
 
 /// Polls until the rank asks for no further turn, and returns how many turns it took.
@@ -110,9 +122,7 @@ fn a_reader_that_closes_during_planning_plans_no_more() {
 fn a_get_is_planned_without_the_lock() {
     let rank = offered(0);
     let plans = during_planning(&rank, |_| {});
-    let request =
-        start_get(&rank.0, &offer(0), &variable(), &Selection::new([Axis::every(2)]), &mut || Ok(()))
-            .unwrap();
+    let request = start_get(&rank, &Selection::new([Axis::every(2)]), &mut || Ok(())).unwrap();
     assert_eq!(rank.0.lock().get_outcome(request, 0).unwrap().unwrap().shape(), [4]);
     assert_eq!(plans.get(), 1);
 }
@@ -121,14 +131,13 @@ fn a_get_is_planned_without_the_lock() {
 fn a_get_fails_if_the_reader_closes_during_planning() {
     let rank = offered(0);
     during_planning(&rank, |shared| shared.lock().close());
-    let request = start_get(&rank.0, &offer(0), &variable(), &Selection::all(), &mut || Ok(()));
+    let request = start_get(&rank, &Selection::all(), &mut || Ok(()));
     assert!(matches!(request, Err(Error::Usage(_))), "{request:?}");
 }
 
 #[test]
 fn a_get_is_given_up_in_the_middle_of_planning() {
     let rank = offered(0);
-    let request =
-        start_get(&rank.0, &offer(0), &variable(), &Selection::all(), &mut || Err(Error::Interrupted));
+    let request = start_get(&rank, &Selection::all(), &mut || Err(Error::Interrupted));
     assert_eq!(request.unwrap_err(), Error::Interrupted);
 }

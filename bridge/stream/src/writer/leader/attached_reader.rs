@@ -1,29 +1,35 @@
 //! An attached reader, as the writer's leader sees it.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::ops::Range;
 use std::time::Duration;
 
-use slabwire_data::manifest::Manifest;
 use slabwire_data::{Error, Policy, Result};
-use slabwire_job::{Handled, Outbox, Time, Violation};
-use slabwire_peer::{Contact, LinkId};
-use slabwire_wire::message::{ALL_WINDOW, Demand, Message, Offer, Pin};
+use slabwire_job::{Handled, MemoryCap, Outbox, Time, Violation};
+use slabwire_peer::{LinkId, Route};
+use slabwire_wire::message::{ALL_WINDOW, Demand, Message, Offer};
+use slabwire_wire::report::Pin;
 
-use super::ledger::{Ledger, Verdict};
+use super::briefing::Briefing;
+use super::ledger::Ledger;
+use crate::writer::descriptions::Description;
 
 /// How long a `latest` reader's transfer is shielded from other readers' needs, at first. This doubles
 /// whenever a step is taken back, so a frozen reader yields soon, and a slow one still gets through.
 const FIRST_PATIENCE: Duration = Duration::from_secs(2);
 
+/// Why a reader cannot be served any longer.
+pub(super) enum Dismissal {
+    /// It has the policy `all`, and has missed the steps from this index on.
+    Overrun(u64),
+    Refusal(Error),
+}
+
 /// What the leader knows in one round, which is the same for every reader.
 pub(super) struct Round<'a> {
     pub now: Time,
     pub run: u64,
-    pub contacts: &'a Arc<Vec<Contact>>,
     pub ledger: &'a Ledger,
-    /// The epoch that every rank has applied.
-    pub applied_epoch: u64,
     /// A step that every rank has just confirmed it holds for `latest` readers.
     pub latest: Option<u64>,
     pub is_paused: bool,
@@ -49,15 +55,15 @@ pub(super) struct AttachedReader {
     /// An `all` reader's first step is settled once every rank has applied this epoch.
     pub starts_after: Option<u64>,
     demand: Demand,
-    /// The numbers and indices of the steps that are offered and not released.
-    offers: VecDeque<(u64, u64)>,
+    /// The steps that are offered and not released.
+    offers: VecDeque<Offered>,
+    /// The sum of their `description_bytes`.
+    description_bytes: usize,
     next_index: u64,
-    /// The last manifest that it was sent.
-    manifest: Option<Arc<Manifest>>,
+    briefing: Briefing,
     ungranted: VecDeque<Ungranted>,
     /// Steps that were copied for earlier editions lack what it first subscribed to.
     first_edition: u64,
-    knows_run: bool,
     knows_of_newer: bool,
     knows_of_pause: bool,
     pub knows_end: bool,
@@ -65,6 +71,14 @@ pub(super) struct AttachedReader {
     sending_since: Time,
     /// How long that transfer is shielded.
     patience: Duration,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Offered {
+    step: u64,
+    index: u64,
+    /// What its outline takes at each of the reader's ranks, if it came with a new one.
+    description_bytes: usize,
 }
 
 /// The subscriptions of one reader rank, which wait for a step that was copied with this edition or a later one.
@@ -76,20 +90,13 @@ struct Ungranted {
 }
 
 impl AttachedReader {
-    pub fn new(
-        job: String,
-        policy: Policy,
-        link: LinkId,
-        link_number: u64,
-        next: u64,
-        is_kept: bool,
-    ) -> Self {
+    pub fn new(job: String, policy: Policy, link: LinkId, route: &Route, next: u64, is_kept: bool) -> Self {
         Self {
             job,
             policy,
             is_kept,
             link,
-            link_number,
+            link_number: route.link_number,
             next,
             first: next,
             passed: 0,
@@ -97,10 +104,10 @@ impl AttachedReader {
             demand: Demand::default(),
             offers: VecDeque::new(),
             next_index: next,
-            manifest: None,
+            description_bytes: 0,
+            briefing: Briefing::new(link, !route.reads_sections),
             ungranted: VecDeque::new(),
             first_edition: 0,
-            knows_run: false,
             knows_of_newer: false,
             knows_of_pause: false,
             knows_end: false,
@@ -118,7 +125,7 @@ impl AttachedReader {
         }
         if demand.arrived > self.demand.arrived {
             let was_taken_back =
-                self.unarrived().next().is_some_and(|&(step, _)| ledger.verdict(step).is_none());
+                self.unarrived().next().is_some_and(|offer| !ledger.holdings().holds(offer.step));
             if was_taken_back && now >= self.sending_since + self.patience {
                 self.patience = self.patience.saturating_mul(2).min(Duration::from_secs(86_400));
             }
@@ -128,14 +135,16 @@ impl AttachedReader {
         if self.is_kept
             && self.demand.credit > 0
             && self.demand.acked.is_none()
-            && let Some((_, index)) = self.offers.iter().find(|(step, _)| Some(*step) == demand.acked)
+            && let Some(Offered { index, .. }) =
+                self.offers.iter().find(|offer| Some(offer.step) == demand.acked)
         {
             let job = &self.job;
             tracing::warn!(
                 "reader {job:?} did not get step {index} on every rank, so the steps from there on stay kept until it is opened again"
             );
         }
-        self.offers.drain(..(demand.released - self.demand.released) as usize);
+        let released = self.offers.drain(..(demand.released - self.demand.released) as usize);
+        self.description_bytes -= released.map(|offer| offer.description_bytes).sum::<usize>();
         self.demand = demand;
         Ok(())
     }
@@ -153,24 +162,29 @@ impl AttachedReader {
         self.ungranted.push_back(Ungranted { edition, rank, ids });
     }
 
-    /// Sends the reader what is new in this round. The error is the index from which an `all` reader has missed steps.
-    pub fn serve(&mut self, round: &Round, out: &mut Outbox) -> Result<(), u64> {
+    /// Sends the reader what is new in this round.
+    pub fn serve(&mut self, round: &Round, out: &mut Outbox) -> Result<(), Dismissal> {
         let Round { now, ledger, .. } = *round;
-        self.inform(round, out);
-        if self.starts_after.take_if(|epoch| *epoch <= round.applied_epoch).is_some() {
+        if !self.briefing.introduce(round.run, ledger, out) {
+            return Ok(());
+        }
+        if std::mem::replace(&mut self.knows_of_pause, round.is_paused) != round.is_paused {
+            out.send(self.link, Message::Paused(round.is_paused));
+        }
+        if self.starts_after.take_if(|epoch| *epoch <= ledger.applied_epoch()).is_some() {
             self.pass_over(ledger.unbroken_from());
         }
         match self.policy {
             Policy::All if self.starts_after.is_some() => return Ok(()),
             Policy::All => self.offer_all(ledger, now, out)?,
-            Policy::Latest => self.offer_latest(round.latest, ledger, now, out),
+            Policy::Latest => self.offer_latest(round.latest, ledger, now, out)?,
         }
         // An error ends a reader at once, so it is held back until the reader has what there is.
         if let Some(ending) = &round.ending
-            && !self.has_more(ledger)
+            && !self.may_have_more(ledger)
             && (ending.is_ok() || self.has_had_everything())
         {
-            self.pass_over(ledger.judged);
+            self.pass_over(ledger.ended());
             self.knows_end = true;
             out.send(self.link, Message::End(ending.clone()));
         }
@@ -179,11 +193,25 @@ impl AttachedReader {
 
     /// Whether it is a `latest` reader for which a whole step has to be found.
     pub fn needs_latest(&self) -> bool {
-        !self.knows_end && self.policy == Policy::Latest && (self.has_room() || self.manifest.is_none())
+        !self.knows_end
+            && self.policy == Policy::Latest
+            && (self.has_room() || !self.briefing.knows_variables())
+    }
+
+    pub fn needs_flat(&self) -> bool {
+        self.briefing.needs_flat
+    }
+
+    /// The steps whose blocks it may yet look up, and those that are to be offered next.
+    pub fn steps_to_describe(&self) -> Vec<Range<u64>> {
+        match self.policy {
+            Policy::All => vec![self.first_unreleased()..self.next, self.next..self.next + ALL_WINDOW],
+            Policy::Latest => self.offers.iter().map(|offer| offer.step..offer.step + 1).collect(),
+        }
     }
 
     pub fn first_unreleased(&self) -> u64 {
-        self.offers.front().map_or(self.next, |&(step, _)| step)
+        self.offers.front().map_or(self.next, |offer| offer.step)
     }
 
     /// Where it would carry on if it were restarted.
@@ -192,12 +220,12 @@ impl AttachedReader {
     }
 
     pub fn first_unarrived(&self) -> u64 {
-        self.unarrived().next().map_or(self.next, |&(step, _)| step)
+        self.unarrived().next().map_or(self.next, |offer| offer.step)
     }
 
     /// The error for an `all` reader that is dropped now. There is none if its steps are kept, or it may skip them.
     pub fn overrun(&self, writer: &str) -> Option<Error> {
-        let step = self.unarrived().next().map_or(self.next_index, |&(_, index)| index);
+        let step = self.unarrived().next().map_or(self.next_index, |offer| offer.index);
         (self.policy == Policy::All && !self.is_kept).then(|| Error::Overrun { job: writer.to_owned(), step })
     }
 
@@ -227,7 +255,7 @@ impl AttachedReader {
             Policy::All => arrived,
             Policy::Latest => self.offers.len(),
         };
-        self.offers.iter().take(pinned).enumerate().map(move |(place, &(step, _))| {
+        self.offers.iter().take(pinned).enumerate().map(move |(place, &Offered { step, .. })| {
             match place.cmp(&arrived) {
                 std::cmp::Ordering::Equal if is_shielded => (step, Pin::Sending),
                 std::cmp::Ordering::Greater if is_shielded => (step, Pin::Queued),
@@ -236,50 +264,53 @@ impl AttachedReader {
         })
     }
 
-    /// Tells a new reader of the run and its variables, before it asks for any step. Tells any reader of a pause.
-    fn inform(&mut self, round: &Round, out: &mut Outbox) {
-        if !std::mem::replace(&mut self.knows_run, true) {
-            out.send(self.link, Message::Run { id: round.run, contacts: round.contacts.clone() });
-        }
-        if std::mem::replace(&mut self.knows_of_pause, round.is_paused) != round.is_paused {
-            out.send(self.link, Message::Paused(round.is_paused));
-        }
-        if let (None, Some(manifest)) = (&self.manifest, &round.ledger.manifest) {
-            self.send_manifest(manifest, out);
-        }
-    }
-
-    /// Offers every step that the reader has room for. The error is the index from which it has missed steps.
-    fn offer_all(&mut self, ledger: &Ledger, now: Time, out: &mut Outbox) -> Result<(), u64> {
-        if let Some(&(_, index)) = self.unarrived().next().filter(|(step, _)| ledger.verdict(*step).is_none())
-        {
-            return Err(index);
+    /// Offers every step that the reader has room for.
+    fn offer_all(&mut self, ledger: &Ledger, now: Time, out: &mut Outbox) -> Result<(), Dismissal> {
+        if let Some(offer) = self.unarrived().next().filter(|offer| !ledger.holdings().holds(offer.step)) {
+            return Err(Dismissal::Overrun(offer.index));
         }
         loop {
             self.pass_over(ledger.past_aborted(self.next));
-            if self.next < ledger.judged && ledger.verdict(self.next).is_none() {
-                return Err(self.next_index);
+            if self.next < ledger.ended() && !ledger.holdings().holds(self.next) {
+                return Err(Dismissal::Overrun(self.next_index));
             }
-            if !(self.has_room() && self.offer(self.next, ledger, now, out)) {
+            if !(self.has_room() && self.offer(self.next, ledger, now, out)?) {
                 return Ok(());
             }
         }
     }
 
     /// Offers the step that the selector has confirmed, and says so if there is a newer one than the reader has.
-    fn offer_latest(&mut self, confirmed: Option<u64>, ledger: &Ledger, now: Time, out: &mut Outbox) {
+    fn offer_latest(
+        &mut self,
+        confirmed: Option<u64>,
+        ledger: &Ledger,
+        now: Time,
+        out: &mut Outbox,
+    ) -> Result<(), Dismissal> {
         if let Some(step) = confirmed.filter(|&step| step >= self.next && self.has_room()) {
-            self.offer(step, ledger, now, out);
+            self.offer(step, ledger, now, out)?;
         }
         if !self.knows_of_newer && !self.offers.is_empty() && self.has_more(ledger) {
             self.knows_of_newer = true;
             out.send(self.link, Message::Newer);
         }
+        Ok(())
     }
 
     /// Whether there is a whole step that it has not been offered.
     fn has_more(&self, ledger: &Ledger) -> bool {
         ledger.newest().is_some_and(|newest| newest >= self.next)
+    }
+
+    /// Whether there is one, or may be one among the steps that have not been described.
+    fn may_have_more(&self, ledger: &Ledger) -> bool {
+        match self.policy {
+            Policy::All => self.next < ledger.ended(),
+            Policy::Latest => {
+                self.has_more(ledger) || (self.next < ledger.ended() && ledger.first_unseen().is_some())
+            }
+        }
     }
 
     fn pass_over(&mut self, to: u64) {
@@ -297,29 +328,36 @@ impl AttachedReader {
         self.demand.released + self.offers.len() as u64
     }
 
+    /// Two offers may always be open, so that one is on its way while the reader works on the other.
     fn has_room(&self) -> bool {
         self.offered() < self.demand.credit
+            && (self.offers.len() < 2 || self.description_bytes < MemoryCap::default().for_descriptions())
     }
 
-    fn unarrived(&self) -> impl Iterator<Item = &(u64, u64)> {
+    fn unarrived(&self) -> impl Iterator<Item = &Offered> {
         self.offers.iter().skip((self.demand.arrived - self.demand.released) as usize)
     }
 
     /// Returns false if the step is not whole yet.
-    fn offer(&mut self, step: u64, ledger: &Ledger, now: Time, out: &mut Outbox) -> bool {
-        let Some((verdict, stamp)) = ledger.verdict(step) else { return false };
-        if let Verdict::Whole(manifest) = verdict {
-            self.send_manifest(&manifest.0, out);
-            if manifest.0.edition.is_some_and(|edition| edition < self.first_edition) {
+    fn offer(&mut self, step: u64, ledger: &Ledger, now: Time, out: &mut Outbox) -> Result<bool, Dismissal> {
+        let Some((verdict, stamp)) = ledger.verdict(step) else { return Ok(false) };
+        let mut description_bytes = 0;
+        if let Description::Whole(outline) = verdict {
+            let outline = &outline.0;
+            if outline.edition.is_some_and(|edition| edition < self.first_edition) {
                 self.pass_over(step + 1);
-                return true;
+                return Ok(true);
             }
-            let granted = self.ungranted.partition_point(|list| manifest.0.edition >= Some(list.edition));
+            if !self.briefing.can_read(outline).map_err(Dismissal::Refusal)? {
+                return Ok(false);
+            }
+            description_bytes = self.briefing.send_outline(outline, ledger, out);
+            let granted = self.ungranted.partition_point(|list| outline.edition >= Some(list.edition));
             for Ungranted { rank, ids, .. } in self.ungranted.drain(..granted) {
                 out.send(self.link, Message::Granted(rank, ids));
             }
         }
-        let void = if let Verdict::Void(reason) = verdict { Some(reason.to_string()) } else { None };
+        let void = if let Description::Void(reason) = verdict { Some(reason.to_string()) } else { None };
         self.pass_over(step);
         let age = now.saturating_sub(stamp.ended_at);
         let passed = std::mem::take(&mut self.passed);
@@ -330,17 +368,11 @@ impl AttachedReader {
         if self.has_all_offers() {
             self.sending_since = now;
         }
-        self.offers.push_back((step, stamp.index));
+        self.offers.push_back(Offered { step, index: stamp.index, description_bytes });
+        self.description_bytes += description_bytes;
         self.next = step + 1;
         self.next_index = stamp.index + 1;
         self.knows_of_newer = false;
-        true
-    }
-
-    /// Sends a manifest, unless it is the one that the reader has.
-    fn send_manifest(&mut self, manifest: &Arc<Manifest>, out: &mut Outbox) {
-        if !self.manifest.replace(manifest.clone()).is_some_and(|sent| Arc::ptr_eq(&sent, manifest)) {
-            out.send(self.link, Message::Manifest(manifest.clone()));
-        }
+        Ok(true)
     }
 }

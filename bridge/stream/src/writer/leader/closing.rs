@@ -2,16 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use slabwire_data::{Error, Result};
+use slabwire_data::{Error, Result, name_readers};
 use slabwire_job::{NOTICE, Outbox, Time};
 use tracing::info;
 
 use super::attached_reader::AttachedReader;
 use super::ledger::Ledger;
-use super::ranks::Ranks;
 use super::readers::Readers;
 use crate::settings::{START_GRACE, WriterSettings};
-use slabwire_data::name_readers;
 
 #[derive(Default)]
 pub(super) struct Closing {
@@ -19,8 +17,8 @@ pub(super) struct Closing {
     settings: WriterSettings,
     /// When the first rank closed.
     pub closed_at: Option<Time>,
-    /// The ranks that have lingered for as long as they may, and leave.
-    pub overdue: BTreeSet<usize>,
+    /// Some rank has lingered for as long as it may, and leaves.
+    pub is_overdue: bool,
     /// The ranks that have not closed show that they are alive by applying this epoch.
     liveness_epoch: Option<u64>,
     has_given_notice: bool,
@@ -33,22 +31,23 @@ impl Closing {
 
     /// How the stream ends for readers, once no more steps can become whole.
     pub fn ending(&self, ledger: &Ledger) -> Option<Result<()>> {
-        let (first, steps) = ledger.first_closed().filter(|&(_, steps)| ledger.judged >= steps)?;
-        if let Some(rank) = ledger.ranks.iter().position(|record| record.ended > steps) {
+        let holdings = ledger.holdings();
+        let (first, steps) = holdings.first_closed.filter(|&(_, steps)| holdings.ended >= steps)?;
+        let (rank, most_ended) = holdings.furthest;
+        if most_ended > steps {
             let job = &self.job;
             return Some(Err(Error::Usage(format!(
                 "rank {first} of job {job:?} closed after {steps} steps, but rank {rank} went on; every rank must end every step"
             ))));
         }
         let replayed_error = self.settings.resumed.as_ref().and_then(|resumed| resumed.ending.clone());
-        ledger.first_unclosed().is_none().then_some(replayed_error.map_or(Ok(()), Err))
+        holdings.first_unclosed.is_none().then_some(replayed_error.map_or(Ok(()), Err))
     }
 
     /// How the run ends, if it is time. `is_expecting` says that a reader which was waiting for the run may still come.
     pub fn outcome(
         &mut self,
-        ledger: &Ledger,
-        ranks: &mut Ranks,
+        ledger: &mut Ledger,
         readers: &Readers,
         is_expecting: bool,
         now: Time,
@@ -59,11 +58,11 @@ impl Closing {
         let behind = readers.kept.iter().filter(|(_, first)| **first < until).map(|(job, _)| job);
         let undelivered = readers.kept_from().map_or(0, |first| until.saturating_sub(first));
         // Ranks that start late still need the run's id for their spools.
-        let is_gathering = ranks.contacts.is_none() && self.settings.has_spool;
+        let is_gathering = ledger.absent.is_some() && self.settings.has_spool;
         let linger = self.settings.linger.max(START_GRACE * u32::from(is_gathering));
-        if !self.overdue.is_empty() || out.is_due(closed_at + linger, now) {
+        if self.is_overdue || out.is_due(closed_at + linger, now) {
             let has_readers = !(readers.attached.is_empty() && readers.kept.is_empty());
-            return Some(match ranks.absent().next() {
+            return Some(match ledger.absent.map(|ranks| ranks.first) {
                 Some(rank) if has_readers => {
                     let cause = "it never reached rank 0".to_owned();
                     Err(Error::PeerLost { job: self.job.clone(), rank, step: 0, cause })
@@ -83,15 +82,18 @@ impl Closing {
             }
             return None;
         }
-        if ledger.first_unclosed().is_none() {
+        if ledger.is_nearly_up_to_date() {
+            return None;
+        }
+        if ledger.holdings().first_unclosed.is_none() {
             return self.ending(ledger);
         }
         // Nobody reads, so the first rank to close need not wait for the last, only learn that it is alive.
         if !out.is_due(closed_at + START_GRACE, now) {
             return None;
         }
-        let epoch = *self.liveness_epoch.get_or_insert_with(|| ranks.request_epoch());
-        (ranks.applied_epoch() >= epoch).then(|| self.ending(ledger).unwrap_or(Ok(())))
+        let epoch = *self.liveness_epoch.get_or_insert_with(|| ledger.request_epoch());
+        (ledger.applied_epoch() >= epoch).then(|| self.ending(ledger).unwrap_or(Ok(())))
     }
 
     fn give_notice(&mut self, readers: BTreeSet<&String>) {

@@ -4,9 +4,10 @@
 //! each gives up old steps by itself, so there may never be a whole one. Then a step is *named* at or ahead
 //! of the fastest rank. A rank that has already given it up refuses it, and a refusal doubles the lead.
 
-use slabwire_wire::message::Pin;
+use slabwire_wire::report::Pin;
 
-use super::ledger::{Ledger, Verdict};
+use super::ledger::Ledger;
+use crate::writer::descriptions::Description;
 
 #[derive(Debug, Default)]
 pub(super) struct LatestSelector {
@@ -25,20 +26,23 @@ pub(super) struct LatestSelector {
 #[derive(Debug, Clone, Copy)]
 struct Candidate {
     step: u64,
-    /// The epoch of the first [`Keep`](slabwire_wire::message::Keep) that pins it.
+    /// The epoch of the first [`Keep`](slabwire_wire::report::Keep) that pins it.
     epoch: u64,
 }
 
 impl LatestSelector {
-    /// Returns the newest candidate that every rank has pinned, given the epoch that all have applied. Candidates that
-    /// are confirmed or refused are forgotten.
-    pub fn take_confirmed(&mut self, ledger: &Ledger, applied: u64) -> Option<u64> {
+    /// Returns the newest candidate that every rank has pinned. Candidates that are confirmed or refused are forgotten.
+    pub fn take_confirmed(&mut self, ledger: &Ledger) -> Option<u64> {
         let decide = |slot: &mut Option<Candidate>| {
             let Candidate { step, epoch } = (*slot)?;
             let is_held = match ledger.verdict(step) {
-                Some((Verdict::Aborted, _)) => false,
-                Some(_) if epoch <= applied => true,
-                None if ledger.is_lost(step) || ledger.until().is_some_and(|until| step >= until) => false,
+                Some((Description::Aborted, _)) => false,
+                Some(_) if epoch <= ledger.applied_epoch() => true,
+                None if ledger.holdings().has_lost(step)
+                    || ledger.until().is_some_and(|until| step >= until) =>
+                {
+                    false
+                }
                 _ => return None,
             };
             *slot = None;
@@ -63,20 +67,21 @@ impl LatestSelector {
         [newest, named].into_iter().flatten().filter(|&(_, is_held)| is_held).map(|(step, _)| step).max()
     }
 
-    /// Looks for a step from `from` on. Returns whether it has a new candidate, to be pinned in `epoch`.
-    pub fn seek(&mut self, ledger: &Ledger, from: u64, epoch: u64) -> bool {
+    /// Looks for a step from `from` on. Returns whether it has a new candidate, to be pinned in the next epoch.
+    pub fn seek(&mut self, ledger: &Ledger, from: u64) -> bool {
+        let epoch = ledger.next_epoch();
         let mut is_new = false;
         if self.newest.is_none() {
             self.newest = ledger.newest().filter(|&step| step >= from).map(|step| Candidate { step, epoch });
             is_new = self.newest.is_some();
         }
         let is_drifting =
-            self.has_missed || (ledger.judged > 0 && ledger.verdict(ledger.judged - 1).is_none());
+            self.has_missed || (ledger.ended() > 0 && ledger.verdict(ledger.ended() - 1).is_none());
         if self.named.is_none() && is_drifting {
             let step =
                 (ledger.most_ended() + self.lead).min(ledger.until().unwrap_or(u64::MAX)).checked_sub(1);
             self.named = step
-                .filter(|&step| step >= ledger.judged.max(self.refused_below))
+                .filter(|&step| step >= ledger.ended().max(self.refused_below))
                 .map(|step| Candidate { step, epoch });
             is_new |= self.named.is_some();
         }

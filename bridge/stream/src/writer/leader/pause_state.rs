@@ -1,7 +1,6 @@
 //! Passes the readers' steering commands to rank 0, and ends a pause whose reader has gone.
 
-use slabwire_data::manifest::Manifest;
-use slabwire_data::steering::SteerCommand;
+use slabwire_data::steering::{Controls, SteerCommand};
 use slabwire_job::{NOTICE, Outbox};
 use slabwire_peer::LinkId;
 use slabwire_wire::message::Message;
@@ -19,11 +18,10 @@ impl PauseState {
         link: LinkId,
         reader: &str,
         command: SteerCommand,
-        newest: Option<&Manifest>,
+        controls: &Controls,
         out: &mut Outbox,
     ) {
         // The reader has checked the command, but against a step that may be older.
-        let controls = newest.map(|manifest| manifest.controls.clone()).unwrap_or_default();
         if let Err(refusal) = controls.check(&command) {
             return warn!("refused a steering command of the reader {reader:?}: {refusal}");
         }
@@ -36,13 +34,13 @@ impl PauseState {
             SteerCommand::Resume => self.paused_by = None,
             SteerCommand::Set(..) => {}
         }
-        out.tell_rank(0, Message::Steer(command));
+        out.tell_ranks(Message::Steer(command));
     }
 
     pub fn resume_if_abandoned(&mut self, is_attached: impl Fn(LinkId) -> bool, out: &mut Outbox) {
         if self.paused_by.take_if(|link| !is_attached(*link)).is_some() {
             info!(target: NOTICE, "the reader that paused the run has gone, so it resumes");
-            out.tell_rank(0, Message::Steer(SteerCommand::Resume));
+            out.tell_ranks(Message::Steer(SteerCommand::Resume));
         }
     }
 

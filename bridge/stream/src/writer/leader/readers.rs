@@ -1,18 +1,18 @@
 //! All of a writer's readers: it attaches, serves and dismisses them, and knows where each `keep_for` reader stands.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use slabwire_data::{Error, Policy, Result};
 use slabwire_job::{Handled, OUT_OF_TURN, Outbox, Time};
-use slabwire_peer::{LinkError, LinkId};
+use slabwire_peer::{LinkError, LinkId, Route};
 use slabwire_wire::message::{Demand, Message};
 use slabwire_wire::status::ReaderStatus;
 use tracing::{info, warn};
 
-use super::attached_reader::{AttachedReader, Round};
+use super::attached_reader::{AttachedReader, Dismissal, Round};
 use super::departures::Departures;
 use super::ledger::Ledger;
-use super::ranks::Ranks;
 use crate::settings::WriterSettings;
 use crate::spool::record::Marks;
 
@@ -20,8 +20,8 @@ pub(super) struct Readers {
     /// The name of the writer's job.
     writer: String,
     pub attached: BTreeMap<LinkId, AttachedReader>,
-    /// For each link that is open, the number by which its other end knows it too.
-    link_numbers: BTreeMap<LinkId, u64>,
+    /// The links that are open.
+    routes: BTreeMap<LinkId, Route>,
     /// Each `keep_for` reader's first unreleased step, whether or not the reader is attached.
     pub kept: Marks,
     /// The readers that have been told how the run ends.
@@ -34,7 +34,7 @@ impl Readers {
         Self {
             writer: writer.to_owned(),
             attached: BTreeMap::new(),
-            link_numbers: BTreeMap::new(),
+            routes: BTreeMap::new(),
             kept: match &settings.resumed {
                 Some(resumed) => resumed.marks.clone(),
                 None => settings.keep_for.iter().map(|job| (job.clone(), 0)).collect(),
@@ -49,11 +49,19 @@ impl Readers {
         self.attached.iter().find(|(_, reader)| reader.job == job).map(|(&link, _)| link)
     }
 
-    pub fn on_opened(&mut self, link: LinkId, link_number: u64) {
-        self.link_numbers.insert(link, link_number);
+    pub fn on_opened(&mut self, link: LinkId, route: Route) {
+        self.routes.insert(link, route);
     }
 
-    pub fn attach(&mut self, link: LinkId, job: String, policy: Policy, ranks: &mut Ranks, out: &mut Outbox) {
+    pub fn attach(
+        &mut self,
+        link: LinkId,
+        job: String,
+        policy: Policy,
+        ledger: &mut Ledger,
+        out: &mut Outbox,
+    ) {
+        let Some(&route) = self.routes.get(&link) else { return };
         // The directory has settled that the newcomer is the live one.
         if let Some(old) = self.find(&job) {
             self.dismiss(old, LinkError::Taken(job.clone()).into(), out);
@@ -65,11 +73,10 @@ impl Readers {
                 "steps are kept for {job:?}, but it skips them, since its policy is \"latest\"; use \"all\""
             );
         }
-        let link_number = self.link_numbers.get(&link).copied().unwrap_or_default();
-        let first = resume.unwrap_or(ranks.keep.floor);
-        let mut reader = AttachedReader::new(job, policy, link, link_number, first, resume.is_some());
+        let first = resume.unwrap_or(ledger.keep.floor);
+        let mut reader = AttachedReader::new(job, policy, link, &route, first, resume.is_some());
         if policy == Policy::All && resume.is_none() {
-            reader.starts_after = Some(ranks.request_epoch());
+            reader.starts_after = Some(ledger.request_epoch());
         }
         self.attached.insert(link, reader);
     }
@@ -85,7 +92,7 @@ impl Readers {
 
     /// Returns the reader that was attached by this link.
     pub fn on_closed(&mut self, link: LinkId) -> Option<AttachedReader> {
-        self.link_numbers.remove(&link);
+        self.routes.remove(&link);
         self.attached
             .remove(&link)
             .inspect(|reader| info!("reader {:?} has left {:?}", reader.job, self.writer))
@@ -98,7 +105,7 @@ impl Readers {
             _ => Err(reader.overrun(&self.writer).unwrap_or_else(|| Error::PeerLost {
                 job: self.writer.clone(),
                 rank: 0,
-                step: ledger.ranks[0].next_index,
+                step: ledger.holdings().next_index,
                 cause: "it went on without this reader, which was silent for longer than peer_timeout".into(),
             })),
         };
@@ -107,17 +114,25 @@ impl Readers {
 
     /// Offers each reader what there is for it, and drops the `all` readers that have missed a step.
     pub fn serve(&mut self, round: &Round, out: &mut Outbox) {
-        let mut overrun = Vec::new();
+        let mut dismissed = Vec::new();
         for (&link, reader) in self.attached.iter_mut().filter(|(_, reader)| !reader.knows_end) {
-            if let Err(step) = reader.serve(round, out) {
-                warn!("reader {:?} has fallen too far behind, and is dropped at step {step}", reader.job);
-                overrun.push((link, step));
-            } else if reader.knows_end {
-                self.told_of_end.insert(reader.job.clone());
+            match reader.serve(round, out) {
+                Err(Dismissal::Overrun(step)) => {
+                    warn!("reader {:?} has fallen too far behind, and is dropped at step {step}", reader.job);
+                    dismissed.push((link, Error::Overrun { job: self.writer.clone(), step }));
+                }
+                Err(Dismissal::Refusal(error)) => dismissed.push((link, error)),
+                Ok(()) if reader.knows_end => drop(self.told_of_end.insert(reader.job.clone())),
+                Ok(()) => {}
             }
         }
-        for (link, step) in overrun {
-            self.dismiss(link, Error::Overrun { job: self.writer.clone(), step }, out);
+        dismissed.into_iter().for_each(|(link, error)| self.dismiss(link, error, out));
+    }
+
+    /// The last ranks have joined. What the others have confirmed says nothing of the steps that those still hold.
+    pub fn on_all_joined(&mut self, ledger: &mut Ledger) {
+        for epoch in self.attached.values_mut().filter_map(|reader| reader.starts_after.as_mut()) {
+            *epoch = ledger.request_epoch();
         }
     }
 
@@ -127,6 +142,15 @@ impl Readers {
             let reader = self.attached.values().find(|reader| reader.job == *job);
             *first = ledger.past_aborted(reader.map_or(*first, AttachedReader::mark));
         }
+    }
+
+    /// The steps that must be described for the readers. An absent reader's first is, since it may have been aborted.
+    pub fn steps_to_describe(&self) -> impl Iterator<Item = Range<u64>> {
+        let absent = self.kept.iter().filter(|(job, _)| self.find(job).is_none());
+        self.attached
+            .values()
+            .flat_map(AttachedReader::steps_to_describe)
+            .chain(absent.map(|(_, &first)| first..first + 1))
     }
 
     /// The first step that some `keep_for` reader has not released.
@@ -156,7 +180,7 @@ impl Readers {
         out: &mut Outbox,
     ) {
         if matches!(outcome, Ok(()) | Err(Error::Undelivered { .. })) {
-            self.departures.on_closed(ledger.judged);
+            self.departures.on_closed(ledger.ended());
         }
         while let Some((&link, reader)) = self.attached.first_key_value() {
             self.told_of_end.insert(reader.job.clone());
@@ -178,7 +202,7 @@ impl Readers {
     }
 
     pub fn hang_up(&mut self, link: LinkId, out: &mut Outbox) {
-        self.link_numbers.remove(&link);
+        self.routes.remove(&link);
         out.close(link);
     }
 
@@ -187,7 +211,7 @@ impl Readers {
         let status = |job: &String, policy, first: u64| ReaderStatus {
             job: job.clone(),
             policy,
-            lag: ledger.judged.saturating_sub(first),
+            lag: ledger.ended().saturating_sub(first),
         };
         let attached = self
             .attached
@@ -197,7 +221,7 @@ impl Readers {
         attached.chain(absent.map(|(job, &first)| status(job, None, first))).collect()
     }
 
-    fn dismiss(&mut self, link: LinkId, error: Error, out: &mut Outbox) {
+    pub fn dismiss(&mut self, link: LinkId, error: Error, out: &mut Outbox) {
         if let Some(reader) = self.attached.remove(&link).filter(|reader| !reader.is_done()) {
             self.departures.add(&reader, Err(error.clone()));
             out.send(link, Message::End(Err(error)));
@@ -207,16 +231,16 @@ impl Readers {
 
     /// The error for a reader that has not had all its steps when `linger` runs out.
     fn why_cut_short(&self, reader: &AttachedReader, ledger: &Ledger) -> Error {
-        match ledger.first_unclosed() {
-            Some(rank) => Error::PeerLost {
+        match ledger.holdings().first_unclosed {
+            Some((rank, step)) => Error::PeerLost {
                 job: self.writer.clone(),
                 rank,
-                step: ledger.ranks[rank].next_index,
+                step,
                 cause: "another rank closed, and `linger` ran out before this one did".to_owned(),
             },
             None => Error::Undelivered {
                 readers: vec![reader.job.clone()],
-                steps: ledger.judged.saturating_sub(reader.first_unreleased()),
+                steps: ledger.ended().saturating_sub(reader.first_unreleased()),
             },
         }
     }

@@ -4,70 +4,72 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use slabwire_data::subscription::{Subscription, Wanted};
-use slabwire_job::{Handled, MAX_RANKS, Outbox, Violation};
+use slabwire_data::{Error, Result};
+use slabwire_job::{MAX_RANKS, Violation};
 use slabwire_peer::LinkId;
-use slabwire_wire::message::Message;
 
 /// A list of this many subscriptions still fits in a frame.
 const MAX_SUBSCRIPTIONS: usize = 1 << 17;
 
 #[derive(Debug, Default)]
 pub(super) struct SubscriptionList {
-    /// The key is a reader's link and one of that reader's ranks.
-    by_rank: BTreeMap<(LinkId, usize), Vec<Subscription>>,
+    /// By each reader's link, and then by its ranks.
+    by_reader: BTreeMap<LinkId, BTreeMap<usize, Vec<Subscription>>>,
     count: usize,
     /// It rises with every change to the list.
     pub edition: u64,
-    /// The writer's ranks that have asked for the list, with the edition that each was last sent.
-    recipients: BTreeMap<usize, Option<u64>>,
-    /// The newest edition that the ranks have been woken for.
-    announced: u64,
+    /// The list as it was last made for the writer's ranks. None is made until one of them asks.
+    list: Option<Arc<Wanted>>,
 }
 
 impl SubscriptionList {
-    pub fn enter(&mut self, link: LinkId, rank: usize, subscriptions: Vec<Subscription>) -> Handled {
-        if rank >= MAX_RANKS
-            || self.count + subscriptions.len() > MAX_SUBSCRIPTIONS
-            || !subscriptions.iter().all(Subscription::is_sound)
-        {
-            return Err(Violation("subscriptions that are unsound, or more than 131,072"));
+    /// Replaces a reader rank's subscriptions. The inner error is for the reader, if there are too many.
+    pub fn enter(
+        &mut self,
+        link: LinkId,
+        rank: usize,
+        subscriptions: Vec<Subscription>,
+    ) -> Result<Result<()>, Violation> {
+        if rank >= MAX_RANKS || !subscriptions.iter().all(Subscription::is_sound) {
+            return Err(Violation("subscriptions that are unsound"));
         }
-        self.count += subscriptions.len();
-        self.count -= self.by_rank.insert((link, rank), subscriptions).map_or(0, |old| old.len());
+        let by_rank = self.by_reader.entry(link).or_default();
+        let count = self.count + subscriptions.len() - by_rank.get(&rank).map_or(0, Vec::len);
+        if count > MAX_SUBSCRIPTIONS {
+            return Ok(Err(Error::Invalid(format!(
+                "the ranks of the writer's readers have {count} subscriptions together, but the limit is {MAX_SUBSCRIPTIONS}; \
+                 join selections with a union, or use get"
+            ))));
+        }
+        self.count = count;
+        by_rank.insert(rank, subscriptions);
         self.edition += 1;
-        Ok(())
+        Ok(Ok(()))
     }
 
     /// Forgets the readers that have gone.
     pub fn retain(&mut self, is_attached: impl Fn(LinkId) -> bool) {
         let before = self.count;
-        self.by_rank.retain(|(link, _), subscriptions| {
-            self.count -= if is_attached(*link) { 0 } else { subscriptions.len() };
+        self.by_reader.retain(|link, by_rank| {
+            self.count -= if is_attached(*link) { 0 } else { by_rank.values().map(Vec::len).sum() };
             is_attached(*link)
         });
         self.edition += u64::from(self.count < before);
     }
 
-    pub fn add_recipient(&mut self, rank: usize) {
-        self.recipients.entry(rank).or_default();
-    }
-
-    /// Sends the list to a rank that has asked and lacks this edition. It goes only along with a `Keep`, so that lists do
-    /// not pile up for a frozen rank. `wanted` caches the list from one rank to the next.
-    pub fn tell(&mut self, rank: usize, wanted: &mut Option<Arc<Wanted>>, out: &mut Outbox) {
-        if self.recipients.get_mut(&rank).is_some_and(|told| told.replace(self.edition) != Some(self.edition))
-        {
-            let wanted = wanted.get_or_insert_with(|| {
-                let mut subscriptions = Vec::from_iter(self.by_rank.values().flatten().cloned());
-                subscriptions.sort_by(|a, b| a.variable.cmp(&b.variable));
-                Arc::new(Wanted { edition: self.edition, subscriptions })
-            });
-            out.tell_rank(rank, Message::Wanted(wanted.clone()));
+    /// Makes the list for the ranks anew if it is out of date, and returns whether it was.
+    pub fn update_list(&mut self) -> bool {
+        if self.list.as_ref().is_some_and(|list| list.edition == self.edition) {
+            return false;
         }
+        let mut subscriptions =
+            Vec::from_iter(self.by_reader.values().flat_map(BTreeMap::values).flatten().cloned());
+        subscriptions.sort_by(|a, b| a.variable.cmp(&b.variable));
+        self.list = Some(Arc::new(Wanted { edition: self.edition, subscriptions }));
+        true
     }
 
-    /// Whether the list has changed since the last call, and some rank needs to know.
-    pub fn take_news(&mut self) -> bool {
-        std::mem::replace(&mut self.announced, self.edition) != self.edition && !self.recipients.is_empty()
+    pub fn list(&self) -> Option<&Arc<Wanted>> {
+        self.list.as_ref()
     }
 }

@@ -1,6 +1,8 @@
 //! Which steps a rank gives up, by the leader's last [`Keep`].
 
-use slabwire_wire::message::{Keep, Pin};
+use std::ops::Range;
+
+use slabwire_wire::report::{Keep, Pin};
 
 use super::steps::Steps;
 
@@ -10,11 +12,12 @@ pub(super) fn needed_from(keep: &Keep) -> u64 {
 }
 
 /// The steps that no reader will ask for: old ones that are not pinned, and those that can never be whole.
-pub(super) fn unneeded(steps: &Steps, keep: &Keep) -> Vec<u64> {
-    let old =
-        steps.range(..keep.floor.min(needed_from(keep))).filter(|(step, _)| !keep.pins.contains_key(step));
-    let never_whole = steps.range(keep.until.unwrap_or(u64::MAX)..);
-    old.chain(never_whole).map(|(step, _)| step).collect()
+pub(super) fn unneeded(keep: &Keep) -> impl Iterator<Item = Range<u64>> {
+    let old_end = keep.floor.min(needed_from(keep));
+    let pins = keep.pins.range(..old_end).map(|(&step, _)| step);
+    let old = [0].into_iter().chain(pins.clone().map(|step| step + 1)).zip(pins.chain([old_end]));
+    let never_whole = keep.until.unwrap_or(u64::MAX)..u64::MAX;
+    old.map(|(start, end)| start..end).chain([never_whole]).filter(|steps| !steps.is_empty())
 }
 
 /// The step whose loss does the least harm: a spare one, then one held for `latest` readers, then the oldest that an

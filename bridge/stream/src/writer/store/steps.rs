@@ -8,15 +8,16 @@ use std::sync::Arc;
 
 use rangemap::RangeSet;
 use slabwire_data::manifest::Layout;
-use slabwire_wire::message::Stamp;
+use slabwire_wire::report::Stamp;
 
 use super::accounting::{Charge, StoredBlock};
-use crate::spool::record::Location;
+use crate::spool::record::BlockLocation;
 
 #[derive(Debug, Default)]
 pub(super) struct Steps {
+    /// The held steps that are in memory, wholly or in part.
     by_number: BTreeMap<u64, HeldStep>,
-    /// The same numbers as ranges, so that a report need not visit every step.
+    /// The numbers of all held steps. Of one that is only in the spool, nothing else is in memory.
     numbers: RangeSet<u64>,
     pub statics: Vec<Arc<StoredBlock>>,
     /// How many steps have ended, which is also the number of the open step.
@@ -35,15 +36,15 @@ pub struct HeldStep {
     /// Roughly the memory that the layout takes, if this step is the first to have it.
     pub layout_bytes: usize,
     pub contents: Contents,
-    /// Once this is set, the blocks may be given up.
-    pub on_disk: Option<Location>,
+    /// Where each block is in the spool. Once this is set, the step's memory may be taken back.
+    pub on_disk: Option<Vec<BlockLocation>>,
 }
 
 /// The memory of one step.
 #[derive(Debug)]
 pub struct Contents {
-    /// Each block is dense and row-major.
-    pub blocks: Vec<Arc<StoredBlock>>,
+    /// Each block is dense and row-major. One that is only in the spool is `None`.
+    pub blocks: Vec<Option<Arc<StoredBlock>>>,
     pub(super) bookkeeping: Charge,
 }
 
@@ -52,11 +53,15 @@ pub struct Contents {
 pub enum Absence {
     OnDisk,
     Gone,
+    /// It could not be read back, as the text says.
+    Damaged(String),
 }
 
 impl Steps {
-    pub fn starting_at(first: u64) -> Self {
-        Self { ended: first, ..Self::default() }
+    /// For a replay, whose steps have all ended and are in the spool.
+    pub fn spooled(steps: Range<u64>, next_index: u64) -> Self {
+        let numbers = RangeSet::from_iter(Some(steps.clone()).filter(|steps| !steps.is_empty()));
+        Self { numbers, ended: steps.end, next_index, ..Self::default() }
     }
 
     pub fn insert(&mut self, number: u64, step: HeldStep) {
@@ -64,13 +69,29 @@ impl Steps {
         self.numbers.insert(number..number + 1);
     }
 
-    /// Returns whether the step was held.
-    pub fn remove(&mut self, number: u64) -> bool {
-        let was_held = self.by_number.remove(&number).is_some();
+    /// Returns whether any of these steps was held.
+    pub fn remove(&mut self, numbers: Range<u64>) -> bool {
+        let was_held = self.numbers.overlaps(&numbers);
         if was_held {
-            self.numbers.remove(number..number + 1);
+            while let Some((&number, _)) = self.by_number.range(numbers.clone()).next() {
+                self.by_number.remove(&number);
+            }
+            self.numbers.remove(numbers);
         }
         was_held
+    }
+
+    /// Takes a step out of memory. It stays held, in the spool.
+    pub fn unload(&mut self, number: u64) {
+        self.by_number.remove(&number);
+    }
+
+    pub fn is_held(&self, number: u64) -> bool {
+        self.numbers.contains(&number)
+    }
+
+    pub fn find(&self, number: u64) -> Result<&HeldStep, Absence> {
+        self.get(number).ok_or_else(|| if self.is_held(number) { Absence::OnDisk } else { Absence::Gone })
     }
 
     pub fn get(&self, number: u64) -> Option<&HeldStep> {
@@ -85,23 +106,29 @@ impl Steps {
         self.by_number.range(numbers).map(|(&number, step)| (number, step))
     }
 
-    pub fn held_ranges(&self) -> Vec<Range<u64>> {
-        self.numbers.iter().cloned().collect()
+    /// The steps that are held or have yet to end.
+    pub fn intact(&self) -> Vec<Range<u64>> {
+        let mut intact = Vec::from_iter(self.numbers.iter().cloned());
+        match intact.last_mut() {
+            Some(last) if last.end == self.ended => last.end = u64::MAX,
+            _ => intact.push(self.ended..u64::MAX),
+        }
+        intact
     }
 
     /// Finds a block of a step. With `None` for the step, it finds a static block.
     pub fn block(&self, step: Option<u64>, slot: usize) -> Result<&Arc<StoredBlock>, Absence> {
         let Some(number) = step else { return self.statics.get(slot).ok_or(Absence::Gone) };
-        let HeldStep { contents, on_disk, .. } = self.get(number).ok_or(Absence::Gone)?;
-        if on_disk.as_ref().is_some_and(|location| contents.blocks.len() < location.lens.len()) {
-            return Err(Absence::OnDisk);
+        let HeldStep { contents, layout, .. } = self.find(number)?;
+        if let Some(fault) = layout.as_ref().and_then(|layout| layout.fault.clone()) {
+            return Err(Absence::Damaged(fault));
         }
-        contents.blocks.get(slot).ok_or(Absence::Gone)
+        contents.blocks.get(slot).ok_or(Absence::Gone)?.as_ref().ok_or(Absence::OnDisk)
     }
 
     /// The length of every block that is in memory.
     pub fn block_lens(&self) -> impl Iterator<Item = usize> {
-        let blocks = self.by_number.values().flat_map(|step| &step.contents.blocks);
+        let blocks = self.by_number.values().flat_map(|step| &step.contents.blocks).flatten();
         blocks.chain(&self.statics).map(|block| block.bytes.len())
     }
 }

@@ -1,4 +1,4 @@
-//! Joins two connections into a circuit, and passes packets between them.
+//! Joins two connections into a circuit, and passes packets between them. Hubs and gateways do this.
 //!
 //! Senders keep within the window that they are told. So the relay bounds each circuit's queue by lowering the
 //! windows that pass through it, and a receiver that is frozen fills only the queue of its own circuit.
@@ -7,18 +7,17 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 
-use super::routes::Routes;
 use crate::connection::ConnectionId;
-use crate::packet::{CircuitSignal, MAX_HOPS, Packet, Signal};
+use crate::packet::{CircuitSignal, Open, Packet, Signal};
 use crate::pool::ConnectionPool;
 
 /// The smallest window that a circuit is given. A circuit for which not even this is left is refused.
-const MIN_WINDOW: usize = 4 << 10;
+pub(crate) const MIN_WINDOW: usize = 4 << 10;
 
 /// The budget is divided by at least this, so that the first circuit leaves room for the next.
 const MIN_SHARES: usize = 4;
 
-pub(super) struct Relay {
+pub(crate) struct Relay {
     /// For a circuit's id and the connection that a packet comes in on, the connection that it goes out on. Each
     /// circuit has two entries, one for each direction.
     onward: HashMap<(ConnectionId, u64), ConnectionId>,
@@ -31,35 +30,44 @@ impl Relay {
         Self { onward: HashMap::new(), budget }
     }
 
-    /// Passes on a signal that has come in on the connection `from`.
+    pub fn has_room(&self) -> bool {
+        self.onward.len() < self.budget / MIN_WINDOW
+    }
+
+    /// Whether this connection is one of the two of a relayed circuit with this id.
+    pub fn carries(&self, connection: ConnectionId, circuit: u64) -> bool {
+        self.onward.contains_key(&(connection, circuit))
+    }
+
+    /// Leads a circuit that has come in on the connection `from` on to `next`. If there is no way or no room, it is shut.
+    pub fn open(
+        &mut self,
+        pool: &mut ConnectionPool,
+        from: ConnectionId,
+        circuit: u64,
+        mut open: Open,
+        next: Option<ConnectionId>,
+    ) {
+        let Some(to) = next.filter(|&next| next != from && self.has_room()) else {
+            return shut(pool, from, circuit);
+        };
+        open.window = open.window.min(self.share());
+        self.onward.insert((from, circuit), to);
+        self.onward.insert((to, circuit), from);
+        pool.send(to, Packet::on_circuit(circuit, CircuitSignal::Open(open)));
+    }
+
+    /// Passes on any later signal that has come in on the connection `from`.
     pub fn forward(
         &mut self,
         pool: &mut ConnectionPool,
-        routes: &Routes,
         from: ConnectionId,
         circuit: u64,
         mut signal: CircuitSignal,
         payload: Vec<Bytes>,
     ) {
-        let share = (self.budget / self.onward.len().max(MIN_SHARES)).max(MIN_WINDOW);
-        match &mut signal {
-            CircuitSignal::Open(open) => {
-                let has_room = self.onward.len() < self.budget / MIN_WINDOW;
-                let to = match routes.best(open.to) {
-                    Some(next) if has_room && next.connection != from && open.hops < MAX_HOPS => {
-                        next.connection
-                    }
-                    _ => return shut(pool, from, circuit),
-                };
-                self.onward.insert((from, circuit), to);
-                self.onward.insert((to, circuit), from);
-                open.hops += 1;
-                open.window = open.window.min(share);
-            }
-            CircuitSignal::Accept { window, .. } | CircuitSignal::Ack { window, .. } => {
-                *window = share.min(*window);
-            }
-            _ => {}
+        if let CircuitSignal::Accept { window, .. } | CircuitSignal::Ack { window, .. } = &mut signal {
+            *window = self.share().min(*window);
         }
         let Some(&to) = self.onward.get(&(from, circuit)) else { return };
         if let CircuitSignal::Shut { .. } = signal {
@@ -75,6 +83,11 @@ impl Relay {
             self.onward.remove(&(other, circuit));
             shut(pool, other, circuit);
         }
+    }
+
+    /// The window that each circuit may have.
+    fn share(&self) -> usize {
+        (self.budget / self.onward.len().max(MIN_SHARES)).max(MIN_WINDOW)
     }
 }
 

@@ -1,17 +1,16 @@
-//! When the leader does its next round. A round costs a message to and from each rank, so rounds are spaced out.
+//! When a leader or a gatherer does its next round. Spacing rounds out bounds their cost, whatever the step rate.
 
 use std::time::Duration;
 
-use slabwire_job::{Outbox, Time};
+use crate::{Outbox, Time};
 
-/// Spacing rounds by this much for each rank bounds the leader's load, whatever the step rate.
-const ROUND_PER_RANK: Duration = Duration::from_micros(20);
-const SHORTEST_ROUND: Duration = Duration::from_micros(200);
+/// A gatherer's round costs a message to and from each child, so rounds are this far apart for each.
+const ROUND_PER_CHILD: Duration = Duration::from_micros(20);
 
 /// Timers tick in milliseconds, so a few rounds may follow each other at once.
 const ROUND_SLACK: Duration = Duration::from_millis(2);
 
-pub(super) struct RoundTimer {
+pub struct RoundTimer {
     /// Something has happened since the last round.
     pub has_news: bool,
     /// When a round is due even with no news.
@@ -21,9 +20,12 @@ pub(super) struct RoundTimer {
 }
 
 impl RoundTimer {
-    pub fn new(ranks: usize) -> Self {
-        let spacing = SHORTEST_ROUND.max(ROUND_PER_RANK * ranks as u32);
+    pub fn new(spacing: Duration) -> Self {
         Self { has_news: true, alarm: None, spacing, not_before: Time::ZERO }
+    }
+
+    pub fn for_children(children: usize) -> Self {
+        Self::new(ROUND_PER_CHILD * (children - 1) as u32)
     }
 
     /// Whether there is a reason for a round.

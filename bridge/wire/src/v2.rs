@@ -1,0 +1,66 @@
+//! Version 2 of the wire, which adds outlines and lookups to version 1. Nothing in this file may change its bytes.
+//!
+//! The meaning of each field is told at its live type.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use slabwire_data::{manifest, outline};
+
+use crate::frozen::InArc;
+use crate::v1::{Attributes, Contact, Controls, ElementType, Kind, Placement, Region};
+use crate::{frozen_enum, frozen_struct, message};
+
+frozen_enum!(Message for message::Message {
+    Start { run: u64, ranks: usize },
+    Contacts(contacts: InArc<Contacts>),
+    Outline(change: InArc<OutlineChange>),
+    Lookup(lookup: Lookup),
+    Found(found: Found),
+    Damaged(ticket: u64, reason: String),
+});
+
+pub type Contacts = Vec<(usize, Contact)>;
+
+frozen_struct!(Branch for manifest::Branch { ranks: Range<usize>, bounds: Region, first_row: usize, version: u64 });
+
+frozen_struct!(Arrangement for manifest::Arrangement {
+    kind: Kind,
+    element: ElementType,
+    shape: Vec<usize>,
+    tile: Option<Vec<usize>>,
+    blocks: Vec<Placement>,
+    branches: Vec<Branch>,
+});
+
+frozen_struct!(OutlinedArray for outline::OutlinedArray { first_rank: usize, array: Arrangement });
+
+frozen_enum!(Detail for outline::Detail { Short, TooManyBlocks, Flat });
+
+frozen_struct!(OutlineChange for outline::OutlineChange {
+    arrays: BTreeMap<String, Option<InArc<OutlinedArray>>>,
+    attributes: BTreeMap<String, Option<Attributes>>,
+    declined: BTreeSet<String>,
+    edition: Option<u64>,
+    controls: InArc<Controls>,
+    detail: Detail,
+});
+
+frozen_struct!(Lookup for message::Lookup {
+    ticket: u64,
+    step: Option<u64>,
+    variable: String,
+    ranks: Range<usize>,
+    within: Region,
+});
+
+frozen_struct!(Found for message::Found {
+    ticket: u64,
+    blocks: Vec<Placement>,
+    branches: Vec<Branch>,
+    contacts: Contacts,
+    has_more: bool,
+});
+
+#[cfg(test)]
+mod golden;

@@ -1,0 +1,61 @@
+//! The bytes of every message. A release that changes them cannot talk to earlier ones.
+
+use std::sync::Arc;
+
+use slabwire_data::manifest::{Arrangement, Branch, Kind};
+use slabwire_data::outline::{Detail, OutlineChange, OutlinedArray};
+use slabwire_data::{Attribute, ElementType};
+use slabwire_peer::Contact;
+use slabwire_slab::{Placement, Region};
+
+use crate::Conversation;
+use crate::message::{Found, Lookup, Message};
+
+fn examples() -> Vec<Message> {
+    let contacts = vec![(3, Contact { node: 9, addresses: vec![([10, 0, 0, 1], 7100).into()] })];
+    let region = Region { start: vec![2], count: vec![6] };
+    let blocks = vec![Placement { rank: 3, slot: 1, region: region.clone() }];
+    let branches = vec![Branch { ranks: 1..3, bounds: region.clone(), first_row: 2, version: 7 }];
+    let array = Arrangement {
+        kind: Kind::Append,
+        element: ElementType::F64,
+        shape: vec![8],
+        tile: None,
+        blocks: blocks.clone(),
+        branches: branches.clone(),
+    };
+    let change = OutlineChange {
+        arrays: [("u".into(), Some(Arc::new(OutlinedArray { first_rank: 1, array }))), ("v".into(), None)]
+            .into(),
+        attributes: [("u".into(), Some(Arc::new([("units".into(), Attribute::from("K"))].into())))].into(),
+        declined: ["v".into()].into(),
+        edition: Some(2),
+        controls: Arc::default(),
+        detail: Detail::Short,
+    };
+    vec![
+        Message::Start { run: 9, ranks: 4 },
+        Message::Contacts(Arc::new(contacts.clone())),
+        Message::Outline(Arc::new(change)),
+        Message::Lookup(Lookup {
+            ticket: 5,
+            step: Some(4),
+            variable: "u".into(),
+            ranks: 1..3,
+            within: region,
+        }),
+        Message::Found(Found { ticket: 5, blocks, branches, contacts, has_more: false }),
+        Message::Damaged(5, "x".into()),
+    ]
+}
+
+#[test]
+fn every_message_keeps_its_bytes() {
+    let golden = Vec::from_iter(include_str!("golden.txt").lines());
+    let mut conversation = Conversation::new(true);
+    let frames = examples().into_iter().map(|message| hex::encode(conversation.encode(&message).unwrap()));
+    assert_eq!(Vec::from_iter(frames), golden);
+    for (line, message) in golden.into_iter().zip(examples()) {
+        assert_eq!(conversation.receive(&hex::decode(line).unwrap()), Ok(Some(message)));
+    }
+}
