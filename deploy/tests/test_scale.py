@@ -11,7 +11,7 @@ import pytest
 import crowds
 import slabwire
 from networks import SLABWIRE
-from sites import PATIENCE, ROOT
+from sites import PATIENCE, ROOT, eventually
 
 MIB = 1 << 20
 
@@ -67,6 +67,8 @@ def test_jobs_that_have_nothing_to_say_to_each_other_do_not_connect(coupling):
 
     before = sockets()
     writers = [slabwire.Writer(coupling, f"sim{job}", transport="tcp") for job in range(30)]
+    # A writer that finds its reader listed first dials it too.
+    eventually(lambda: len(list(coupling.parent.glob(".slabwire/*/sim*"))) == 30, "all listings")
     with slabwire.Reader(coupling, source="sim29", transport="tcp") as reader:
         with writers[29].step():
             pass

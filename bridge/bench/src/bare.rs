@@ -1,70 +1,100 @@
-//! Measures quinn with nothing on top. One stream carries the same bytes again and again, with large windows and
-//! socket buffers.
+//! The least that any program must do to stream steps over TCP: copy each step, so that the simulation can go on, and
+//! send it. The receiver reads straight into its array. There is no protocol, so this shows the machine's own limit.
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::mpsc;
+use std::time::Instant;
 
-use anyhow::Context;
-use quinn::rustls::RootCertStore;
-use quinn::rustls::pki_types::PrivatePkcs8KeyDer;
-use quinn::{ClientConfig, Endpoint, EndpointConfig, ServerConfig, TokioRuntime, TransportConfig};
+use anyhow::anyhow;
+use ring::aead::{AES_128_GCM, Aad, LessSafeKey, Nonce, Tag, UnboundKey};
 use serde_json::{Value, json};
-use socket2::{Domain, Socket, Type};
+use slabwire_slab::Pattern;
 
-const TIME: Duration = Duration::from_millis(1500);
+/// The bytes of a 128³ field of `f64`.
+const STEP: usize = 16 << 20;
+
+/// The bytes that are encrypted at once. They stay in the cache until they are sent.
+const RECORD: usize = 256 << 10;
+
+/// The steps that the sender holds.
+const BUFFERS: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The sender's address.
     address: SocketAddr,
-    /// Where the sender leaves its certificate.
-    certificate: PathBuf,
+    #[arg(long)]
+    steps: usize,
     #[arg(long)]
     send: bool,
+    /// Encrypt as Slabwire's lanes do, but with a fixed key.
+    #[arg(long)]
+    encrypt: bool,
 }
 
-pub fn run(Arguments { address, certificate, send }: Arguments) -> anyhow::Result<Value> {
-    let mut transport = TransportConfig::default();
-    transport.stream_receive_window((32u32 << 20).into()).send_window(32 << 20);
-    let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
-    socket.set_recv_buffer_size(4 << 20)?;
-    socket.set_send_buffer_size(4 << 20)?;
-    socket.bind(&if send { address } else { ([0; 4], 0).into() }.into())?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let endpoint = Endpoint::new(EndpointConfig::default(), None, socket.into(), Arc::new(TokioRuntime))?;
-        if send {
-            let own = rcgen::generate_simple_self_signed(["bare".to_owned()])?;
-            std::fs::write(certificate, own.cert.der())?;
-            let key = PrivatePkcs8KeyDer::from(own.signing_key.serialize_der());
-            let mut config = ServerConfig::with_single_cert(vec![own.cert.der().clone()], key.into())?;
-            config.transport_config(transport.into());
-            endpoint.set_server_config(Some(config));
-            println!("listening");
-            let mut stream = endpoint.accept().await.context("it was closed")?.await?.open_uni().await?;
-            let bytes = bytes::Bytes::from(vec![1; 256 << 10]);
-            while stream.write_chunk(bytes.clone()).await.is_ok() {}
-            return Ok(json!({}));
-        }
-        let mut roots = RootCertStore::empty();
-        roots.add(std::fs::read(certificate)?.into())?;
-        let mut config = ClientConfig::with_root_certificates(roots.into())?;
-        config.transport_config(transport.into());
-        let connection = endpoint.connect_with(config, address, "bare")?.await?;
-        let mut stream = connection.accept_uni().await?;
-        let mut rate = 0.0;
-        // The first turn warms up.
-        for time in [TIME / 5, TIME] {
-            let start = Instant::now();
-            let mut bytes = 0;
-            while start.elapsed() < time {
-                bytes += stream.read_chunk(usize::MAX, false).await?.context("it ended")?.bytes.len();
+pub fn run(Arguments { address, steps, send: is_sender, encrypt }: Arguments) -> anyhow::Result<Value> {
+    let key = UnboundKey::new(&AES_128_GCM, &[0; 16]).ok().filter(|_| encrypt).map(LessSafeKey::new);
+    if !is_sender {
+        return Ok(json!({ "rate": receive(TcpStream::connect(address)?, steps, key)? }));
+    }
+    let listener = TcpListener::bind(address)?;
+    println!("listening");
+    send(listener.accept()?.0, steps, key)?;
+    Ok(json!({}))
+}
+
+fn send(mut stream: TcpStream, steps: usize, key: Option<LessSafeKey>) -> anyhow::Result<()> {
+    let (give_back, spare) = mpsc::sync_channel(BUFFERS);
+    let (publish, published) = mpsc::sync_channel(BUFFERS);
+    (0..BUFFERS).try_for_each(|_| give_back.send(vec![1; STEP]))?;
+    let whole = Pattern::view(&[STEP], &[1], 0, 1, STEP)?;
+    std::thread::spawn(move || {
+        let field = vec![1; STEP];
+        spare.iter().take(steps).try_for_each(|mut step| {
+            whole.gather(&field, 0, &mut step);
+            publish.send(step)
+        })
+    });
+    let mut record = Vec::new();
+    for step in published {
+        match &key {
+            None => stream.write_all(&step)?,
+            Some(key) => {
+                for bytes in step.chunks(RECORD) {
+                    bytes.clone_into(&mut record);
+                    key.seal_in_place_append_tag(nonce(), Aad::empty(), &mut record)
+                        .map_err(|error| anyhow!("{error}"))?;
+                    stream.write_all(&record)?;
+                }
             }
-            rate = bytes as f64 / start.elapsed().as_secs_f64();
         }
-        connection.close(0u32.into(), b"");
-        endpoint.wait_idle().await;
-        Ok(json!({ "rate": rate }))
-    })
+        // The other thread ends before the last steps come back.
+        let _ = give_back.send(step);
+    }
+    Ok(())
+}
+
+/// Returns the steps a second, from the arrival of the first.
+fn receive(mut stream: TcpStream, steps: usize, key: Option<LessSafeKey>) -> anyhow::Result<f64> {
+    let mut array = vec![0; STEP];
+    let mut first = None;
+    for _ in 0..steps {
+        for record in array.chunks_mut(RECORD) {
+            stream.read_exact(record)?;
+            if let Some(key) = &key {
+                let mut tag = [0; 16];
+                stream.read_exact(&mut tag)?;
+                let opened =
+                    key.open_in_place_separate_tag(nonce(), Aad::empty(), Tag::from(tag), record, 0..);
+                opened.map_err(|error| anyhow!("{error}"))?;
+            }
+        }
+        first.get_or_insert_with(Instant::now);
+    }
+    Ok(first.map_or(0.0, |first| (steps - 1) as f64 / first.elapsed().as_secs_f64()))
+}
+
+fn nonce() -> Nonce {
+    Nonce::assume_unique_for_key([0; 12])
 }

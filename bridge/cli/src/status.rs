@@ -92,6 +92,9 @@ fn describe(
             if route.hubs == 0 { String::new() } else { format!(", through {} hub(s)", route.hubs) },
             route.round_trip_ms
         )?;
+        if !route.bulk.is_empty() {
+            writeln!(out, "  arrays    by {}, because {}", route.bulk, route.why)?;
+        }
     }
     Ok(())
 }

@@ -8,8 +8,9 @@ use rangemap::RangeSet;
 use slabwire_data::Error;
 use slabwire_job::{Gatherer, Handled, Identity, OUT_OF_TURN, Outbox, Time};
 use slabwire_peer::Contact;
-use slabwire_wire::message::{Contacts, Message};
+use slabwire_wire::message::Message;
 use slabwire_wire::post::Notice;
+use slabwire_wire::report::Contacts;
 
 /// Notices go to every rank, so they are collected between rounds, for this long per rank that a round speaks for.
 pub(crate) const NOTICE_INTERVAL_PER_RANK: Duration = Duration::from_micros(50);

@@ -24,7 +24,7 @@ pub use arrival::{Arrival, Status};
 pub use collective::{Collective, Parts};
 pub use gatherer::GroupGatherer;
 pub use leader::GroupLeader;
-pub use mailbox::{GroupRank, Mailbox};
+pub use mailbox::{GroupRank, Mailbox, ShortcutListener};
 pub use raw::Raw;
 pub use reduction::Operation;
 pub use request::Pending;

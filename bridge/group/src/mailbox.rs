@@ -4,9 +4,11 @@
 mod background;
 mod group_rank;
 mod receive;
+mod shortcut;
 mod source;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -14,6 +16,8 @@ pub use group_rank::GroupRank;
 use rangemap::{RangeMap, RangeSet};
 use receive::{Body, Unexpected};
 pub(crate) use receive::{Filter, Receive, Sink};
+pub use shortcut::ShortcutListener;
+use shortcut::Shortcuts;
 use slabwire_data::allocation::{self, Purpose};
 use slabwire_data::{Error, Result};
 use slabwire_job::{Identity, MemoryCap};
@@ -62,6 +66,7 @@ pub struct Mailbox {
     /// The peers for which there may be something to send.
     peers_to_poll: BTreeSet<usize>,
     links: HashMap<LinkId, LinkState>,
+    shortcuts: Shortcuts,
     /// The ranks that have gone, each with the cause, or with `None` if it has closed normally.
     gone: RangeMap<usize, Option<String>>,
     /// The ranks that end because of another's death.
@@ -104,6 +109,8 @@ struct LinkState {
     window: usize,
     /// A batch has come on it, so the other end knows whose it is.
     is_answered: bool,
+    /// The other end's address, if it is in the same machine room and knows of shortcuts.
+    nearby_ip: Option<IpAddr>,
 }
 
 struct Sending {
@@ -150,10 +157,12 @@ impl Mailbox {
         let peer = self.peers.entry(to).or_default();
         let cost = envelope.cost(len);
         allocation::reserve_in_queue(&mut peer.posts, 1, Purpose::Message)?;
-        self.peers_to_poll.insert(to);
         if len <= MAX_WHOLE && peer.used_there + cost <= self.share {
             peer.posts.push_back(Post::Whole(envelope, source.to_bytes()?));
             peer.used_there += cost;
+            if !self.send_by_shortcut(to) {
+                self.peers_to_poll.insert(to);
+            }
             return Ok(None);
         }
         if peer.announced == MAX_ANNOUNCED {
@@ -162,6 +171,7 @@ impl Mailbox {
             )));
         }
         allocation::reserve_entry(&mut self.sends, Purpose::Message)?;
+        self.peers_to_poll.insert(to);
         peer.announced += 1;
         peer.posts.push_back(Post::Announce { envelope, len, ticket });
         self.sends.insert(ticket, Sending { to, source, status: Some(status) });
@@ -251,7 +261,7 @@ impl Mailbox {
 
     /// Whether the background thread has something to do.
     pub fn is_busy(&self) -> bool {
-        !self.peers_to_poll.is_empty() || !self.notices.is_empty()
+        !self.peers_to_poll.is_empty() || !self.notices.is_empty() || self.shortcuts.need_background()
     }
 
     /// Counts a new collective of the group, and returns its number.

@@ -1,8 +1,10 @@
 //! One rank's dealings with another: what waits to be sent, and how much of the other's room it has used.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use slabwire_peer::LinkId;
+use slabwire_job::Outbox;
+use slabwire_peer::{DatagramKey, LinkId};
+use slabwire_wire::message::Message;
 use slabwire_wire::post::{Batch, Post};
 
 use crate::blame::Blame;
@@ -12,6 +14,9 @@ const BATCH: usize = 256 << 10;
 
 /// Keeps a frozen peer's backlog well below what a link will hold.
 const MAX_UNCONFIRMED: u64 = 1024;
+
+/// The most batches that may have gone only as datagrams. Beyond that the link, which joins many posts, is quicker.
+const MAX_UNREPEATED: usize = 32;
 
 #[derive(Debug, Default)]
 pub(crate) struct Peer {
@@ -46,6 +51,25 @@ pub(crate) struct Peer {
     is_leaving: bool,
     /// The last batch that held a whole message.
     last_whole: u64,
+    pub shortcut: Shortcut,
+}
+
+/// How things stand with the shortcuts to a peer and from it.
+#[derive(Debug, Default)]
+pub(crate) struct Shortcut {
+    /// The port and the key that the peer has offered.
+    pub offer: Option<(u16, DatagramKey)>,
+    /// The peer has said that datagrams reach it.
+    pub works: bool,
+    /// Whether the peer has been offered this rank's port, and whether a datagram has come from it.
+    pub is_offered: bool,
+    pub is_heard: bool,
+    /// The last batches that were sent, as far as they have gone only as datagrams and are not confirmed.
+    unrepeated: VecDeque<Batch>,
+    /// How many batches had been sent at the last two looks for ones to repeat.
+    marks: [u64; 2],
+    /// The batches that have come ahead of their turn, by their numbers.
+    early: BTreeMap<u64, Batch>,
 }
 
 /// A send that is going out in chunks.
@@ -64,6 +88,8 @@ impl Peer {
         let is_sound = batch.confirmed <= self.sent && batch.freed <= self.used_there;
         if is_sound {
             self.confirmed = self.confirmed.max(batch.confirmed);
+            let unrepeated = &mut self.shortcut.unrepeated;
+            unrepeated.drain(..unrepeated.len().saturating_sub((self.sent - self.confirmed) as usize));
             self.used_there -= batch.freed;
             self.received += u64::from(!batch.posts.is_empty());
             self.is_leaving |= batch.posts.contains(&Post::Bye);
@@ -88,10 +114,7 @@ impl Peer {
             };
             posts.push(post);
         }
-        let is_owed = self.must_answer
-            || self.freed > share / 4
-            || self.received - self.answered >= MAX_UNCONFIRMED / 4;
-        if posts.is_empty() && !is_owed {
+        if posts.is_empty() && !self.is_owed(share) {
             return None;
         }
         self.sent += u64::from(!posts.is_empty());
@@ -103,10 +126,73 @@ impl Peer {
         Some(Batch { from, confirmed: self.received, freed: std::mem::take(&mut self.freed), posts })
     }
 
+    /// Whether it is owed a batch, even one without posts.
+    pub fn is_owed(&self, share: usize) -> bool {
+        self.must_answer || self.freed > share / 4 || self.received - self.answered >= MAX_UNCONFIRMED / 4
+    }
+
+    /// Whether the number of batches sent has just doubled. Trying a shortcut at these times costs little if it never works.
+    pub fn is_trial_due(&self) -> bool {
+        self.sent.is_power_of_two()
+    }
+
+    /// Returns the waiting posts as a batch with its number, if one more may go as a datagram.
+    pub fn draft_numbered(&self, from: usize) -> Option<(u64, Batch)> {
+        let has_room =
+            self.shortcut.unrepeated.len() < MAX_UNREPEATED && self.sent - self.confirmed < MAX_UNCONFIRMED;
+        let batch = || Batch {
+            from,
+            confirmed: self.received,
+            freed: 0,
+            posts: self.posts.iter().cloned().collect(),
+        };
+        has_room.then(|| (self.sent + 1, batch()))
+    }
+
+    /// Takes note that the batch from [`draft_numbered`](Self::draft_numbered) has gone as a datagram.
+    pub fn on_numbered_sent(&mut self, batch: Batch) {
+        self.posts.clear();
+        self.sent += 1;
+        self.last_whole = self.sent;
+        self.answered = self.received;
+        self.shortcut.unrepeated.push_back(batch);
+    }
+
+    /// Begins a look for batches to repeat. Returns whether any has been sent since the last look.
+    pub fn mark_numbered(&mut self) -> bool {
+        let [_, last] = self.shortcut.marks;
+        self.shortcut.marks = [last, self.sent];
+        self.sent > last
+    }
+
+    /// Whether a batch that had gone as a datagram before the last look is still not confirmed.
+    pub fn has_overdue_numbered(&self) -> bool {
+        self.first_unrepeated() <= self.shortcut.marks[0]
+    }
+
+    /// Sends on the link what has gone only as datagrams. That must come before any other posts, which bear no number.
+    pub fn repeat_numbered(&mut self, out: &mut Outbox) {
+        for (number, batch) in (self.first_unrepeated()..).zip(self.shortcut.unrepeated.drain(..)) {
+            self.link.iter().for_each(|link| out.send(*link, Message::NumberedPosts(number, batch.clone())));
+        }
+    }
+
+    /// Keeps a numbered batch until its turn. One that is far ahead is dropped, since it will be repeated.
+    pub fn keep_numbered(&mut self, number: u64, batch: Batch) {
+        if (self.received + 1..=self.received + 2 * MAX_UNREPEATED as u64).contains(&number) {
+            self.shortcut.early.insert(number, batch);
+        }
+    }
+
+    pub fn next_numbered(&mut self) -> Option<Batch> {
+        self.shortcut.early.remove(&(self.received + 1))
+    }
+
     /// Drops what waits for a peer that has gone. Returns the bytes of the chunks that were on their way to it.
     pub fn give_up(&mut self) -> usize {
         self.posts = VecDeque::new();
         self.pulled = VecDeque::new();
+        self.shortcut = Shortcut::default();
         self.chunks = 0;
         std::mem::take(&mut self.chunk_bytes)
     }
@@ -124,6 +210,10 @@ impl Peer {
     /// Whether it has all that was sent to it.
     pub fn is_settled(&self) -> bool {
         self.posts.is_empty() && self.confirmed == self.sent && self.announced == 0 && self.chunks == 0
+    }
+
+    fn first_unrepeated(&self) -> u64 {
+        self.sent + 1 - self.shortcut.unrepeated.len() as u64
     }
 }
 

@@ -176,10 +176,9 @@ impl Raw {
         let status = Status { rank: to, tag, count };
         let context = (self.members.id, channel);
         self.shared.check_process()?;
-        let sent =
-            self.shared.lock().send(self.in_world(to)?, Envelope { context, tag, element }, source, status);
-        let ticket = note_blame(&self.shared, sent)?;
-        self.shared.wake_background();
+        let to = self.in_world(to)?;
+        let ticket =
+            self.start(|mailbox| mailbox.send(to, Envelope { context, tag, element }, source, status))?;
         Ok(Pending::of_send(&self.shared, context, ticket, status))
     }
 
@@ -187,14 +186,20 @@ impl Raw {
         self.shared.check_process()?;
         let context = receive.filter.context;
         let tag = receive.filter.tag;
+        let ticket = self.start(|mailbox| mailbox.receive(receive))?;
+        Ok(Pending::of_receive(&self.shared, context, ticket, from, tag))
+    }
+
+    /// Starts a request, and wakes the background thread if that leaves it anything to do.
+    fn start<T>(&self, request: impl FnOnce(&mut Mailbox) -> Result<T>) -> Result<T> {
         let mut mailbox = self.shared.lock();
-        let ticket = mailbox.receive(receive);
-        if mailbox.is_busy() {
+        let ticket = request(&mut mailbox);
+        let is_busy = mailbox.is_busy();
+        drop(mailbox);
+        if is_busy {
             self.shared.wake_background();
         }
-        drop(mailbox);
-        let ticket = note_blame(&self.shared, ticket)?;
-        Ok(Pending::of_receive(&self.shared, context, ticket, from, tag))
+        note_blame(&self.shared, ticket)
     }
 
     pub(crate) fn filter(&self, channel: Channel, from: Option<usize>, tag: Option<u64>) -> Result<Filter> {

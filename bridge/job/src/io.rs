@@ -18,6 +18,10 @@ pub enum Input {
     Data(LinkId, Data),
     /// The peer has a chunk of this many bytes.
     Sent(LinkId, usize),
+    /// A worker has compressed a chunk for this link, which had this many bytes before.
+    Compressed(LinkId, Chunk, usize),
+    /// A worker has decompressed what came on this link, or has found it faulty.
+    Decompressed(LinkId, Option<Data>),
     Closed(LinkId, LinkError),
     News(News),
 }
@@ -30,10 +34,22 @@ pub struct Data {
     pub fragments: Vec<Bytes>,
 }
 
+impl Data {
+    pub fn len(&self) -> usize {
+        self.fragments.iter().map(Bytes::len).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
 #[derive(Debug)]
 pub enum Action {
     Send(LinkId, Message),
     SendChunk(LinkId, Chunk),
+    /// Has a worker do this, and hands its result to the process.
+    Work(Work),
     /// Opens a link to a process. The flag says whether that is a rank of this job.
     Dial(LinkId, Contact, bool),
     /// Opens a link to the leader that is listed under the first of these names that has one, whenever there is one.
@@ -60,6 +76,15 @@ pub enum Action {
     ListForChildren,
     /// Replaces what this job has left in the directory.
     LeaveNote(DepartureNote),
+}
+
+/// A computation that would keep control messages waiting, if the machines did it themselves.
+pub struct Work(pub Box<dyn FnOnce() -> Input + Send>);
+
+impl std::fmt::Debug for Work {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Work")
+    }
 }
 
 /// What a peer sent that it should not have. Its link is closed, and nothing else comes of it.
@@ -125,6 +150,10 @@ impl Outbox {
     /// For tests: what has been said within the job, and not passed on yet.
     pub fn within_job(&self) -> impl Iterator<Item = &Message> {
         self.within_job.iter().map(|(_, message)| message)
+    }
+
+    pub fn work(&mut self, work: impl FnOnce() -> Input + Send + 'static) {
+        self.actions.push(Action::Work(Work(Box::new(work))));
     }
 
     pub fn close(&mut self, link: LinkId) {

@@ -21,12 +21,12 @@ pub mod simulated_network;
 mod tree;
 
 pub use identity::{Identity, MAX_RANKS};
-pub use io::{Action, Data, Handled, Input, OUT_OF_TURN, Outbox, Time, Violation};
+pub use io::{Action, Data, Handled, Input, OUT_OF_TURN, Outbox, Time, Violation, Work};
 pub use memory::{DEFAULT_MEMORY, MemoryCap};
 pub use process::Process;
 pub use roles::{Gatherer, JoinState, Leader, Rank};
 pub use rounds::RoundTimer;
-pub use shared::{Interruptions, Shared};
+pub use shared::{Interruptions, Listener, Shared};
 pub use tree::{RADIX, Tree, child_with};
 
 /// The log's target for what a user should see without asking, though nothing is wrong.

@@ -88,7 +88,9 @@ impl<R: Rank, G: Gatherer, L: Leader> Process<R, G, L> {
             | Input::Rerouted(link, _)
             | Input::Message(link, _)
             | Input::Data(link, _)
-            | Input::Sent(link, _) => {
+            | Input::Sent(link, _)
+            | Input::Compressed(link, ..)
+            | Input::Decompressed(link, _) => {
                 if let Err(Violation(what)) = self.route(input, now) {
                     let fault = LinkError::Protocol(what.to_owned());
                     self.out.actions.push(Action::Close(link, Some(fault.clone())));
@@ -191,8 +193,13 @@ impl<R: Rank, G: Gatherer, L: Leader> Process<R, G, L> {
                 leader.on_input(Input::Opened(link, route), now, out)?;
                 self.rank.on_input(Input::Opened(link, route))
             }
-            (input @ Input::Rerouted(..), Above::Leader { leader, .. }) => leader.on_input(input, now, out),
-            (Input::Rerouted(..), _) => Ok(()),
+            (Input::Rerouted(link, route), above) => {
+                self.rank.on_rerouted(link, &route);
+                match above {
+                    Above::Leader { leader, .. } => leader.on_input(Input::Rerouted(link, route), now, out),
+                    Above::Parent { .. } => Ok(()),
+                }
+            }
             (input, _) => self.rank.on_input(input),
         }
     }
@@ -215,7 +222,10 @@ impl<R: Rank, G: Gatherer, L: Leader> Process<R, G, L> {
                 | Message::Damaged(..)
                 | Message::Lookup(_)
                 | Message::Found(_)
-                | Message::Posts(_)),
+                | Message::Posts(_)
+                | Message::Shortcut(..)
+                | Message::ShortcutWorks
+                | Message::NumberedPosts(..)),
                 ..,
             ) => return self.rank.on_input(Input::Message(from, message)),
             (Message::AskStatus, _, Above::Leader { leader, .. }) => {

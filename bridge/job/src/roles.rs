@@ -4,7 +4,7 @@
 //! top of rank 0's. So the leader deals with one party, however many ranks there are.
 
 use slabwire_data::Error;
-use slabwire_peer::{Contact, LinkId, News};
+use slabwire_peer::{Contact, LinkId, News, Route};
 use slabwire_wire::message::{Lookup, Message};
 use slabwire_wire::report::RankCount;
 use slabwire_wire::status::JobStatus;
@@ -17,6 +17,8 @@ pub trait Rank {
     fn on_leader(&mut self, message: Message, now: Time) -> Handled;
     /// Takes an input from a link to another job's rank.
     fn on_input(&mut self, input: Input) -> Handled;
+    /// Takes news of the way that a link takes.
+    fn on_rerouted(&mut self, _: LinkId, _: &Route) {}
     /// Takes a change in how the rank stands with its job.
     fn on_join_state(&mut self, join_state: JoinState);
     /// Does all that can be done now, and puts what comes of it into `out`.

@@ -26,11 +26,24 @@ pub struct Interruptions {
     pub check: Option<fn() -> bool>,
 }
 
+/// A source of news that a waiting user reads by itself, which is quicker than being woken by the background thread.
+pub trait Listener<S>: std::fmt::Debug + Send + Sync {
+    /// Waits until there may be news, or for an interruption, but no longer than `timeout`.
+    fn wait(&self, timeout: Duration);
+    /// Ends the wait that is under way, or else the next one.
+    fn interrupt(&self);
+    /// Brings any news into the state. Returns whether the background thread then has something to do.
+    fn take_in(&self, state: &mut S) -> bool;
+}
+
 /// A state under a lock, with the means for each side to wake the other.
 #[derive(Debug)]
 pub struct Shared<S> {
     state: Mutex<S>,
     for_user: Condvar,
+    listener: Option<Box<dyn Listener<S>>>,
+    /// One user's thread waits on `listener`, and any others on `for_user`. It changes only under the lock.
+    is_listening: AtomicBool,
     for_background: AtomicWaker,
     background_has_work: AtomicBool,
     stopped: AtomicBool,
@@ -46,6 +59,8 @@ impl<S> Shared<S> {
         Self {
             state: Mutex::new(state),
             for_user: Condvar::new(),
+            listener: None,
+            is_listening: AtomicBool::new(false),
             for_background: AtomicWaker::new(),
             background_has_work: AtomicBool::new(false),
             stopped: AtomicBool::new(false),
@@ -54,6 +69,10 @@ impl<S> Shared<S> {
             interruptions,
             ignores_stop: AtomicBool::new(false),
         }
+    }
+
+    pub fn with_listener(self, listener: Option<impl Listener<S> + 'static>) -> Self {
+        Self { listener: listener.map(|listener| Box::new(listener) as _), ..self }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, S> {
@@ -97,6 +116,9 @@ impl<S> Shared<S> {
 
     pub fn wake_user(&self) {
         self.for_user.notify_all();
+        if let Some(listener) = self.listener.as_ref().filter(|_| self.is_listening.load(Ordering::Relaxed)) {
+            listener.interrupt();
+        }
     }
 
     pub fn wake_background(&self) {
@@ -153,6 +175,28 @@ impl<S> Shared<S> {
     pub fn begin_wait(&self, timeout: Duration) -> Wait<'_, S> {
         Wait { shared: self, start: Instant::now(), timeout, next_check: INTERRUPT_CHECK }
     }
+
+    /// Gives up the lock until the state may have changed, but no longer than `timeout`.
+    fn sleep(&self, state: &mut MutexGuard<S>, timeout: Duration) {
+        match &self.listener {
+            Some(listener) if !self.is_listening.swap(true, Ordering::Relaxed) => {
+                MutexGuard::unlocked(state, || listener.wait(timeout));
+                self.is_listening.store(false, Ordering::Relaxed);
+                self.take_in(state);
+            }
+            _ => drop(self.for_user.wait_for(state, timeout)),
+        }
+    }
+
+    /// Brings in the listener's news. All users are woken, for that news or so that one of them listens next.
+    fn take_in(&self, state: &mut S) {
+        if let Some(listener) = &self.listener {
+            if listener.take_in(state) {
+                self.wake_background();
+            }
+            self.wake_user();
+        }
+    }
 }
 
 /// A call of the user that ends early if it times out or is interrupted.
@@ -201,13 +245,18 @@ impl<S> Wait<'_, S> {
             shared.check_stop()?;
             let waited = start.elapsed();
             if waited >= timeout {
-                return Err(Error::Timeout { waiting_for: waiting_for(&state), after: timeout });
+                // A call that only tests has not listened yet.
+                shared.take_in(&mut state);
+                let last_chance = shared.listener.as_ref().and_then(|_| ready(&mut state));
+                return last_chance.unwrap_or_else(|| {
+                    Err(Error::Timeout { waiting_for: waiting_for(&state), after: timeout })
+                });
             }
             let Interruptions { stop, check } = &shared.interruptions;
             if stop.is_none() && check.is_none() {
-                shared.for_user.wait_for(&mut state, timeout - waited);
+                shared.sleep(&mut state, timeout - waited);
             } else if waited < next_check {
-                shared.for_user.wait_for(&mut state, timeout.min(next_check) - waited);
+                shared.sleep(&mut state, timeout.min(next_check) - waited);
             } else if check.is_some_and(|check| MutexGuard::unlocked(&mut state, check)) {
                 return Err(Error::Interrupted);
             } else {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use slabwire_peer::{Chunk, Contact, LinkError, LinkId, News, Route, Transport};
+use slabwire_peer::{Bulk, Chunk, Contact, LinkError, LinkId, News, Route, Transport};
 use slabwire_wire::frozen::Frozen;
 use slabwire_wire::{Conversation, v1};
 
@@ -380,6 +380,7 @@ impl<N: Node> Network<N> {
         match action {
             Action::Send(link, _) => self.send((id, link), action),
             Action::SendChunk(link, chunk) => self.send_chunk((id, link), chunk),
+            Action::Work(work) => self.at(self.now + delay, id, Event::Input(work.0())),
             Action::Dial(link, contact, _) => {
                 self.wires.insert((id, link), Wire::default());
                 self.at(self.now + 3 * delay, id, Event::Connect(link, contact.node as usize - 1));
@@ -481,6 +482,7 @@ impl<N: Node> Network<N> {
         let unsent = std::mem::take(&mut wire.unsent);
         self.wires.insert(to, Wire { peer: Some(from), ..Wire::default() });
         let route = Route {
+            bulk: Bulk::TooLittle,
             transport: Transport::Quic,
             hubs: 0,
             address: ([127, 0, 0, 1], 1).into(),
@@ -651,7 +653,7 @@ fn link_of(input: &Input) -> Option<LinkId> {
         | Input::Data(link, _)
         | Input::Sent(link, _)
         | Input::Closed(link, _) => Some(*link),
-        Input::News(_) => None,
+        Input::News(_) | Input::Compressed(..) | Input::Decompressed(..) => None,
     }
 }
 

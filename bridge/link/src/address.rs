@@ -3,15 +3,15 @@
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, SockRef, Socket, Type};
 
 use crate::LinkError;
 
 /// The most addresses in a contact. It bounds a listing's size, and the handshakes that one dial starts.
 pub(crate) const MAX_ADDRESSES: usize = 64;
 
-/// The UDP socket's buffers hold about 30 ms at 1 Gbit/s. The kernel silently grants less where its limit is lower.
-const SOCKET_BUFFER: usize = 4 << 20;
+/// A UDP socket asks for buffers that hold about 30 ms at 1 Gbit/s. The kernel silently grants less where its limit is lower.
+pub(crate) const SOCKET_BUFFER: usize = 4 << 20;
 
 /// Splits `HOST:PORT`.
 pub fn split_host_port(address: &str) -> Result<(&str, u16), LinkError> {
@@ -40,11 +40,7 @@ pub(crate) fn bind(
     port: u16,
 ) -> Result<(UdpSocket, TcpListener, Vec<SocketAddr>), LinkError> {
     let own = own_addresses()?;
-    let ip = match interface {
-        Some(interface) => interface.parse().or_else(|_| by_name(interface, &own))?,
-        None if own.iter().any(|(_, ip)| ip.is_ipv6()) => Ipv6Addr::UNSPECIFIED.into(),
-        None => Ipv4Addr::UNSPECIFIED.into(),
-    };
+    let ip = choose_ip(interface, &own)?;
     let address = SocketAddr::new(ip, port);
     // The port that the system picks for UDP may be taken for TCP, so a free choice is tried several times.
     let opened = (0..if port == 0 { 32 } else { 0 })
@@ -65,23 +61,50 @@ pub(crate) fn bind(
     Ok((udp, tcp, ips.into_iter().take(MAX_ADDRESSES).map(|ip| SocketAddr::new(ip, port)).collect()))
 }
 
+/// The address to bind to for `interface`. For all interfaces, it is unspecified.
+pub(crate) fn own_ip(interface: Option<&str>) -> Result<IpAddr, LinkError> {
+    choose_ip(interface, &own_addresses()?)
+}
+
+pub(crate) fn bind_udp(address: SocketAddr) -> std::io::Result<UdpSocket> {
+    let udp = new_socket(address, Type::DGRAM)?;
+    udp.set_recv_buffer_size(SOCKET_BUFFER)?;
+    udp.set_send_buffer_size(SOCKET_BUFFER)?;
+    udp.bind(&address.into())?;
+    Ok(udp.into())
+}
+
+/// A socket that can be bound to `address`. One for IPv6 takes IPv4 too.
+pub(crate) fn new_socket(address: SocketAddr, kind: Type) -> std::io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), kind, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    Ok(socket)
+}
+
+/// The size of a socket's buffer for arriving packets. Linux reports twice what it has granted, for its own bookkeeping.
+pub(crate) fn granted_buffer(socket: SockRef) -> usize {
+    socket.recv_buffer_size().unwrap_or(0) / 2
+}
+
 /// Whether a socket bound to `own` can send to `target`.
 pub(crate) fn can_reach(own: IpAddr, target: IpAddr) -> bool {
     let dual_stack = own == Ipv6Addr::UNSPECIFIED;
     (dual_stack || own.is_ipv4() == target.is_ipv4()) && (!own.is_loopback() || target.is_loopback())
 }
 
-fn open(mut address: SocketAddr) -> std::io::Result<(UdpSocket, TcpListener, u16)> {
-    let udp = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
-    let tcp = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    if address.is_ipv6() {
-        udp.set_only_v6(false)?;
-        tcp.set_only_v6(false)?;
+fn choose_ip(interface: Option<&str>, own: &[(String, IpAddr)]) -> Result<IpAddr, LinkError> {
+    match interface {
+        Some(interface) => interface.parse().or_else(|_| by_name(interface, own)),
+        None if own.iter().any(|(_, ip)| ip.is_ipv6()) => Ok(Ipv6Addr::UNSPECIFIED.into()),
+        None => Ok(Ipv4Addr::UNSPECIFIED.into()),
     }
-    udp.set_recv_buffer_size(SOCKET_BUFFER)?;
-    udp.set_send_buffer_size(SOCKET_BUFFER)?;
-    udp.bind(&address.into())?;
-    let udp = UdpSocket::from(udp);
+}
+
+fn open(mut address: SocketAddr) -> std::io::Result<(UdpSocket, TcpListener, u16)> {
+    let udp = bind_udp(address)?;
+    let tcp = new_socket(address, Type::STREAM)?;
     address.set_port(udp.local_addr()?.port());
     // This lets a hub be restarted on its port at once.
     tcp.set_reuse_address(true)?;

@@ -271,6 +271,7 @@ impl LinkDriver {
             ConnectionEvent::Up(id, peer) => self.on_connection_up(id, &peer),
             ConnectionEvent::Down(id, peer) => self.on_connection_down(id, &peer),
             ConnectionEvent::Packet(id, packet) => self.on_packet(id, packet),
+            ConnectionEvent::Changed(id) => self.on_route_changed(id),
             ConnectionEvent::Stale => {}
         }
     }
@@ -319,17 +320,17 @@ impl LinkDriver {
         }
     }
 
-    fn on_packet(&mut self, connection: ConnectionId, Packet { signal, payload }: Packet) {
-        match signal {
+    fn on_packet(&mut self, connection: ConnectionId, packet: Packet) {
+        match packet.signal {
             Signal::Circuit(id, CircuitSignal::Open(open)) if self.is_for_another(open.to) => {
                 self.relay_open(Circuit { connection, id }, open)
             }
             Signal::Circuit(id, CircuitSignal::Open(open)) => self.on_open(Circuit { connection, id }, open),
-            Signal::Circuit(id, signal) if self.relay.carries(connection, id) => {
-                self.relay.forward(&mut self.pool, connection, id, signal, payload)
+            Signal::Circuit(id, _) if self.relay.carries(connection, id) => {
+                self.relay.forward(&mut self.pool, connection, packet)
             }
             Signal::Circuit(id, signal) => {
-                self.on_circuit_signal(Circuit { connection, id }, signal, payload)
+                self.on_circuit_signal(Circuit { connection, id }, signal, packet.payload)
             }
             Signal::CallMe { to, contact, hops } if self.is_for_another(to) => {
                 self.relay_call(connection, to, contact, hops)
@@ -350,10 +351,7 @@ impl LinkDriver {
                 continue;
             };
             while let Some((signal, payload)) = sequence.next(own_window) {
-                self.pool.send(
-                    circuit.connection,
-                    Packet { signal: Signal::Circuit(circuit.id, signal), payload },
-                );
+                self.pool.send(circuit.connection, Packet::new(Signal::Circuit(circuit.id, signal), payload));
             }
         }
     }

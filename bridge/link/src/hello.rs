@@ -27,6 +27,10 @@ pub(crate) struct Hello {
     pub is_lane: bool,
     /// Whether the sender knows the signals that the first release did not have.
     pub knows_version_2: bool,
+    /// Whether the sender lets a connection over QUIC have lanes over TCP.
+    pub takes_tcp_lanes: bool,
+    /// Whether the sender listens for lanes in shared memory.
+    pub takes_shared_memory: bool,
     /// The side that dials draws this number, and sends the same on all lanes of a connection. The other side sends 0.
     pub bundle: u64,
 }
@@ -37,7 +41,9 @@ impl Hello {
         let flags = u8::from(self.is_hub)
             | u8::from(self.is_clear) << 1
             | u8::from(self.is_lane) << 2
-            | u8::from(self.knows_version_2) << 3;
+            | u8::from(self.knows_version_2) << 3
+            | u8::from(self.takes_tcp_lanes) << 4
+            | u8::from(self.takes_shared_memory) << 5;
         [versions.as_flattened(), &self.node.to_le_bytes(), &[flags], &self.bundle.to_le_bytes()].concat()
     }
 
@@ -51,7 +57,7 @@ impl Hello {
         stream.write_all(&[&(own.len() as u16).to_le_bytes(), &own[..]].concat()).await?;
         stream.flush().await?;
         let len = usize::from(stream.read_u16_le().await?).min(MAX_HELLO);
-        Self::decode(&packet::read(stream, len, Duration::MAX).await?, peer)
+        Self::decode(packet::read(stream, len, Duration::MAX).await?.as_ref(), peer)
     }
 
     /// Bytes after the known fields belong to later versions, and are passed over.
@@ -65,7 +71,8 @@ impl Hello {
         }
         let node = body.try_get_u64_le().map_err(short)?;
         let flags = body.try_get_u8().map_err(short)?;
-        let [is_hub, is_clear, is_lane, knows_version_2] = [1, 2, 4, 8].map(|flag| flags & flag != 0);
+        let [is_hub, is_clear, is_lane, knows_version_2, takes_tcp_lanes, takes_shared_memory] =
+            [1, 2, 4, 8, 16, 32].map(|flag| flags & flag != 0);
         Ok(Self {
             versions: theirs,
             node,
@@ -73,6 +80,8 @@ impl Hello {
             is_clear,
             is_lane,
             knows_version_2,
+            takes_tcp_lanes,
+            takes_shared_memory,
             bundle: body.try_get_u64_le().map_err(short)?,
         })
     }
@@ -93,6 +102,8 @@ mod tests {
             is_clear: false,
             is_lane: true,
             knows_version_2: false,
+            takes_tcp_lanes: false,
+            takes_shared_memory: false,
             bundle: 9,
         };
         let mut bytes = hello.encode();

@@ -63,7 +63,7 @@ impl Hub {
                     ConnectionEvent::Up(id, peer) => self.on_connection_up(id, &peer),
                     ConnectionEvent::Down(id, _) => self.on_connection_down(id),
                     ConnectionEvent::Packet(id, packet) => self.on_packet(id, packet),
-                    ConnectionEvent::Stale => {}
+                    ConnectionEvent::Changed(_) | ConnectionEvent::Stale => {}
                 },
                 (join, connection) = self.joins.next() => {
                     let (id, peer) = self.pool.adopt(connection);
@@ -122,8 +122,8 @@ impl Hub {
         self.joins.on_connection_down(id);
     }
 
-    fn on_packet(&mut self, from: ConnectionId, Packet { signal, payload }: Packet) {
-        match signal {
+    fn on_packet(&mut self, from: ConnectionId, packet: Packet) {
+        match packet.signal {
             Signal::Circuit(circuit, CircuitSignal::Open(mut open)) => {
                 let next =
                     self.routes.best(open.to).filter(|_| open.hops < MAX_HOPS).map(|next| next.connection);
@@ -133,9 +133,7 @@ impl Hub {
                 }
                 self.relay.open(&mut self.pool, from, circuit, open, next);
             }
-            Signal::Circuit(circuit, signal) => {
-                self.relay.forward(&mut self.pool, from, circuit, signal, payload)
-            }
+            Signal::Circuit(..) => self.relay.forward(&mut self.pool, from, packet),
             Signal::CallMe { to, contact, hops } => {
                 if let Some(next) = self.routes.best(to)
                     && hops < MAX_HOPS
@@ -177,7 +175,9 @@ impl Hub {
             | Signal::Listings(_)
             | Signal::Listed { .. }
             | Signal::Watching(_)
-            | Signal::Full(_) => {}
+            | Signal::Full(_)
+            | Signal::InSlots { .. }
+            | Signal::SlotsFreed(_) => {}
         }
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use ring::aead::{AES_128_GCM, LessSafeKey, UnboundKey};
 use ring::hkdf;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::server::WebPkiClientVerifier;
@@ -95,6 +96,11 @@ impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Secret of coupling {}", self.id())
     }
+}
+
+/// The cipher of lanes and datagrams.
+pub(crate) fn cipher(key: &[u8; 16]) -> LessSafeKey {
+    LessSafeKey::new(UnboundKey::new(&AES_128_GCM, key).expect("the key has the cipher's length"))
 }
 
 pub(crate) fn random<const N: usize>() -> Result<[u8; N], LinkError> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::topic::Topic;
 use crate::{Contact, LinkError, Listing, MAX_CHUNK, Recycled, codec};
@@ -34,6 +34,24 @@ pub(crate) struct Packet {
     pub signal: Signal,
     /// The payload stays in the fragments in which it arrived, so that it is not copied.
     pub payload: Vec<Bytes>,
+    pub form: Form,
+}
+
+/// What state a packet's payload is in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    Plain,
+    /// It is plain, and holds up its lane until it is dropped.
+    InSharedMemory,
+    /// It is still encrypted. Only a hub has such packets.
+    Sealed(Seal),
+}
+
+/// What it takes to decrypt and check one payload.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Seal {
+    pub key: [u8; 16],
+    pub tag: [u8; 16],
 }
 
 /// The order of variants and fields is the wire format: add at the end.
@@ -68,6 +86,10 @@ pub(crate) enum Signal {
     /// A hub says why it turns members or links away. If this comes in place of `Listings`, the receiver is one of them.
     /// From a gateway it has no text, and tells a process to dial the hub itself.
     Full(String),
+    /// The payload of the next packet lies in these slots of the sender's shared memory, which have one bit each.
+    InSlots { slots: u16, len: usize },
+    /// The sender is done with these slots of the receiver's shared memory.
+    SlotsFreed(u16),
 }
 
 /// What the two ends of a circuit say to each other. All but chunks arrive in order.
@@ -153,12 +175,21 @@ impl Open {
 }
 
 impl Packet {
+    pub fn new(signal: Signal, payload: Vec<Bytes>) -> Self {
+        Self { signal, payload, form: Form::Plain }
+    }
+
     pub fn on_circuit(circuit: u64, signal: CircuitSignal) -> Self {
         Signal::Circuit(circuit, signal).into()
     }
 
     pub fn payload_len(&self) -> usize {
         self.payload.iter().map(Bytes::len).sum()
+    }
+
+    /// A copy of the payload, in one piece.
+    pub fn joined_payload(&self) -> Recycled {
+        Recycled::concat(&self.payload)
     }
 
     pub fn is_chunk(&self) -> bool {
@@ -172,12 +203,21 @@ impl Packet {
             .concat()
     }
 
+    pub async fn write(&self, stream: &mut (impl AsyncWrite + Unpin)) -> std::io::Result<()> {
+        let payload = match &self.payload[..] {
+            [whole] => whole.clone(),
+            _ => self.joined_payload().into(),
+        };
+        stream.write_all_buf(&mut Buf::chain(&self.head()[..], payload)).await
+    }
+
     /// Reads the signal, and the length of the payload that follows. Each wait for bytes may last `patience`.
     pub async fn read_head(
         stream: &mut (impl AsyncRead + Unpin),
         patience: Duration,
     ) -> Result<(Signal, usize), LinkError> {
-        let mut header = &read(stream, HEADER, patience).await?[..];
+        let header = read(stream, HEADER, patience).await?;
+        let mut header = header.as_ref();
         let signal = header.get_u32_le() as usize;
         let payload = header.get_u32_le() as usize;
         if signal > MAX_SIGNAL || payload > MAX_CHUNK {
@@ -185,18 +225,18 @@ impl Packet {
                 "a packet of {signal} + {payload} bytes, over the limit of {MAX_SIGNAL} + {MAX_CHUNK}"
             )));
         }
-        Ok((codec::decode(&read(stream, signal, patience).await?)?, payload))
+        Ok((codec::decode(read(stream, signal, patience).await?.as_ref())?, payload))
     }
 
     pub async fn read(stream: &mut (impl AsyncRead + Unpin), patience: Duration) -> Result<Self, LinkError> {
         let (signal, len) = Self::read_head(stream, patience).await?;
-        Ok(Self { signal, payload: vec![read(stream, len, patience).await?] })
+        Ok(Self::new(signal, vec![read(stream, len, patience).await?.into()]))
     }
 }
 
 impl From<Signal> for Packet {
     fn from(signal: Signal) -> Self {
-        Self { signal, payload: Vec::new() }
+        Self::new(signal, Vec::new())
     }
 }
 
@@ -206,7 +246,7 @@ pub(crate) async fn read(
     stream: &mut (impl AsyncRead + Unpin),
     len: usize,
     patience: Duration,
-) -> Result<Bytes, LinkError> {
+) -> Result<Recycled, LinkError> {
     let mut bytes = Recycled::new(len);
     let mut filled = 0;
     while filled < len {
@@ -216,7 +256,7 @@ pub(crate) async fn read(
             more => filled += more,
         }
     }
-    Ok(bytes.into())
+    Ok(bytes)
 }
 
 #[cfg(test)]
@@ -257,8 +297,10 @@ mod tests {
             (Signal::Listed { node: 9, listing: None }, "090900"),
             (Signal::Watching(Topic::AllJobs), "0a02"),
             (Signal::Full("a".into()), "0b0161"),
+            (Signal::InSlots { slots: 5, len: 9 }, "0c0509"),
+            (Signal::SlotsFreed(5), "0d05"),
         ] {
-            let head = Packet { signal, payload: vec!["abc".into()] }.head();
+            let head = Packet::new(signal, vec!["abc".into()]).head();
             assert_eq!(hex::encode(head), format!("{:02x}00000003000000{bytes}", bytes.len() / 2));
         }
     }

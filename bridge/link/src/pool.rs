@@ -1,7 +1,10 @@
 //! Runs all of a process's connections, and merges what happens on them into one sequence of events.
 
-use std::collections::HashMap;
+mod lanes;
 
+use std::collections::{BTreeSet, HashMap};
+
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::timeout;
@@ -13,7 +16,7 @@ use crate::connection::{
 use crate::endpoint::Arrivals;
 use crate::hello::Hello;
 use crate::packet::Packet;
-use crate::{Connection, Endpoint, LinkError, MAX_LINKS, Route, Transport};
+use crate::{Connection, Endpoint, LinkError, Route, Transport};
 
 /// The events that may wait for the pool's owner. Each may hold a chunk, so connections stop reading at this many.
 const EVENT_QUEUE: usize = 32;
@@ -26,7 +29,9 @@ pub(crate) struct ConnectionPool {
     arrivals: Arrivals,
     /// There is one task for each lane of each connection.
     tasks: JoinSet<()>,
-    lane_dials: JoinSet<Result<Connection, LinkError>>,
+    lane_dials: JoinSet<Vec<Connection>>,
+    /// The connections whose routes have changed since their owner was told.
+    changed: BTreeSet<ConnectionId>,
     has_warned_of_encryption: bool,
     last_id: ConnectionId,
     event_sender: mpsc::Sender<ConnectionEvent>,
@@ -43,12 +48,10 @@ pub(crate) struct OpenConnection {
     pub route: Route,
     /// The first lane is the connection itself, and carries all control.
     lanes: Vec<Lane>,
-    /// The number by which further lanes say that they belong to this connection.
-    bundle: u64,
-    /// The number of lanes that this side has yet to dial.
-    undialled_lanes: usize,
-    /// Whether the further lanes are unencrypted. If so, chunks take only those.
-    is_clear: bool,
+    own: Hello,
+    quic: Option<quinn::Connection>,
+    /// The bytes of the chunks that have crossed it in either direction, until its lanes are chosen.
+    chunk_bytes: usize,
 }
 
 struct Lane {
@@ -71,6 +74,7 @@ impl ConnectionPool {
             arrivals: Arrivals::new(endpoint),
             tasks: JoinSet::new(),
             lane_dials: JoinSet::new(),
+            changed: BTreeSet::new(),
             has_warned_of_encryption: false,
             last_id: 0,
             event_sender,
@@ -91,8 +95,10 @@ impl ConnectionPool {
 
     /// How many sockets the connections have to themselves. Those over QUIC share one.
     pub fn sockets(&self) -> usize {
-        let streams = self.open.values().filter(|open| open.route.transport != Transport::Quic);
-        streams.map(|open| open.lanes.len()).sum()
+        self.open
+            .values()
+            .map(|open| open.lanes.len() - usize::from(open.route.transport == Transport::Quic))
+            .sum()
     }
 
     /// The connections to hubs.
@@ -111,7 +117,7 @@ impl ConnectionPool {
         let id = self.last_id;
         let peer = connection.peer.clone();
         let route = connection.route;
-        let own = &connection.own;
+        let own = connection.own.clone();
         info!("connected to {} over {}", route.address, route.transport);
         if own.is_clear && !peer.is_clear && !self.has_warned_of_encryption {
             self.has_warned_of_encryption = true;
@@ -121,26 +127,16 @@ impl ConnectionPool {
             self.hubs.retain(|id| self.open.contains_key(id));
             self.hubs.push(id);
         }
-        let bundle = connection.bundle();
-        let is_clear = own.is_clear && peer.is_clear;
-        let has_dialled_tcp = own.bundle != 0 && route.transport == Transport::Tcp;
-        // The first lane is always encrypted, so it counts among those for chunks only if they are encrypted too.
-        let undialled_lanes =
-            if has_dialled_tcp { self.endpoint.config.links - usize::from(!is_clear) } else { 0 };
+        let quic = connection.quic.clone();
         let lanes = vec![self.start_lane(id, connection)];
-        self.open.insert(
-            id,
-            OpenConnection { peer: peer.clone(), route, lanes, bundle, undialled_lanes, is_clear },
-        );
+        self.open.insert(id, OpenConnection { peer: peer.clone(), route, lanes, own, quic, chunk_bytes: 0 });
         (id, peer)
     }
 
     /// Queues a packet. It is lost if the connection has ended.
     pub fn send(&mut self, id: ConnectionId, packet: impl Into<Packet>) {
         let packet = packet.into();
-        if packet.is_chunk() {
-            self.dial_lanes(id);
-        }
+        self.choose_lanes(id, &packet);
         let Some(open) = self.open.get(&id) else { return };
         let lane = if packet.is_chunk() { open.lane_for_chunk() } else { &open.lanes[0] };
         let queue = if packet.is_chunk() { &lane.chunks } else { &lane.control };
@@ -160,6 +156,9 @@ impl ConnectionPool {
             if let Some(event) = self.dropped.pop() {
                 return event;
             }
+            if let Some(id) = self.changed.pop_first() {
+                return ConnectionEvent::Changed(id);
+            }
             tokio::select! {
                 connection = self.arrivals.next() => {
                     if !connection.is_lane() {
@@ -168,10 +167,7 @@ impl ConnectionPool {
                     }
                     self.add_lane(connection);
                 }
-                Some(Ok(dialled)) = self.lane_dials.join_next() => match dialled {
-                    Ok(lane) => self.add_lane(lane),
-                    Err(cause) => info!("going on with one lane fewer: {cause}"),
-                },
+                Some(Ok(lanes)) = self.lane_dials.join_next() => lanes.into_iter().for_each(|lane| self.add_lane(lane)),
                 Some(event) = self.events.recv() => return self.on_event(event),
                 Some(_) = self.tasks.join_next() => {}
             }
@@ -207,19 +203,21 @@ impl ConnectionPool {
         }
     }
 
-    /// Runs one lane of the connection `id` in a task. When any lane ends, the whole connection is reported down.
+    /// Runs one lane of the connection `id` in a task, which for a further lane is a worker's. When any lane ends, the
+    /// whole connection is reported down.
     fn start_lane(&mut self, id: ConnectionId, connection: Connection) -> Lane {
         let (control, control_queue) = mpsc::unbounded_channel();
         let (chunks, chunk_queue) = mpsc::unbounded_channel();
         let queues = SendQueues { control: control_queue, chunks: chunk_queue };
         let reporter = Reporter { id, events: self.event_sender.clone() };
-        let endpoint = self.endpoint.clone();
-        let task = self.tasks.spawn(async move {
+        let idle_timeout = self.endpoint.config.idle_timeout();
+        let throttle = self.endpoint.throttle.clone();
+        let is_further_lane = connection.is_lane();
+        let runtime = if is_further_lane { self.endpoint.workers().next() } else { Handle::current() };
+        let running = async move {
             let peer = connection.peer.clone();
             let address = connection.route.address;
-            let is_further_lane = connection.is_lane();
-            match connection.run(queues, endpoint.config.idle_timeout(), &endpoint.throttle, &reporter).await
-            {
+            match connection.run(queues, idle_timeout, &throttle, &reporter).await {
                 fault @ LinkError::Protocol(_) => warn!("dropped {address}: {fault}"),
                 cause => info!("the connection to {address} is over: {cause}"),
             }
@@ -228,42 +226,20 @@ impl ConnectionPool {
                 let _ = timeout(FLUSH_TIMEOUT, reporter.events.closed()).await;
             }
             reporter.report_down(peer).await;
-        });
-        Lane { control, chunks, queued: ByteCount::default(), task }
-    }
-
-    /// Dials a connection's further lanes. This waits for its first chunk, so that one for control alone has none.
-    fn dial_lanes(&mut self, id: ConnectionId) {
-        if let Some(open) = self.open.get_mut(&id) {
-            for _ in 0..std::mem::take(&mut open.undialled_lanes) {
-                self.lane_dials.spawn(self.endpoint.clone().dial_lane(open.route.address, open.bundle));
-            }
-        }
-    }
-
-    /// Adds a lane to the connection that it belongs to, or drops it if there is none.
-    fn add_lane(&mut self, lane: Connection) {
-        let takes_it = |open: &OpenConnection| {
-            open.bundle == lane.bundle() && open.peer.node == lane.peer.node && open.lanes.len() <= MAX_LINKS
         };
-        let Some((&id, open)) = self.open.iter().find(|(_, open)| takes_it(open)) else { return };
-        let how = if open.is_clear { "in the clear" } else { "encrypted" };
-        info!("added a lane to {}, {how}", lane.route.address);
-        let lane = self.start_lane(id, lane);
-        if let Some(open) = self.open.get_mut(&id) {
-            open.lanes.push(lane);
-        }
+        let task = self.tasks.spawn_on(running, &runtime);
+        Lane { control, chunks, queued: ByteCount::default(), task }
     }
 
     /// Takes note of what a lane has reported, and returns the event that the owner is to see.
     fn on_event(&mut self, event: ConnectionEvent) -> ConnectionEvent {
         let was_open = match &event {
             ConnectionEvent::Down(id, _) => self.open.remove(id).is_some(),
-            ConnectionEvent::Packet(id, packet) if packet.is_chunk() => {
-                self.dial_lanes(*id);
+            ConnectionEvent::Packet(id, packet) => {
+                self.choose_lanes(*id, packet);
                 self.open.contains_key(id)
             }
-            ConnectionEvent::Up(id, _) | ConnectionEvent::Packet(id, _) => self.open.contains_key(id),
+            ConnectionEvent::Up(id, _) | ConnectionEvent::Changed(id) => self.open.contains_key(id),
             ConnectionEvent::Stale => false,
         };
         if was_open { event } else { ConnectionEvent::Stale }
@@ -275,9 +251,9 @@ impl OpenConnection {
         self.lanes.iter().map(|lane| lane.queued.get()).sum()
     }
 
-    /// The lane with the shortest queue. The first lane stands in until an unencrypted one has been dialled.
+    /// The lane with the shortest queue. The first lane stands in until a further one has been dialled.
     fn lane_for_chunk(&self) -> &Lane {
-        let candidates = self.lanes.iter().skip(usize::from(self.is_clear));
+        let candidates = self.lanes.iter().skip(usize::from(!self.has_chunks_on_first_lane()));
         candidates.min_by_key(|lane| lane.queued.get()).unwrap_or(&self.lanes[0])
     }
 }

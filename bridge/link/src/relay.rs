@@ -5,10 +5,8 @@
 
 use std::collections::HashMap;
 
-use bytes::Bytes;
-
 use crate::connection::ConnectionId;
-use crate::packet::{CircuitSignal, Open, Packet, Signal};
+use crate::packet::{CircuitSignal, Form, Open, Packet, Signal};
 use crate::pool::ConnectionPool;
 
 /// The smallest window that a circuit is given. A circuit for which not even this is left is refused.
@@ -58,23 +56,22 @@ impl Relay {
     }
 
     /// Passes on any later signal that has come in on the connection `from`.
-    pub fn forward(
-        &mut self,
-        pool: &mut ConnectionPool,
-        from: ConnectionId,
-        circuit: u64,
-        mut signal: CircuitSignal,
-        payload: Vec<Bytes>,
-    ) {
-        if let CircuitSignal::Accept { window, .. } | CircuitSignal::Ack { window, .. } = &mut signal {
+    pub fn forward(&mut self, pool: &mut ConnectionPool, from: ConnectionId, mut packet: Packet) {
+        let Signal::Circuit(circuit, signal) = &mut packet.signal else { return };
+        if let CircuitSignal::Accept { window, .. } | CircuitSignal::Ack { window, .. } = signal {
             *window = self.share().min(*window);
         }
-        let Some(&to) = self.onward.get(&(from, circuit)) else { return };
+        let Some(&to) = self.onward.get(&(from, *circuit)) else { return };
         if let CircuitSignal::Shut { .. } = signal {
-            self.onward.remove(&(from, circuit));
-            self.onward.remove(&(to, circuit));
+            self.onward.remove(&(from, *circuit));
+            self.onward.remove(&(to, *circuit));
         }
-        pool.send(to, Packet { signal: Signal::Circuit(circuit, signal), payload });
+        // The packet may wait long for a slow receiver, and must not hold up the sender's other circuits.
+        if packet.form == Form::InSharedMemory {
+            packet.payload = vec![packet.joined_payload().into()];
+            packet.form = Form::Plain;
+        }
+        pool.send(to, packet);
     }
 
     /// Shuts the circuits that crossed a connection which has ended.

@@ -6,9 +6,6 @@ use bytes::Bytes;
 
 use crate::{LinkError, Route};
 
-/// The most bytes in one chunk, or in any other payload.
-pub const MAX_CHUNK: usize = 1 << 20;
-
 /// The chunks that a caller may have unconfirmed on one link. Compressed ones are small, and a long link with losses
 /// needs three round trips' worth.
 pub const MAX_CHUNKS_IN_FLIGHT: usize = 512;
@@ -29,7 +26,7 @@ pub struct Chunk {
     pub ticket: u64,
     /// Where in the answer they start.
     pub offset: usize,
-    /// There are at most [`MAX_CHUNK`] of them.
+    /// There are at most [`MAX_CHUNK`](crate::MAX_CHUNK) of them.
     pub bytes: Bytes,
     /// Whether to overtake other chunks.
     pub urgent: bool,
@@ -41,7 +38,7 @@ pub struct Chunk {
 pub enum Event {
     /// The link is open. This is its first event, unless it fails to open.
     Opened(Route),
-    /// The link has resumed after a cut, or has found a better way.
+    /// The link has resumed after a cut, has found a better way, or knows more of its way.
     Rerouted(Route),
     /// A frame has arrived. Frames arrive once and in order.
     Frame(Vec<u8>),

@@ -6,13 +6,15 @@
 
 pub mod codec;
 mod contact;
+mod datagrams;
 mod error;
 mod event;
 mod recycled;
 mod route;
 
 pub use contact::{Contact, Listing};
+pub use datagrams::{DatagramKey, Datagrams, MAX_DATAGRAM};
 pub use error::LinkError;
-pub use event::{Chunk, Event, LinkId, MAX_CHUNK, MAX_CHUNKS_IN_FLIGHT, News};
+pub use event::{Chunk, Event, LinkId, MAX_CHUNKS_IN_FLIGHT, News};
 pub use recycled::Recycled;
-pub use route::{Route, Transport};
+pub use route::{Bulk, MAX_CHUNK, ONE_ROOM, Route, Transport};

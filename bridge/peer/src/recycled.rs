@@ -1,6 +1,6 @@
 //! Buffers for chunks, which are used again. The allocator would clear each one, and hand its pages back to the kernel.
 
-use std::cell::RefCell;
+use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
 
@@ -8,24 +8,45 @@ use bytes::Bytes;
 const LEAST: usize = 32 << 10;
 
 /// The bytes of spare buffers that a thread keeps. They were all in use once, so they never raise the peak of memory.
-const MOST_SPARE: usize = 8 << 20;
+const MOST_SPARE: usize = 16 << 20;
+
+/// Nobody waits for this lock, so it is safe in a forked child.
+type Spares = Mutex<Vec<Vec<u8>>>;
 
 thread_local! {
-    static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+    static SPARES: Arc<Spares> = Arc::default();
 }
 
-/// A buffer that may hold old bytes at first. When it is dropped, its thread keeps it for the next one.
+/// A buffer that may hold old bytes at first. When it is dropped, it goes back to the thread that made it.
 #[derive(Debug)]
 pub struct Recycled {
     bytes: Vec<u8>,
     len: usize,
+    home: Weak<Spares>,
 }
 
 impl Recycled {
     /// A buffer of `len` bytes. It reuses the one that was dropped last, which is the likeliest to be in the cache.
     pub fn new(len: usize) -> Self {
-        let spare = (len >= LEAST).then(|| SPARE.with_borrow_mut(Vec::pop)).flatten();
-        Self { bytes: spare.filter(|bytes| bytes.len() >= len).unwrap_or_else(|| vec![0; len]), len }
+        if len < LEAST {
+            return Self { bytes: vec![0; len], len, home: Weak::new() };
+        }
+        SPARES.with(|spares| {
+            let spare = spares.try_lock().ok().and_then(|mut spares| spares.pop());
+            let bytes = spare.filter(|bytes| bytes.len() >= len).unwrap_or_else(|| vec![0; len]);
+            Self { bytes, len, home: Arc::downgrade(spares) }
+        })
+    }
+
+    /// A buffer that holds these parts, end to end.
+    pub fn concat(parts: &[impl AsRef<[u8]>]) -> Self {
+        let mut joined = Self::new(parts.iter().map(|part| part.as_ref().len()).sum());
+        let mut at = 0;
+        for part in parts.iter().map(AsRef::as_ref) {
+            joined.bytes[at..][..part.len()].copy_from_slice(part);
+            at += part.len();
+        }
+        joined
     }
 }
 
@@ -49,12 +70,11 @@ impl From<Recycled> for Bytes {
 
 impl Drop for Recycled {
     fn drop(&mut self) {
-        // This fails if the thread is ending, and the buffer is then simply freed.
-        let _ = SPARE.try_with(|spare| {
-            let mut spare = spare.borrow_mut();
-            if self.bytes.len() >= LEAST && spare.iter().map(Vec::len).sum::<usize>() < MOST_SPARE {
-                spare.push(std::mem::take(&mut self.bytes));
-            }
-        });
+        if let Some(home) = self.home.upgrade()
+            && let Ok(mut spares) = home.try_lock()
+            && spares.iter().map(Vec::len).sum::<usize>() < MOST_SPARE
+        {
+            spares.push(std::mem::take(&mut self.bytes));
+        }
     }
 }

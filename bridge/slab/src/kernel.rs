@@ -1,5 +1,8 @@
 //! The loops that touch array bytes.
 
+#[cfg(target_arch = "x86_64")]
+mod past_cache;
+
 /// `count` positions, `stride` bytes apart in an array and `packed` bytes apart in its packed form.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Sweep {
@@ -70,6 +73,15 @@ pub(crate) fn fill(burst: &Burst, array: &mut [u8], element: &[u8]) {
 #[allow(unsafe_code)]
 fn copy(burst: &Burst, source: &[u8], from: Side, target: &mut [u8], to: Side) {
     assert!(burst.lies_within(from, source.len()) && burst.lies_within(to, target.len()));
+    #[cfg(target_arch = "x86_64")]
+    if past_cache::pays(burst.run, burst.inner.count * burst.outer.count, target.len()) {
+        let places = (0..burst.outer.count as isize).flat_map(|row| {
+            let at =
+                move |(first, [inner, outer]): Side, i: isize| (first + i * inner + row * outer) as usize;
+            (0..burst.inner.count as isize).map(move |i| (at(from, i), at(to, i)))
+        });
+        return past_cache::copy(source, target, burst.run, places);
+    }
     let source = source.as_ptr().wrapping_offset(from.0);
     let target = target.as_mut_ptr().wrapping_offset(to.0);
     let run = burst.run;

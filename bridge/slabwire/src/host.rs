@@ -8,3 +8,4 @@ pub(crate) mod log;
 mod signals;
 pub(crate) mod standard_streams;
 pub(crate) mod threads;
+pub(crate) mod workers;

@@ -69,7 +69,9 @@ pub mod raw {
     pub use crate::host::log::enter as enter_log;
     pub use crate::host::standard_streams::StandardError;
     pub use crate::host::threads::spawn;
+    pub use crate::host::workers::workers;
     pub use crate::launcher::launched_rank;
+    pub use crate::settings::MAX_WORKERS;
     pub use crate::shell::runtime;
     pub use crate::writer::replay::{ReplayFrom, replay};
 }

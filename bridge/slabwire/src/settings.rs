@@ -13,7 +13,7 @@ use slabwire_job::MemoryCap;
 use slabwire_link::{MAX_CHUNK, MAX_LINKS, Routing, Transport};
 use slabwire_stream::settings::{ReaderSettings, Resumed, WriterSettings};
 
-const NAMES: [&str; 24] = [
+const NAMES: [&str; 25] = [
     "ack",
     "chunk_size",
     "compression",
@@ -38,10 +38,14 @@ const NAMES: [&str; 24] = [
     "transport",
     "via",
     "when_full",
+    "workers",
 ];
 
 /// Below this, the transport's eighth holds too few packets to make progress.
 const MIN_MEMORY: usize = 64 << 10;
+
+/// More than these would be kept waiting by the one thread that feeds them.
+pub const MAX_WORKERS: usize = 16;
 
 /// This is longer than any job, and short enough that no sum of times overflows.
 pub(crate) const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400);
@@ -59,10 +63,13 @@ pub struct Settings {
     pub encrypt: bool,
     /// The rate is in bytes a second.
     pub max_rate: Option<f64>,
-    pub chunk_size: usize,
+    /// If it is not set, each link has the size that suits its route.
+    pub chunk_size: Option<usize>,
     pub compression: Compression,
     pub retains_all: bool,
     pub thread_cpus: Vec<usize>,
+    /// If it is not set, a rank has one worker, and a hub one for each core.
+    pub workers: Option<usize>,
     pub routing: Routing,
     pub proxy: Option<String>,
     pub via: Option<String>,
@@ -97,11 +104,11 @@ impl Default for Settings {
             links: 1,
             encrypt: true,
             max_rate: None,
-            // A chunk of this size is worth a QUIC stream of its own, and stays in the cache until it is sent.
-            chunk_size: 256 << 10,
+            chunk_size: None,
             compression: Compression::default(),
             retains_all: true,
             thread_cpus: Vec::new(),
+            workers: None,
             routing: Routing::Auto,
             proxy: None,
             via: None,
@@ -201,7 +208,7 @@ impl Settings {
                 self.narrowed = narrowed;
             }
             "packet_size" => self.packet_size = piece(value)?,
-            "chunk_size" => self.chunk_size = piece(value)?,
+            "chunk_size" => self.chunk_size = given.map(piece).transpose()?,
             "links" => {
                 let links = value.parse().ok().filter(|links| (1..=MAX_LINKS).contains(links));
                 self.links = links.ok_or(format!("write a number from 1 to {MAX_LINKS}"))?;
@@ -211,6 +218,11 @@ impl Settings {
             "compression" => self.compression = Compression::parse(list())?,
             "retain" => self.retains_all = choice(value, [("all", true), ("subscribed", false)])?,
             "thread_cpus" => self.thread_cpus = list().map(cpus).collect::<Result<Vec<_>, _>>()?.concat(),
+            "workers" => {
+                let count = |count: &str| count.parse().ok().filter(|count| *count <= MAX_WORKERS);
+                let remedy = format!("write a number from 0 to {MAX_WORKERS}");
+                self.workers = given.map(|given| count(given).ok_or(remedy)).transpose()?;
+            }
             "spool" => self.spool = given.map(PathBuf::from),
             "spool_limit" => self.spool_limit = bytes(value)? as u64,
             "transport" => {
@@ -339,6 +351,7 @@ mod tests {
             ("linger", "-1", "60s"),
             ("max_rate", "100 Mb/s", "Mbit/s"),
             ("links", "0", "1 to 16"),
+            ("workers", "17", "0 to 16"),
             ("thread_cpus", "3-1", "6-7"),
             ("compression", "u=-1", "largest error"),
             ("compression", "nan", "largest error"),

@@ -1,5 +1,7 @@
 //! The background thread: it gives a [`Process`] its sockets and its clock, and decides nothing.
 
+mod work_queue;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -16,9 +18,11 @@ use slabwire_wire::{Conversation, v1};
 use tokio::runtime::Runtime;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
+use work_queue::WorkQueue;
 
 use crate::coupling::Coupling;
 use crate::host::threads;
+use crate::host::workers::workers;
 use crate::{Error, FOREVER, Result};
 
 /// Inputs taken between two polls. More share a poll's cost; fewer keep answers prompt.
@@ -37,6 +41,7 @@ pub(crate) struct Background<S> {
 struct Shell {
     coupling: Coupling,
     links: Links,
+    work: WorkQueue,
     /// One for each link that is open.
     conversations: BTreeMap<LinkId, Conversation>,
     /// The last message with its frame, so that one that goes to many children is encoded and held only once.
@@ -68,7 +73,7 @@ fn set_up(coupling: &Coupling, has_gateway: bool) -> Result<(Runtime, Endpoint)>
     let runtime = runtime()?;
     let endpoint =
         runtime.block_on(async { Endpoint::bind(Config { has_gateway, ..coupling.link_config() }) })?;
-    Ok((runtime, endpoint))
+    Ok((runtime, endpoint.with_workers(workers(coupling.settings.workers.unwrap_or(1)))))
 }
 
 impl<S: Send + 'static> Background<S> {
@@ -152,6 +157,7 @@ async fn run<S>(
     let mut shell = Shell {
         coupling,
         links,
+        work: WorkQueue::new(endpoint.workers().clone()),
         conversations: BTreeMap::new(),
         last_sent: None,
         identity: process.identity().clone(),
@@ -174,7 +180,8 @@ async fn run<S>(
         }
         let pause = alarm.map_or(FOREVER, |alarm| alarm.saturating_sub(shared.now()));
         let input = tokio::select! {
-            (link, event) = shell.links.next() => shell.input(link, event),
+            (link, event) = shell.links.next(), if !shell.work.is_full() => shell.input(link, event),
+            Some(input) = shell.work.next() => Some(input),
             Some(news) = heard.recv() => Some(Input::News(news)),
             () = shared.woken() => None,
             () = tokio::task::yield_now(), if pause.is_zero() => None,
@@ -183,7 +190,7 @@ async fn run<S>(
         if let Some(input) = input {
             process.handle(input, shared.now());
         }
-        for _ in 0..BATCH {
+        for _ in 0..if shell.work.is_full() { 0 } else { BATCH } {
             let Some((link, event)) = shell.links.try_next() else { break };
             if let Some(input) = shell.input(link, event) {
                 process.handle(input, shared.now());
@@ -271,6 +278,7 @@ impl Shell {
                 return self.send(link, message).err().map(|fault| self.close_for_fault(link, fault));
             }
             Action::SendChunk(link, chunk) => self.links.send_chunk(link, chunk),
+            Action::Work(work) => self.work.add(work),
             Action::Close(link, fault) => self.close(link, fault),
             Action::Dial(link, contact, is_own_job) => {
                 self.links.open(link, is_own_job, std::future::ready(Ok(contact)))

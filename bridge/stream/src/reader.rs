@@ -10,6 +10,7 @@ mod locator;
 mod plan;
 pub mod planning;
 pub mod rank;
+mod request_state;
 pub mod state;
 mod subscriptions;
 mod writer_links;

@@ -18,7 +18,7 @@ pub(crate) const LEADER_MARGIN: Duration = Duration::from_millis(500);
 #[derive(Debug, Clone, Default)]
 pub struct WriterSettings {
     pub memory: MemoryCap,
-    pub chunk_size: usize,
+    pub chunk_size: Option<usize>,
     /// It is false for `retain = "subscribed"`.
     pub retains_all: bool,
     /// The `keep_for` readers that take whole steps from this stream.
@@ -59,6 +59,6 @@ pub struct ReaderSettings {
 impl WriterSettings {
     pub fn for_tests() -> Self {
         let linger = Duration::from_secs(60);
-        Self { chunk_size: 256 << 10, retains_all: true, spool_limit: u64::MAX, linger, ..Self::default() }
+        Self { retains_all: true, spool_limit: u64::MAX, linger, ..Self::default() }
     }
 }

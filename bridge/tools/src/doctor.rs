@@ -23,6 +23,11 @@ pub fn doctor(path: &Path, report: impl Fn(String)) -> Result<bool> {
         let settings = &coupling.settings;
         let ips = Vec::from_iter(endpoint.contact().addresses.iter().map(|address| address.ip().to_string()));
         report(format!("The coupling file is sound. This machine would use {}.", ips.join(", ")));
+        let (buffer, sockets) = endpoint.socket_buffers();
+        report(match sockets {
+            1 => format!("The kernel grants a UDP socket a buffer of {buffer} bytes, which is enough."),
+            _ => format!("The kernel grants a UDP socket a buffer of {buffer} bytes, so a busy process receives on {sockets} sockets."),
+        });
         let links = Links::new(&endpoint);
         let mut is_healthy = check_hubs(&coupling, &endpoint, &report).await;
         let listings = if is_healthy { Directory::new(links.handle(), &coupling.path).listings().await? } else { Vec::new() };

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use slabwire::raw::{Coupling, enter_log, runtime};
+use slabwire::raw::{Coupling, MAX_WORKERS, enter_log, runtime, workers};
 use slabwire::{Error, Result};
 use slabwire_job::{DEFAULT_MEMORY, RADIX};
 use slabwire_link::{Config, Endpoint, Hub, hub_memory_for, resolve, split_host_port};
@@ -51,8 +51,9 @@ pub fn hub_memory(path: &Path, job_sizes: &[usize]) -> Result<usize> {
     let members: usize = job_sizes.iter().map(|&ranks| ranks.min(RADIX).max(ranks.div_ceil(RADIX))).sum();
     let largest = job_sizes.iter().copied().max().unwrap_or_default();
     let links = 2 * largest * job_sizes.len().saturating_sub(1);
-    let usual = Coupling::load(path, &[])?.settings.memory.0.unwrap_or(DEFAULT_MEMORY);
-    Ok(hub_memory_for(2 * members, links + members).max(usual))
+    // A dry run has not written the file.
+    let set = if path.exists() { Coupling::load(path, &[])?.settings.memory.0 } else { None };
+    Ok(hub_memory_for(2 * members, links + members).max(set.unwrap_or(DEFAULT_MEMORY)))
 }
 
 fn serve(
@@ -97,6 +98,8 @@ fn serve(
         let via = settings.via.clone().filter(|_| listen.is_some() || !settings.hubs.is_empty());
         let endpoint =
             Endpoint::bind(Config { interface, port, via, is_hub: true, ..coupling.link_config() })?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let endpoint = endpoint.with_workers(workers(settings.workers.unwrap_or(cores.min(MAX_WORKERS))));
         listening(&endpoint.contact().addresses);
         Ok(Hub::new(&endpoint, join, settings.memory.0.unwrap_or(DEFAULT_MEMORY)).serve().await)
     })

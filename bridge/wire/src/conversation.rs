@@ -29,7 +29,9 @@ impl Conversation {
     pub fn encode(&self, message: &Message) -> Converted<Vec<u8>> {
         if let Ok(frozen) = within_job::Message::freeze(message) {
             self.frame(Section::new(WITHIN_JOB, &frozen))
-        } else if let Ok(frozen) = v2::Message::freeze(message) {
+        } else if self.shared_abilities.contains(&VERSION_2)
+            && let Ok(frozen) = v2::Message::freeze(message)
+        {
             self.frame(Section::new(VERSION_2, &frozen))
         } else {
             v1::Message::encode(message)

@@ -13,11 +13,11 @@ use slabwire_data::outline::OutlineChange;
 use slabwire_data::steering::SteerCommand;
 use slabwire_data::subscription::{Subscription, Wanted};
 use slabwire_data::{Error, Policy, Result};
-use slabwire_peer::Contact;
+use slabwire_peer::{Contact, DatagramKey};
 use slabwire_slab::{Cut, Placement, Region};
 
 use crate::post::{Batch, GroupJob, Notice, World};
-use crate::report::{Keep, Progress, RankCount, Report};
+use crate::report::{Contacts, Keep, Progress, RankCount, Report};
 use crate::status::JobStatus;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -109,6 +109,12 @@ pub enum Message {
 
     // Between any two of those ranks.
     Posts(Batch),
+    /// The sender takes datagrams on this port, under this key.
+    Shortcut(u16, DatagramKey),
+    /// A datagram from the receiver has reached the sender.
+    ShortcutWorks,
+    /// A batch that may arrive twice, with its number among the sender's batches that have posts. Those count from 1.
+    NumberedPosts(u64, Batch),
 
     /// All of one reader rank's subscriptions, by way of its leader to the writer's.
     Subscribe(usize, Vec<Subscription>),
@@ -136,9 +142,6 @@ impl Message {
         }
     }
 }
-
-/// Some ranks of a job, each with its address.
-pub type Contacts = Vec<(usize, Contact)>;
 
 /// A writer's note in the directory: how the stream has ended for readers that may not have heard.
 /// Each reader is known by the number of its link to the writer's leader.

@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use slabwire_data::Error;
 use slabwire_data::outline::OutlineChange;
+use slabwire_peer::Contact;
 
-use crate::message::Contacts;
+/// Some ranks of a job, each with its address.
+pub type Contacts = Vec<(usize, Contact)>;
 
 /// Some ranks, by the lowest of them and their number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use slabwire_data::Policy;
 use slabwire_data::manifest::Kind;
 use slabwire_data::outline::Outline;
-use slabwire_peer::Route;
+use slabwire_peer::{Bulk, ONE_ROOM, Route, Transport};
 
 /// One writer or reader.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -54,13 +54,16 @@ pub struct ReaderStatus {
 }
 
 /// The way between two leaders.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct RouteStatus {
     pub transport: String,
     pub address: String,
     pub hubs: u8,
     pub round_trip_ms: f64,
+    /// What carries array bytes over the first hop. A job of the first release leaves this and `why` empty.
+    pub bulk: String,
+    pub why: String,
 }
 
 impl VariableStatus {
@@ -78,7 +81,25 @@ impl VariableStatus {
 impl From<Route> for RouteStatus {
     fn from(route: Route) -> Self {
         let round_trip_ms = route.round_trip.as_secs_f64() * 1e3;
+        let own = route.transport.to_string();
+        let for_lanes = match route.transport {
+            Transport::Quic => format!("a round trip under {ONE_ROOM:?} shows one machine room"),
+            _ => "the connection is over tcp".to_owned(),
+        };
+        let (bulk, why) = match route.bulk {
+            Bulk::SharedMemory => ("shared memory", "both ends are on one node".to_owned()),
+            Bulk::Lanes => ("tcp lanes", for_lanes),
+            Bulk::ClearLanes => ("tcp lanes in the clear", format!("{for_lanes}, and encrypt = false")),
+            Bulk::TooLittle => (&*own, "too little has moved for another way to pay".to_owned()),
+            Bulk::FarApart => (&*own, format!("a round trip of {ONE_ROOM:?} or more shows two sites")),
+            Bulk::NoChoice => (&*own, "a setting or the other end's release allows no other way".to_owned()),
+            Bulk::NoLane => {
+                (&*own, "no lane has opened: tcp is blocked, or an end has its fill of them".to_owned())
+            }
+        };
         Self {
+            bulk: bulk.to_owned(),
+            why,
             transport: route.transport.to_string(),
             hubs: route.hubs,
             address: route.address.to_string(),

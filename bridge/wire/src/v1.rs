@@ -15,6 +15,7 @@ mod streams;
 pub use arrays::{Attribute, ElementType, Layout};
 pub(crate) use arrays::{Attributes, Controls, Kind, Placement, Region};
 pub use errors::Error;
-pub(crate) use jobs::Contact;
+pub(crate) use groups::Batch;
+pub(crate) use jobs::{Contact, ReaderStatus, VariableStatus};
 pub use messages::Message;
 pub use streams::DepartureNote;

@@ -1,4 +1,4 @@
-//! Version 2 of the wire, which adds outlines and lookups to version 1. Nothing in this file may change its bytes.
+//! Version 2 of the wire, which adds outlines, lookups and shortcuts to version 1. Nothing in this file may change its bytes.
 //!
 //! The meaning of each field is told at its live type.
 
@@ -8,8 +8,10 @@ use std::ops::Range;
 use slabwire_data::{manifest, outline};
 
 use crate::frozen::InArc;
-use crate::v1::{Attributes, Contact, Controls, ElementType, Kind, Placement, Region};
-use crate::{frozen_enum, frozen_struct, message};
+use crate::v1::{
+    Attributes, Batch, Contact, Controls, ElementType, Kind, Placement, ReaderStatus, Region, VariableStatus,
+};
+use crate::{frozen_enum, frozen_struct, message, status};
 
 frozen_enum!(Message for message::Message {
     Start { run: u64, ranks: usize },
@@ -18,6 +20,32 @@ frozen_enum!(Message for message::Message {
     Lookup(lookup: Lookup),
     Found(found: Found),
     Damaged(ticket: u64, reason: String),
+    Status(status: Box<JobStatus>),
+    Shortcut(port: u16, key: [u8; 16]),
+    ShortcutWorks,
+    NumberedPosts(number: u64, batch: Batch),
+});
+
+frozen_struct!(JobStatus for status::JobStatus {
+    job: String,
+    source: Option<String>,
+    ranks: usize,
+    state: String,
+    steps: u64,
+    newest: Option<u64>,
+    bytes: u64,
+    variables: Vec<VariableStatus>,
+    readers: Vec<ReaderStatus>,
+    route: Option<RouteStatus>,
+});
+
+frozen_struct!(RouteStatus for status::RouteStatus {
+    transport: String,
+    address: String,
+    hubs: u8,
+    round_trip_ms: f64,
+    bulk: String,
+    why: String,
 });
 
 pub type Contacts = Vec<(usize, Contact)>;

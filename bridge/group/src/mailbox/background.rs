@@ -3,10 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use slabwire_data::Error;
 use slabwire_job::{Action, Data, Handled, Identity, Input, OUT_OF_TURN, Outbox, Violation};
-use slabwire_peer::{Chunk, LinkError, LinkId, MAX_CHUNKS_IN_FLIGHT};
+use slabwire_peer::{Chunk, LinkError, LinkId, MAX_CHUNKS_IN_FLIGHT, Recycled, Route};
 use slabwire_wire::message::Message;
 use slabwire_wire::post::{Batch, Notice, Post, World};
 
@@ -43,6 +42,8 @@ impl Mailbox {
 
     /// Blames come first, since a leader may put a rank's end ahead of its reason.
     pub(super) fn on_notices(&mut self, notices: Vec<Notice>) {
+        // A rank's last messages must not be overtaken by the news of its end.
+        self.read_datagrams();
         for (rank, blame) in notices.iter().filter_map(Blame::from_notice) {
             self.on_blame(rank..rank.saturating_add(1), blame);
         }
@@ -93,7 +94,7 @@ impl Mailbox {
     }
 
     /// Ends everything that needs these ranks. Only the first news of a rank's end counts.
-    fn on_gone(&mut self, ranks: Range<usize>, cause: Option<String>) {
+    pub(super) fn on_gone(&mut self, ranks: Range<usize>, cause: Option<String>) {
         let gaps = if ranks.is_empty() { Vec::new() } else { Vec::from_iter(self.gone.gaps(&ranks)) };
         for ranks in gaps {
             self.gone.insert(ranks.clone(), cause.clone());
@@ -113,22 +114,40 @@ impl Mailbox {
 
     fn on_batch(&mut self, link: Option<LinkId>, batch: Batch) -> Handled {
         let from = batch.from;
-        if let Some(link) = link {
-            let state = self.links.entry(link).or_default();
-            state.is_answered = true;
-            let known = *state.rank.get_or_insert(from);
-            let size = self.world.as_ref().map_or(usize::MAX, |world| world.size());
-            if known != from || from >= size {
-                return Err(Violation("posts from a rank that it is not"));
-            }
-        }
+        self.check_sender(link, from)?;
         let peer = self.peers.entry(from).or_default();
         // A goodbye is confirmed on its own link. On another, the end of this one could overtake the confirmation.
         peer.link = if batch.posts.contains(&Post::Bye) { link } else { peer.link.or(link) };
+        link.iter().for_each(|link| self.offer_shortcut(*link, &batch));
+        self.peers_to_poll.insert(from);
+        self.take_batch(batch)?;
+        self.take_numbered(from)
+    }
+
+    /// Fails if posts from this rank cannot come on this link.
+    pub(super) fn check_sender(&mut self, link: Option<LinkId>, from: usize) -> Handled {
+        let Some(link) = link else { return Ok(()) };
+        let state = self.links.entry(link).or_default();
+        state.is_answered = true;
+        let known = *state.rank.get_or_insert(from);
+        let size = self.world.as_ref().map_or(usize::MAX, |world| world.size());
+        if known != from || from >= size {
+            Err(Violation("posts from a rank that it is not"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Takes the batch that is next in its sender's order.
+    pub(super) fn take_batch(&mut self, batch: Batch) -> Handled {
+        let from = batch.from;
+        let peer = self.peers.entry(from).or_default();
         if !peer.on_batch(&batch) {
             return Err(Violation("a confirmation of posts that were not sent"));
         }
-        self.peers_to_poll.insert(from);
+        if peer.is_owed(self.share) || !peer.posts.is_empty() || self.is_closing {
+            self.peers_to_poll.insert(from);
+        }
         batch.posts.into_iter().try_for_each(|post| self.on_post(from, post))
     }
 
@@ -212,7 +231,23 @@ impl Mailbox {
     pub(super) fn on_input(&mut self, input: Input) -> Handled {
         let rank_on = |link| self.links.get(&link).and_then(|state| state.rank);
         match input {
-            Input::Opened(link, route) => self.links.entry(link).or_default().window = route.window / 2,
+            Input::Opened(link, route) => {
+                self.links.entry(link).or_default().window = route.window / 2;
+                self.on_route(link, &route);
+            }
+            Input::Message(link, Message::NumberedPosts(number, batch)) => {
+                return self.on_numbered(Some(link), number, batch);
+            }
+            Input::Message(link, Message::Shortcut(port, key)) => {
+                let rank = rank_on(link).ok_or(Violation("a shortcut that nobody has asked for"))?;
+                self.peers.entry(rank).and_modify(|peer| peer.shortcut.offer = Some((port, key)));
+                self.try_shortcut(rank);
+            }
+            Input::Message(link, Message::ShortcutWorks) => {
+                if let Some(peer) = rank_on(link).and_then(|rank| self.peers.get_mut(&rank)) {
+                    peer.shortcut.works = true;
+                }
+            }
             Input::Message(link, Message::Posts(batch)) => return self.on_batch(Some(link), batch),
             Input::Data(link, data) => return self.on_data(rank_on(link), data),
             Input::Sent(link, bytes) => {
@@ -225,6 +260,7 @@ impl Mailbox {
                 }
             }
             Input::Closed(link, cause) => {
+                self.read_datagrams();
                 let Some(LinkState { rank: Some(rank), is_answered, .. }) = self.links.remove(&link) else {
                     return Ok(());
                 };
@@ -246,6 +282,11 @@ impl Mailbox {
             _ => return OUT_OF_TURN,
         }
         Ok(())
+    }
+
+    pub(super) fn on_route(&mut self, link: LinkId, route: &Route) {
+        let is_nearby = route.hubs == 0 && route.is_in_one_room() && route.reads_sections;
+        self.links.entry(link).and_modify(|state| state.nearby_ip = is_nearby.then_some(route.address.ip()));
     }
 
     /// Returns whether there is more to do at once.
@@ -281,7 +322,15 @@ impl Mailbox {
                 peer.used_there += envelope.cost(bytes.len());
                 peer.posts.push_front(Post::Whole(envelope, bytes.into()));
             }
-            for batch in Vec::from_iter(std::iter::from_fn(|| peer.next_batch(self.own, self.share))) {
+            let has_posts = !peer.posts.is_empty();
+            if has_posts {
+                peer.repeat_numbered(out);
+            }
+            let batches = Vec::from_iter(std::iter::from_fn(|| peer.next_batch(self.own, self.share)));
+            if has_posts && peer.is_trial_due() {
+                self.try_shortcut(rank);
+            }
+            for batch in batches {
                 match link {
                     Some(link) => out.send(link, Message::Posts(batch)),
                     None if rank == self.own => has_more |= self.on_batch(None, batch).is_ok(),
@@ -362,7 +411,7 @@ impl Mailbox {
             let chunk = Chunk {
                 ticket: *into,
                 offset: *sent,
-                bytes: Bytes::copy_from_slice(&rest[..len]),
+                bytes: Recycled::concat(&[&rest[..len]]).into(),
                 urgent: false,
             };
             let ticket = *ticket;

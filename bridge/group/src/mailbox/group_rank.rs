@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use slabwire_data::Error;
 use slabwire_job::{Handled, Identity, Input, JoinState, OUT_OF_TURN, Outbox, Rank, Shared, Time};
+use slabwire_peer::{LinkId, Route};
 use slabwire_wire::message::Message;
 
 use super::Mailbox;
@@ -35,6 +36,10 @@ impl Rank for GroupRank {
         self.mailbox.lock().on_input(input)
     }
 
+    fn on_rerouted(&mut self, link: LinkId, route: &Route) {
+        self.mailbox.lock().on_route(link, route);
+    }
+
     fn on_join_state(&mut self, join_state: JoinState) {
         let mut mailbox = self.mailbox.lock();
         let job = self.identity.job.clone();
@@ -60,6 +65,7 @@ impl Rank for GroupRank {
 
     fn poll(&mut self, now: Time, out: &mut Outbox) {
         let mut mailbox = self.mailbox.lock();
+        mailbox.poll_shortcuts(now, out);
         if mailbox.poll(out) {
             out.poll_at(now);
         }

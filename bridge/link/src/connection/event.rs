@@ -13,6 +13,8 @@ pub(crate) enum ConnectionEvent {
     /// A connection has been made, to the peer that sent this hello.
     Up(ConnectionId, Hello),
     Packet(ConnectionId, Packet),
+    /// The connection has gained a lane, or more is known of its path.
+    Changed(ConnectionId),
     /// The connection to the peer that sent this hello has ended.
     Down(ConnectionId, Hello),
     /// Stands in for an event of a connection that has since been closed. An owner that puts work off until no

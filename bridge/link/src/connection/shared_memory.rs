@@ -30,7 +30,7 @@ use crate::{LinkError, MAX_CHUNK};
 const SLOT: usize = 256 << 10;
 
 /// A set of slots, with one bit for each.
-type Slots = u8;
+type Slots = u16;
 
 /// The bytes of one ring. It is small enough to stay in the processor's cache.
 pub(crate) const RING: usize = SLOT * Slots::BITS as usize;

@@ -29,7 +29,7 @@ impl LinkDriver {
         self.waiting.insert(number);
         let purpose = match &link.probe {
             Some(probe) => Purpose::Probe(probe.name.clone()),
-            None if link.was_accepted => Purpose::Resume,
+            None if link.route.is_some() => Purpose::Resume,
             None => Purpose::Start,
         };
         let to = link.contact.as_ref().map_or(0, |contact| contact.node);
@@ -94,6 +94,22 @@ impl LinkDriver {
                 if let Err(cause) = outcome {
                     self.end(number, cause);
                 }
+            }
+        }
+    }
+
+    /// Tells the users of a connection's links what has been found out about it.
+    pub(super) fn on_route_changed(&mut self, connection: ConnectionId) {
+        let Some(first_hop) = self.pool.get(connection).map(|connection| connection.route) else { return };
+        for (_, number) in self.circuits.iter().filter(|(circuit, _)| circuit.connection == connection) {
+            if let Some(Link { id: Some(id), route: Some(route), deadline: None, .. }) =
+                self.links.get_mut(number)
+            {
+                route.bulk = first_hop.bulk;
+                if route.hubs == 0 {
+                    route.round_trip = first_hop.round_trip;
+                }
+                self.events.push((*id, Event::Rerouted(*route)));
             }
         }
     }
@@ -166,8 +182,8 @@ impl LinkDriver {
             return self.end(number, LinkError::Finished);
         }
         let route = Route { link_number: number, ..route };
-        let event = if link.was_accepted { Event::Rerouted(route) } else { Event::Opened(route) };
-        link.was_accepted = true;
+        let event =
+            if link.route.replace(route).is_some() { Event::Rerouted(route) } else { Event::Opened(route) };
         link.sequence.window = route.window;
         // A link that has been closed keeps its deadline.
         if let Some(id) = link.id {

@@ -39,8 +39,8 @@ impl LinkDriver {
         let routing = self.config().routing;
         let Some(link) = self.links.get_mut(&number) else { return };
         if link.has_expired(now) {
-            let dial_error = link.dial_error.clone().filter(|_| !link.was_accepted);
-            let full_hub = self.hub.fullness().filter(|_| link.circuit.is_none() || !link.was_accepted);
+            let dial_error = link.dial_error.clone().filter(|_| link.route.is_none());
+            let full_hub = self.hub.fullness().filter(|_| link.circuit.is_none() || link.route.is_none());
             return self.end(number, full_hub.or(dial_error).unwrap_or(LinkError::Silent));
         }
         if link.circuit.is_some() || link.tried_at.is_some_and(|time| now < time + RETRY_PAUSE) {

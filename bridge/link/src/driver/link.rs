@@ -30,8 +30,8 @@ pub(super) struct Link {
     pub circuit: Option<Circuit>,
     /// The `attempt` of its latest circuit, or 0 if it has never had one.
     pub attempt: u64,
-    /// Whether any circuit of it has ever been accepted.
-    pub was_accepted: bool,
+    /// The way of the last circuit that was accepted, if any ever was.
+    pub route: Option<Route>,
     /// When this end last opened a circuit, or looked for a connection to open one on.
     pub tried_at: Option<Instant>,
     /// When the link is given up, unless a circuit is accepted first.

@@ -3,15 +3,16 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tracing::info;
 
 use super::Endpoint;
 use super::tunnel::{NO_ADDRESS, TunnelCommand, through_proxy};
 use crate::address::{MAX_ADDRESSES, can_reach};
 use crate::hello::Hello;
 use crate::keys::SERVER_NAME;
+use crate::stream::Stream;
 use crate::{Connection, Contact, LinkError, Transport, resolve};
 
 /// A dial is given up after this time, which is long enough for several handshake packets to be lost.
@@ -100,7 +101,7 @@ impl Endpoint {
             (None, _) => {
                 let via = self.config.via.as_deref().unwrap_or_default();
                 let piped = self.over_tls(
-                    TunnelCommand::start(via, &self.config.secret.id())?,
+                    Box::new(TunnelCommand::start(via, &self.config.secret.id())?),
                     Transport::Command,
                     NO_ADDRESS,
                 );
@@ -139,20 +140,40 @@ impl Endpoint {
             endpoint.connect(target, SERVER_NAME).map_err(|error| LinkError::Broken(error.to_string()))?;
         let quic = connecting.await.map_err(|error| crate::failure::in_handshake(error, target))?;
         let streams = quic.open_bi().await.map_err(crate::failure::in_quic)?;
-        Connection::over_quic(quic, streams, &self.hello).await
+        Connection::over_quic(quic, streams, &self.hello_for_dialling()).await
     }
 
-    /// Opens a further lane of a connection that this side has dialled.
-    pub(crate) async fn dial_lane(self, target: SocketAddr, bundle: u64) -> Result<Connection, LinkError> {
+    /// Opens further lanes of a connection that this side has dialled. That is one in shared memory, if the node `local`
+    /// can be reached so, and else as many of `count` over TCP as can be had.
+    pub(crate) async fn dial_lanes(
+        self,
+        local: Option<u64>,
+        target: SocketAddr,
+        bundle: u64,
+        count: usize,
+    ) -> Vec<Connection> {
         let own = Self { hello: Hello { is_lane: true, bundle, ..self.hello.clone() }, ..self };
-        let dialling =
-            async { own.over_tls(own.streams.connect(target).await?, Transport::Tcp, target).await };
-        timeout(DIAL_TIMEOUT, dialling).await.unwrap_or(Err(LinkError::Silent))
+        if let Some(stream) = local.and_then(|node| own.streams.connect_locally(node))
+            && let Some(lane) = lane_from(own.over_tls(stream, Transport::Tcp, target)).await
+        {
+            return vec![lane];
+        }
+        let dials = std::iter::repeat_n(own, count).map(|own| {
+            lane_from(async move {
+                own.over_tls(own.streams.connect(target).await?, Transport::Tcp, target).await
+            })
+        });
+        JoinSet::from_iter(dials).join_all().await.into_iter().flatten().collect()
+    }
+
+    fn hello_for_dialling(&self) -> Hello {
+        let bundle = if self.hello.is_lane { self.hello.bundle } else { fastrand::u64(1..) };
+        Hello { bundle, ..self.hello.clone() }
     }
 
     async fn over_tls(
         &self,
-        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        stream: Box<dyn Stream>,
         transport: Transport,
         peer: SocketAddr,
     ) -> Result<Connection, LinkError> {
@@ -162,9 +183,13 @@ impl Endpoint {
             .connect(name, stream)
             .await
             .map_err(|error| crate::failure::in_tls(error, peer))?;
-        let bundle = if self.hello.is_lane { self.hello.bundle } else { fastrand::u64(1..) };
-        Connection::over_tls(tls.into(), transport, peer, &Hello { bundle, ..self.hello.clone() }).await
+        Connection::over_tls(tls.into(), transport, peer, &self.hello_for_dialling()).await
     }
+}
+
+async fn lane_from(dialling: impl Future<Output = Result<Connection, LinkError>>) -> Option<Connection> {
+    let dialled = timeout(DIAL_TIMEOUT, dialling).await.unwrap_or(Err(LinkError::Silent));
+    dialled.inspect_err(|cause| info!("going on with one lane fewer: {cause}")).ok()
 }
 
 /// Waits for the first attempt that succeeds. If none does, it prefers to return a refusal, which tells the user most.

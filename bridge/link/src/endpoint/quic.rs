@@ -7,6 +7,7 @@ use std::time::Duration;
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use quinn::{TransportConfig, VarInt};
 
+use super::udp::UdpPort;
 use crate::config::MAX_HANDSHAKES;
 use crate::congestion::WindowFactory;
 use crate::{Config, MAX_CHUNKS_IN_FLIGHT};
@@ -31,7 +32,13 @@ pub(super) fn start(
         .incoming_buffer_size_total(1 << 20);
     let mut shared = quinn::EndpointConfig::default();
     shared.max_udp_payload_size(MAX_MTU)?;
-    let mut endpoint = quinn::Endpoint::new(shared, Some(accepting), udp, Arc::new(quinn::TokioRuntime))?;
+    let port = Arc::new(UdpPort::new(udp)?);
+    let mut endpoint = quinn::Endpoint::new_with_abstract_socket(
+        shared,
+        Some(accepting),
+        port,
+        Arc::new(quinn::TokioRuntime),
+    )?;
     endpoint.set_default_client_config(dialling);
     Ok(endpoint)
 }

@@ -4,18 +4,15 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
 
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener};
+use socket2::{Domain, SockAddr, Socket, Type};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream};
 
 use super::tunnel;
+use crate::stream::Stream;
 use crate::{Config, LinkError, Transport};
 
 /// With no more than this unsent in the kernel, control that is queued behind chunks still leaves soon.
 const MAX_UNSENT: u32 = 256 << 10;
-
-pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
@@ -30,6 +27,11 @@ pub(crate) struct Accepted {
 pub(crate) trait StreamSockets: Send + Sync {
     fn connect(&self, target: SocketAddr) -> BoxFuture<'_, Result<Box<dyn Stream>, LinkError>>;
 
+    /// Opens a stream to this node's socket for lanes, if it runs on this machine for the same user.
+    fn connect_locally(&self, _node: u64) -> Option<Box<dyn Stream>> {
+        None
+    }
+
     /// Waits until a peer opens a stream. Nothing may be lost if the call is cancelled.
     fn accept(&self) -> BoxFuture<'_, io::Result<Accepted>>;
 }
@@ -39,14 +41,18 @@ pub(super) struct SystemSockets {
     ip: IpAddr,
     tcp: TcpListener,
     /// Where a hub accepts `slabwire pipe`.
-    local: Option<UnixListener>,
+    for_pipes: Option<UnixListener>,
+    /// Where it accepts lanes in shared memory.
+    for_lanes: Option<UnixListener>,
 }
 
 impl SystemSockets {
-    pub fn new(tcp: std::net::TcpListener, ip: IpAddr, config: &Config) -> io::Result<Self> {
+    pub fn new(tcp: std::net::TcpListener, ip: IpAddr, node: u64, config: &Config) -> io::Result<Self> {
         // If one coupling has several hubs on one machine, only the first gets this socket.
-        let local = if config.is_hub { tunnel::listen_locally(&config.secret.id()).ok() } else { None };
-        Ok(Self { ip, tcp: TcpListener::from_std(tcp)?, local })
+        let for_pipes = config.is_hub.then(|| tunnel::listen_locally(&config.secret.id()).ok()).flatten();
+        let for_lanes =
+            config.transport.is_none().then(|| tunnel::listen_locally(&name_for_lanes(node)).ok()).flatten();
+        Ok(Self { ip, tcp: TcpListener::from_std(tcp)?, for_pipes, for_lanes })
     }
 }
 
@@ -62,20 +68,44 @@ impl StreamSockets for SystemSockets {
         })
     }
 
+    fn connect_locally(&self, node: u64) -> Option<Box<dyn Stream>> {
+        let socket = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None).ok()?;
+        socket
+            .connect(&SockAddr::unix(format!("\0{}", tunnel::local_name(&name_for_lanes(node)))).ok()?)
+            .ok()?;
+        let stream = UnixStream::from_std(socket.into()).ok()?;
+        stream.as_local().is_some().then(|| Box::new(stream) as _)
+    }
+
     fn accept(&self) -> BoxFuture<'_, io::Result<Accepted>> {
         Box::pin(async {
-            let local = async { self.local.as_ref()?.accept().await.ok() };
+            let pipe = async { self.for_pipes.as_ref()?.accept().await.ok() };
+            let lane = async {
+                loop {
+                    let (stream, _) = self.for_lanes.as_ref()?.accept().await.ok()?;
+                    if stream.as_local().is_some() {
+                        return Some(stream);
+                    }
+                }
+            };
             tokio::select! {
                 accepted = self.tcp.accept() => {
                     let (stream, peer) = accepted?;
                     Ok(Accepted { stream: tune(stream)?, transport: Transport::Tcp, peer })
                 }
-                Some((stream, _)) = local => {
+                Some(stream) = lane => {
+                    Ok(Accepted { stream: Box::new(stream), transport: Transport::Tcp, peer: tunnel::NO_ADDRESS })
+                }
+                Some((stream, _)) = pipe => {
                     Ok(Accepted { stream: Box::new(stream), transport: Transport::Command, peer: tunnel::NO_ADDRESS })
                 }
             }
         })
     }
+}
+
+fn name_for_lanes(node: u64) -> String {
+    format!("lanes-{node}")
 }
 
 fn tune(stream: TcpStream) -> io::Result<Box<dyn Stream>> {

@@ -17,6 +17,7 @@ use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBu
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::LinkError;
+use crate::stream::unmoved_stream;
 
 /// Stands for the peer of a connection that a command carries, which has no address.
 pub(super) const NO_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
@@ -68,13 +69,18 @@ pub(crate) fn parse_proxy_answer(answer: &[u8]) -> Option<Result<(), String>> {
     }
 }
 
-/// Where a hub takes `slabwire pipe`. The socket is abstract, so it opens no port and leaves no file.
-fn local_address(coupling: &str) -> io::Result<net::SocketAddr> {
-    net::SocketAddr::from_abstract_name(format!("slabwire-{coupling}"))
+/// The name of an abstract socket. Such a socket opens no port and leaves no file, and only processes of the same machine
+/// and network namespace find it. A hub takes `slabwire pipe` on the one that has its coupling's id as `purpose`.
+pub(super) fn local_name(purpose: &str) -> String {
+    format!("slabwire-{purpose}")
 }
 
-pub(super) fn listen_locally(coupling: &str) -> io::Result<UnixListener> {
-    let listener = net::UnixListener::bind_addr(&local_address(coupling)?)?;
+fn local_address(purpose: &str) -> io::Result<net::SocketAddr> {
+    net::SocketAddr::from_abstract_name(local_name(purpose))
+}
+
+pub(super) fn listen_locally(purpose: &str) -> io::Result<UnixListener> {
+    let listener = net::UnixListener::bind_addr(&local_address(purpose)?)?;
     listener.set_nonblocking(true)?;
     UnixListener::from_std(listener)
 }
@@ -124,6 +130,8 @@ impl TunnelCommand {
         Ok(Self { stream, child })
     }
 }
+
+unmoved_stream!(TunnelCommand);
 
 impl Drop for TunnelCommand {
     fn drop(&mut self) {

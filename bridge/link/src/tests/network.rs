@@ -11,8 +11,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
-use crate::endpoint::{Accepted, BoxFuture, Stream, StreamSockets};
-use crate::{Config, Endpoint, LinkError, Transport};
+use crate::endpoint::{Accepted, BoxFuture, StreamSockets, draw_node};
+use crate::stream::Stream;
+use crate::{Config, Contact, Endpoint, LinkError, Transport};
 
 /// The time that bytes take from any host to any other.
 pub const HOP: Duration = Duration::from_millis(10);
@@ -54,7 +55,8 @@ impl Network {
         let (listener, accepted) = mpsc::unbounded_channel();
         self.listeners.lock().unwrap().insert(address, listener);
         let sockets = HostSockets { network: self.clone(), host, accepted: accepted.into() };
-        Endpoint::on_sockets(config, address.ip(), vec![address], None, Arc::new(sockets)).unwrap()
+        let contact = Contact { node: draw_node().unwrap(), addresses: vec![address] };
+        Endpoint::on_sockets(config, address.ip(), contact, None, Arc::new(sockets)).unwrap()
     }
 
     /// Acts as a firewall: dials in this one direction hang until the path is restored.

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slabwire_data::{Error, Result, check_job_name};
-use slabwire_group::{GroupGatherer, GroupLeader, GroupRank, Mailbox, Raw};
+use slabwire_group::{GroupGatherer, GroupLeader, GroupRank, Mailbox, Raw, ShortcutListener};
 use slabwire_job::{Process, Shared};
+use slabwire_link::{DatagramSocket, Datagrams};
 
 use crate::Options;
 use crate::host::exit::{self, AtExit};
+use crate::settings::Settings;
 use crate::shell::Background;
 
 /// A group lists itself with this in place of a source. No job can have this name.
@@ -34,7 +36,9 @@ pub fn open_group(coupling_file: &Path, jobs: &[&str], options: &Options, timeou
     let jobs = Vec::from_iter(jobs.iter().map(|job| job.to_string()));
     let mailbox = Mailbox::new(&identity, coupling.settings.memory, coupling.settings.packet_size);
     let room = mailbox.room;
-    let shared = Arc::new(Shared::new(mailbox, options.interruptions.clone()));
+    let socket = socket_for_shortcuts(&coupling.settings);
+    let shared = Shared::new(mailbox.with_shortcuts(socket.clone()), options.interruptions.clone());
+    let shared = Arc::new(shared.with_listener(socket.map(ShortcutListener)));
     let group_rank = GroupRank { mailbox: shared.clone(), identity: identity.clone(), jobs: jobs.clone() };
     let background = Background::start(&identity, coupling, shared.clone(), |contact| {
         let leader = || GroupLeader::new(&identity, &jobs, own, room);
@@ -44,6 +48,14 @@ pub fn open_group(coupling_file: &Path, jobs: &[&str], options: &Options, timeou
     exit::register(&at_exit);
     let thread = Thread { background, _at_exit: at_exit };
     Raw::wait_for_members(shared, Box::new(thread), timeout)
+}
+
+/// There is none if the settings fix the transport or limit the rate. If it cannot be opened, the links do without.
+fn socket_for_shortcuts(settings: &Settings) -> Option<Arc<dyn Datagrams>> {
+    if settings.transport.is_some() || settings.max_rate.is_some() {
+        return None;
+    }
+    Some(Arc::new(DatagramSocket::bind(settings.interface.as_deref()).ok()?))
 }
 
 /// The hold on a group's background thread. Dropping it aborts the group.

@@ -11,12 +11,14 @@ use parking_lot::Mutex;
 use rangemap::RangeSet;
 use slabwire_data::compression::Codec;
 use slabwire_data::{Error, Result, pool};
-use slabwire_job::{Data, Handled, Outbox, Violation};
+use slabwire_job::{Data, Handled, Input, Outbox, Violation};
+use slabwire_peer::LinkId;
 use slabwire_slab::{MAX_CUT_BYTES, Part};
 use slabwire_wire::message::{Fetch, Message};
 
 use super::array::{Array, Spares};
 use super::plan::FetchPlan;
+use super::request_state::RequestState;
 use super::writer_links::WriterLinks;
 use crate::settings::ReaderSettings;
 
@@ -33,22 +35,12 @@ const TRANSFER_COST: usize = 256;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Request(u64);
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum RequestState {
-    Arriving,
-    Whole,
-    /// The writer has given the step up.
-    Gone,
-    /// The step is damaged in the writer's spool, as the text says.
-    Damaged(String),
-    /// A writer rank that holds some of it cannot be reached, for this reason.
-    Lost(usize, String),
-}
-
 #[derive(Debug)]
 pub(super) struct Fetcher {
     settings: ReaderSettings,
     unsent: BTreeMap<usize, Vec<Fetch>>,
+    /// The chunks that have come since the last poll, and are compressed.
+    compressed: Vec<(LinkId, Codec, Data)>,
     sent_plans: HashMap<usize, SentPlans>,
     requests: HashMap<Request, Assembly>,
     transfers: HashMap<u64, Transfer>,
@@ -130,6 +122,7 @@ impl Fetcher {
         Self {
             settings: settings.clone(),
             unsent: BTreeMap::new(),
+            compressed: Vec::new(),
             sent_plans: HashMap::new(),
             requests: HashMap::new(),
             transfers: HashMap::new(),
@@ -258,20 +251,30 @@ impl Fetcher {
         assembly.arrays.into_iter().map(|(_, array)| array).collect()
     }
 
-    /// `from` is the writer rank that has sent it, if a writer rank has.
-    pub fn on_data(&mut self, from: Option<usize>, mut data: Data) -> Handled {
-        let mut len: usize = data.fragments.iter().map(|fragment| fragment.len()).sum();
-        self.received += len as u64;
-        let Some(transfer) = self.transfers.get_mut(&data.ticket).filter(|_| len > 0) else { return Ok(()) };
-        let Some(assembly) = self.requests.get_mut(&transfer.request) else { return Ok(()) };
-        if let Some(codec) = transfer.codec {
-            let raw = codec.decode(&data.fragments.concat()).filter(|raw| !raw.is_empty());
-            data.fragments = vec![raw.ok_or(Violation("a chunk that cannot be decompressed"))?.into()];
-            len = data.fragments[0].len();
+    /// Takes a chunk as it has come on `link`. `from` is the writer rank that has sent it, if a writer rank has.
+    pub fn on_data(&mut self, link: LinkId, from: Option<usize>, data: Data) -> Handled {
+        self.received += data.len() as u64;
+        match self.transfers.get(&data.ticket).filter(|_| !data.is_empty()).map(|transfer| transfer.codec) {
+            Some(Some(codec)) => self.compressed.push((link, codec, data)),
+            Some(None) => self.deposit(from, &data)?,
+            None => {}
         }
+        Ok(())
+    }
+
+    pub fn on_decompressed(&mut self, from: Option<usize>, data: Option<Data>) -> Handled {
+        let data =
+            data.filter(|data| !data.is_empty()).ok_or(Violation("a chunk that cannot be decompressed"))?;
+        // Its link may have ended meanwhile.
+        from.map_or(Ok(()), |_| self.deposit(from, &data))
+    }
+
+    fn deposit(&mut self, from: Option<usize>, data: &Data) -> Handled {
+        let Some(transfer) = self.transfers.get_mut(&data.ticket) else { return Ok(()) };
+        let Some(assembly) = self.requests.get_mut(&transfer.request) else { return Ok(()) };
         let (plan, array) = &mut assembly.arrays[transfer.array];
         let part = &plan.pieces.parts[transfer.part];
-        if from != Some(transfer.rank) || data.offset.saturating_add(len) > part.bytes() {
+        if from != Some(transfer.rank) || data.offset.saturating_add(data.len()) > part.bytes() {
             return Err(Violation("bytes that were not asked of it"));
         }
         let mut offset = data.offset;
@@ -310,8 +313,14 @@ impl Fetcher {
             .for_each(|request| self.fail(request, RequestState::Lost(rank, cause.to_owned())));
     }
 
-    /// Sends the fetches that are waiting.
+    /// Sends the fetches that are waiting, and gives workers the chunks to decompress.
     pub fn poll(&mut self, links: &mut WriterLinks, out: &mut Outbox) {
+        for (link, codec, data) in self.compressed.drain(..) {
+            out.work(move || {
+                let raw = codec.decode(&data.fragments.concat());
+                Input::Decompressed(link, raw.map(|raw| Data { fragments: vec![raw.into()], ..data }))
+            });
+        }
         for (rank, fetches) in std::mem::take(&mut self.unsent) {
             let is_small =
                 |fetch: &Fetch| fetch.cuts.iter().map(|cut| cut.footprint()).sum::<usize>() < LARGE_CUTS;

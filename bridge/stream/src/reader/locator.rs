@@ -11,7 +11,7 @@ use slabwire_job::{Handled, Outbox, Violation};
 use slabwire_slab::{Placement, Region};
 use slabwire_wire::message::{Found, Lookup, Message};
 
-use super::fetcher::RequestState;
+use super::request_state::RequestState;
 use super::writer_links::WriterLinks;
 
 /// The tickets of lookups count from here, and those of fetches from 0.

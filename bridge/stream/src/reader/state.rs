@@ -16,9 +16,10 @@ use slabwire_wire::report::Progress;
 
 use super::array::Array;
 use super::current_step::CurrentStep;
-use super::fetcher::{Fetcher, Request, RequestState};
+use super::fetcher::{Fetcher, Request};
 use super::locator::{Located, Locator, SearchKey};
 use super::plan::FetchPlan;
+use super::request_state::RequestState;
 use super::subscriptions::{Chosen, Subscriptions};
 use super::writer_links::WriterLinks;
 use crate::settings::ReaderSettings;

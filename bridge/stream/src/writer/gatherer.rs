@@ -11,8 +11,8 @@ use slabwire_data::Error;
 use slabwire_data::subscription::Wanted;
 use slabwire_job::{Gatherer, Handled, Identity, OUT_OF_TURN, Outbox, RoundTimer, Time};
 use slabwire_peer::{Contact, LinkId};
-use slabwire_wire::message::{Contacts, Found, Lookup, Message};
-use slabwire_wire::report::{Content, Holdings, Keep, Report, Span};
+use slabwire_wire::message::{Found, Lookup, Message};
+use slabwire_wire::report::{Contacts, Content, Holdings, Keep, Report, Span};
 
 use super::child::Child;
 use super::descriptions::DescriptionSender;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use slabwire_data::subscription::Subscription;
 use slabwire_data::{Error, Result};
 use slabwire_job::{Handled, Identity, Input, JoinState, OUT_OF_TURN, Outbox, Rank, Shared, Time};
-use slabwire_peer::LinkError;
+use slabwire_peer::{LinkError, LinkId, Route};
 use slabwire_wire::message::Message;
 use tracing::warn;
 
@@ -161,6 +161,7 @@ impl Rank for WriterRank {
             Input::Opened(link, route) => self.server.on_opened(link, &route),
             Input::Closed(link, _) => self.server.on_closed(link),
             Input::Sent(link, bytes) => self.server.on_sent(link, bytes),
+            Input::Compressed(link, chunk, len_before) => self.server.on_compressed(link, chunk, len_before),
             Input::Message(link, Message::Fetch(fetches)) => {
                 return fetches.into_iter().try_for_each(|fetch| self.server.on_fetch(link, fetch));
             }
@@ -168,6 +169,10 @@ impl Rank for WriterRank {
             _ => return OUT_OF_TURN,
         }
         Ok(())
+    }
+
+    fn on_rerouted(&mut self, link: LinkId, route: &Route) {
+        self.server.on_route(link, route);
     }
 
     fn on_join_state(&mut self, join_state: JoinState) {

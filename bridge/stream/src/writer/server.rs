@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use slabwire_data::compression::{Codec, MAX_RAW};
-use slabwire_job::{Action, Handled, Outbox, Shared, Violation};
+use slabwire_job::{Action, Handled, Input, Outbox, Shared, Violation};
 use slabwire_peer::{Chunk, LinkId, MAX_CHUNKS_IN_FLIGHT, Recycled, Route};
 use slabwire_slab::{MAX_CUT_BYTES, Patterns};
 use slabwire_wire::message::{Fetch, Message};
@@ -19,6 +19,9 @@ const MIN_CHUNK: usize = 1 << 10;
 /// One poll packs about this many bytes, and then the links get their turn.
 const BURST: usize = 2 << 20;
 
+/// The most bytes that workers are given to compress at once. An urgent fetch may have to wait for them.
+const MAX_COMPRESSING: usize = 2 << 20;
+
 /// The most fetches that may wait on one link. It allows for a reader's window of steps, times hundreds of variables.
 const MAX_QUEUED: usize = 1 << 18;
 
@@ -29,8 +32,13 @@ const READ_AHEAD: usize = 8;
 pub(super) struct Server {
     /// The most bytes that all links together may have in flight.
     budget: usize,
-    chunk_size: usize,
+    /// The setting. Without it, each link has the size that suits its route.
+    chunk_size: Option<usize>,
     in_flight: usize,
+    /// The bytes that are with workers. They count as in flight too.
+    compressing: usize,
+    /// The chunks that have come back from workers, and have yet to be sent.
+    compressed: Vec<(LinkId, Chunk)>,
     clients: HashMap<LinkId, Client>,
     /// The links with something to send.
     busy: BTreeSet<LinkId>,
@@ -42,6 +50,7 @@ pub(super) struct Server {
 #[derive(Debug, Default)]
 struct Client {
     window: usize,
+    chunk_size: usize,
     in_flight: usize,
     chunks_in_flight: usize,
     queue: VecDeque<Transfer>,
@@ -83,6 +92,8 @@ impl Server {
             budget: settings.memory.for_links(),
             chunk_size: settings.chunk_size,
             in_flight: 0,
+            compressing: 0,
+            compressed: Vec::new(),
             clients: HashMap::new(),
             busy: BTreeSet::new(),
             turn: LinkId(0),
@@ -95,6 +106,12 @@ impl Server {
             link,
             Client { window: route.window / 2, knows_damage: route.reads_sections, ..Client::default() },
         );
+        self.on_route(link, route);
+    }
+
+    pub fn on_route(&mut self, link: LinkId, route: &Route) {
+        let chunk_size = self.chunk_size.unwrap_or(route.chunk_size());
+        self.clients.entry(link).and_modify(|client| client.chunk_size = chunk_size);
     }
 
     pub fn on_closed(&mut self, link: LinkId) {
@@ -107,6 +124,15 @@ impl Server {
             client.chunks_in_flight -= 1;
             client.in_flight -= bytes;
             self.in_flight -= bytes;
+        }
+    }
+
+    pub fn on_compressed(&mut self, link: LinkId, chunk: Chunk, len_before: usize) {
+        self.compressing -= len_before;
+        if let Some(client) = self.clients.get_mut(&link) {
+            client.in_flight = client.in_flight - len_before + chunk.bytes.len();
+            self.in_flight = self.in_flight - len_before + chunk.bytes.len();
+            self.compressed.push((link, chunk));
         }
     }
 
@@ -141,6 +167,7 @@ impl Server {
 
     /// Sends a chunk on each busy link in turn. Returns whether it stopped with more that could be sent.
     pub fn poll(&mut self, store: &Shared<Store>, out: &mut Outbox) -> bool {
+        out.actions.extend(self.compressed.drain(..).map(|(link, chunk)| Action::SendChunk(link, chunk)));
         let mut packed = 0;
         let mut idle = 0;
         while idle < self.busy.len() && packed < BURST {
@@ -148,12 +175,25 @@ impl Server {
             self.turn = LinkId(link.0 + 1);
             let Some(client) = self.clients.get_mut(&link) else { break };
             let room = client.window.min(share_of_budget(self.budget, self.in_flight - client.in_flight));
-            match client.next_chunk(room, self.chunk_size, store) {
-                Some((chunk, len)) => {
+            match client.next_chunk(room, self.compressing < MAX_COMPRESSING, store) {
+                Some((chunk, codec)) => {
+                    let len = chunk.bytes.len();
                     idle = 0;
                     packed += len;
-                    self.in_flight += chunk.bytes.len();
-                    out.actions.push(Action::SendChunk(link, chunk));
+                    self.in_flight += len;
+                    match codec {
+                        Some(codec) => {
+                            self.compressing += len;
+                            out.work(move || {
+                                Input::Compressed(
+                                    link,
+                                    Chunk { bytes: codec.encode(&chunk.bytes).into(), ..chunk },
+                                    len,
+                                )
+                            });
+                        }
+                        None => out.actions.push(Action::SendChunk(link, chunk)),
+                    }
                 }
                 None if client.queue.is_empty() => {}
                 None => idle += 1,
@@ -219,12 +259,19 @@ impl Client {
         self.plans.get(&fetch.plan).cloned().ok_or(Violation("a fetch with no cuts"))
     }
 
-    /// Returns the next chunk and its length before compression, if there is room for it and its step is in memory.
-    fn next_chunk(&mut self, room: usize, size: usize, store: &Shared<Store>) -> Option<(Chunk, usize)> {
+    /// Returns the next chunk and the codec that it still needs, if there is room for it and its step is in memory.
+    fn next_chunk(
+        &mut self,
+        room: usize,
+        may_compress: bool,
+        store: &Shared<Store>,
+    ) -> Option<(Chunk, Option<Codec>)> {
         loop {
-            let transfer = self.queue.front_mut()?;
-            let most =
-                (room / 4).clamp(MIN_CHUNK, if transfer.codec.is_some() { size.min(MAX_RAW) } else { size });
+            let transfer =
+                self.queue.front_mut().filter(|transfer| may_compress || transfer.codec.is_none())?;
+            let codec = transfer.codec;
+            let size = self.chunk_size;
+            let most = (room / 4).clamp(MIN_CHUNK, if codec.is_some() { size.min(MAX_RAW) } else { size });
             // Compression needs chunks of whole 8-byte words.
             let len = (transfer.cuts.patterns.bytes() - transfer.sent).min(most - most % 8);
             if self.chunks_in_flight > 0
@@ -250,7 +297,7 @@ impl Client {
             if let Some(chunk) = chunk {
                 self.chunks_in_flight += 1;
                 self.in_flight += chunk.bytes.len();
-                return Some((chunk, len));
+                return Some((chunk, codec));
             }
         }
     }
@@ -258,8 +305,7 @@ impl Client {
 
 impl Transfer {
     fn pack(&mut self, len: usize, store: &Shared<Store>) -> Result<Chunk, Absence> {
-        let raw = self.borrow(len, store).map_or_else(|| self.gather(len, store), Ok)?;
-        let bytes = self.codec.map_or(raw.clone(), |codec| codec.encode(&raw).into());
+        let bytes = self.borrow(len, store).map_or_else(|| self.gather(len, store), Ok)?;
         self.sent += len;
         Ok(Chunk { ticket: self.ticket, offset: self.sent - len, bytes, urgent: self.urgent })
     }

@@ -172,7 +172,13 @@ fn other_variants() -> Vec<Message> {
             is_static: true,
         }],
         readers: vec![ReaderStatus { job: "r".into(), policy: Some(Policy::Latest), lag: 6 }],
-        route: Some(RouteStatus { transport: "t".into(), address: "a".into(), hubs: 1, round_trip_ms: 0.5 }),
+        route: Some(RouteStatus {
+            transport: "t".into(),
+            address: "a".into(),
+            hubs: 1,
+            round_trip_ms: 0.5,
+            ..RouteStatus::default()
+        }),
     };
     let axes = vec![
         Axis::Slice { start: Some(1), stop: Some(-1), step: 3 },

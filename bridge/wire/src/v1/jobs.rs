@@ -37,4 +37,4 @@ frozen_struct!(RouteStatus for status::RouteStatus {
     address: String,
     hubs: u8,
     round_trip_ms: f64,
-});
+} without bulk, why);

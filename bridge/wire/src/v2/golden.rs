@@ -10,6 +10,8 @@ use slabwire_slab::{Placement, Region};
 
 use crate::Conversation;
 use crate::message::{Found, Lookup, Message};
+use crate::post::Batch;
+use crate::status::{JobStatus, RouteStatus};
 
 fn examples() -> Vec<Message> {
     let contacts = vec![(3, Contact { node: 9, addresses: vec![([10, 0, 0, 1], 7100).into()] })];
@@ -33,6 +35,7 @@ fn examples() -> Vec<Message> {
         controls: Arc::default(),
         detail: Detail::Short,
     };
+    let route = RouteStatus { hubs: 1, bulk: "b".into(), why: "w".into(), ..RouteStatus::default() };
     vec![
         Message::Start { run: 9, ranks: 4 },
         Message::Contacts(Arc::new(contacts.clone())),
@@ -46,6 +49,10 @@ fn examples() -> Vec<Message> {
         }),
         Message::Found(Found { ticket: 5, blocks, branches, contacts, has_more: false }),
         Message::Damaged(5, "x".into()),
+        Message::Status(Box::new(JobStatus { job: "j".into(), route: Some(route), ..JobStatus::default() })),
+        Message::Shortcut(7100, [7; 16]),
+        Message::ShortcutWorks,
+        Message::NumberedPosts(3, Batch { from: 1, confirmed: 2, ..Batch::default() }),
     ]
 }
 

@@ -8,8 +8,9 @@ use slabwire_wire::message::Message;
 use slabwire_wire::report::{Presence, RankCount};
 
 use super::{Queued, ReaderState};
-use crate::reader::fetcher::{Request, RequestState};
+use crate::reader::fetcher::Request;
 use crate::reader::plan::PlanInputs;
+use crate::reader::request_state::RequestState;
 use crate::reader::subscriptions::{Chosen, Planned};
 
 /// Blocks are looked up for at most this many later offers.
@@ -55,7 +56,10 @@ impl ReaderState {
         let searches_ended = self.locator.ended;
         match input {
             Input::Opened(..) => {}
-            Input::Data(link, data) => self.fetcher.on_data(self.links.rank_on(link), data)?,
+            Input::Data(link, data) => self.fetcher.on_data(link, self.links.rank_on(link), data)?,
+            Input::Decompressed(link, data) => {
+                self.fetcher.on_decompressed(self.links.rank_on(link), data)?
+            }
             Input::Message(_, Message::Found(found)) => self.locator.on_found(found, &mut self.links)?,
             Input::Message(_, Message::Gone(tickets)) => {
                 tickets.into_iter().for_each(|ticket| self.on_failed(ticket, &RequestState::Gone))
