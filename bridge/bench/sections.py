@@ -9,9 +9,10 @@ from pathlib import Path
 
 from exchanges import linked, messages
 from harness import BENCH, MIB, REPEATS, couple, environment, figures, start_stream, take_turns
+from paths import links
 from scale import blocks, crowd, ranks, spooled
 from sites import BIN, PATIENCE, ROOT, Site, two_sites
-from streams import age, compression, fairness, guest, links, relay, selections, sweep
+from streams import age, compression, fairness, guest, relay, selections, sweep
 
 
 def put(folder: Path) -> Iterator[str]:

@@ -10,15 +10,28 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import matplotlib.pyplot as plt
-
-from harness import BENCH, FIELD, MIB, OUTPUT, REPEATS, SLABWIRE, couple, figures, start_stream, take_turns
+from harness import (
+    BENCH,
+    FIELD,
+    OUTPUT,
+    REPEATS,
+    SLABWIRE,
+    couple,
+    environment,
+    figures,
+    start_stream,
+    take_turns,
+)
 from sites import BIN, Site, TwoSites, Word, two_sites
 
 ADIOS2 = Path(os.environ.get("ADIOS2_DIR", OUTPUT / "adios2"))
-#: SST is 1.5 times as fast when freed memory stays mapped.
-SST_AT_ITS_BEST = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_ARENA_MAX": "1"}
-LINKS = {"wan": 119.2, "lossy": 119.2, "far": 23.8}
+#: SST is 1.5 times as fast when freed memory stays mapped. Its socket buffers are not capped.
+SST_AT_ITS_BEST = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "4000000000",
+    "MALLOC_ARENA_MAX": "1",
+    "LD_PRELOAD": "",
+}
 
 
 def ours(
@@ -61,46 +74,6 @@ def tuned(sites: TwoSites) -> tuple[Path, str]:
     report = sites.sim.run(SLABWIRE, "tune", file, "sim")
     view.finish()
     return file, " ".join(report[report.index("after") :].split())
-
-
-def links(folder: Path) -> Iterator[str]:
-    """A whole 128^3 field of float64 from one rank to one, in MiB/s. SST has TCP BBR on lossy and far"""
-    bars: dict[str, dict[str, float]] = {}
-    for link, steps, tcp in (("wan", 20, "cubic"), ("lossy", 16, "bbr"), ("far", 8, "bbr")):
-        with two_sites(link, folder, tcp) as sites:
-            rates = take_turns({"Slabwire": ours(sites, max(steps, 16)), **sst(sites, steps)})
-        own = rates["Slabwire"] * FIELD
-        peer = best(rates) * FIELD
-        bars[link] = {"Slabwire": own, "SST": peer}
-        yield f"{link:6} {own:6.1f}, {own / LINKS[link]:.0%} of the link and {own / peer:.2f}x SST's {peer:.1f}"
-    with two_sites("lan", folder) as sites:
-        file, found = tuned(sites)
-
-        def bare() -> float:
-            command = (BENCH, "bare", f"{sites.sim.address}:7400", file.with_name("certificate"))
-            sender = sites.sim.start(*command, "--send")
-            sender.line_with("listening")
-            return figures([sites.vis.start(*command), sender])["rate"] / MIB / FIELD
-
-        rivals = {
-            "Slabwire": ours(sites, 100),
-            "tuned": ours(sites, 200, file=file),
-            "in the clear": ours(sites, 300, encrypt="false"),
-        }
-        rates = take_turns({**rivals, "bare quinn": bare, **sst(sites, 200)}, 2 * REPEATS - 1)
-    bars["lan"] = {**{name: rates[name] * FIELD for name in rivals}, "SST": best(rates) * FIELD}
-    yield f"lan    SST {best(rates) * FIELD:.0f}; bare quinn {rates['bare quinn'] * FIELD:.0f}; tuned {found}"
-    for name in rivals:
-        rate = rates[name]
-        quinn = rates["bare quinn"]
-        yield f"lan    {name:12} {rate * FIELD:6.0f}, {rate / best(rates):.2f}x SST, {rate / quinn:.2f}x bare quinn"
-    figure, axes = plt.subplots(1, 4, figsize=(10, 2.8), layout="constrained", width_ratios=[1, 1, 1, 2])
-    for plot, (link, heights) in zip(axes, bars.items(), strict=True):
-        colours = ["#999999" if name == "SST" else "#0072b2" for name in heights]
-        plot.bar_label(plot.bar(list(heights), list(heights.values()), color=colours), fmt="%.0f")
-        plot.set(title=link, ylim=(0, 1.15 * max(heights.values())))
-    axes[0].set_ylabel("MiB/s")
-    figure.savefig(OUTPUT / "streams.png")
 
 
 def selections(folder: Path) -> Iterator[str]:
@@ -183,7 +156,7 @@ def compression(folder: Path) -> Iterator[str]:
 
 
 def sweep(folder: Path) -> Iterator[str]:
-    """What `slabwire tune` finds, beside the best of all settings. The sweep's three best then take turns with it"""
+    """The defaults and what `slabwire tune` finds, in turn with the three best of a sweep of all settings"""
     ways = [("quic", "1"), *(("tcp", links) for links in ("1", "2", "4", "8"))]
     for link, steps in (("lan", 60), ("wan", 8)):
         with two_sites(link, folder) as sites:
@@ -200,41 +173,35 @@ def sweep(folder: Path) -> Iterator[str]:
             finalists = {
                 " ".join(way): rival(way, 2 * steps) for way in sorted(swept, key=swept.__getitem__)[-3:]
             }
-            rates = take_turns({**finalists, "tuned": ours(sites, 2 * steps, file=file)})
+            rates = take_turns(
+                {**finalists, "tuned": ours(sites, 2 * steps, file=file), "default": ours(sites, 2 * steps)}
+            )
         winner = max(finalists, key=rates.__getitem__)
-        part = rates["tuned"] / rates[winner]
-        yield f"{link}: {part:.0%} of the {rates[winner] * FIELD:.0f} MiB/s of {winner}; {found}"
+        parts = ", ".join(f"{name} {rates[name] / rates[winner]:.0%}" for name in ("default", "tuned"))
+        yield f"{link}: {parts} of the {rates[winner] * FIELD:.0f} MiB/s of {winner}; {found}"
 
 
 def guest(folder: Path) -> Iterator[str]:
-    """slabwire-sim on every core at about 5 steps a second, with a slice viewer on the same cores, and with no steps"""
+    """Slabwire's part of the CPU time of slabwire-sim, on every core at about 5 steps a second, with a slice viewer"""
     with Site(folder) as site:
 
-        def seconds(steps: int, every: int, has_viewer: bool = False, **settings: str) -> float:
+        def run(steps: int, every: int, viewer: tuple[Word, ...] = (), **settings: str) -> str:
             file = couple(site)
-            viewer = site.start(BIN / "slabwire-view", file, "--http", "127.0.0.1:0") if has_viewer else None
             if viewer:
-                viewer.line_with("Open http")
+                site.start(BIN / "slabwire-view", file, *viewer, file.with_name("frames")).line_with(
+                    "waiting"
+                )
             command = ("mpiexec", "-n", os.cpu_count() or 1, BIN / "slabwire-sim", file, "--size", 128)
-            found = re.search(
-                r"steps in (\S+) s",
-                site.run(*command, "--steps", steps, "--every", every, succeeds=True, **settings),
-            )
-            if viewer:
-                viewer.stop()
-            assert found
-            return float(found[1])
+            output = site.start(
+                *command, "--steps", steps, "--every", every, **environment(settings)
+            ).finish()
+            assert not viewer or len(list(file.parent.glob("frames/*.png"))) > steps / 2
+            return output
 
-        every = round(0.2 * 200 / seconds(1, 200))
-        rivals: dict[str, Callable[[], float]] = {
-            "no steps": lambda: seconds(1, 60 * every),
-            "a viewer": lambda: seconds(60, every, True),
-            'a viewer, and retain = "subscribed"': lambda: seconds(
-                60, every, True, SLABWIRE_RETAIN="subscribed"
-            ),
-        }
-        turns = [[measure() for measure in rivals.values()] for _ in range(2 * REPEATS - 1)]
-    for place, name in list(enumerate(rivals))[1:]:
-        ratios = sorted(turn[place] / turn[0] - 1 for turn in turns)
-        yield f"{name}: {statistics.median(ratios):+.1%} (from {ratios[0]:+.1%} to {ratios[-1]:+.1%})"
-    yield f"{60 / turns[0][0]:.1f} steps a second"
+        every = round(0.2 * 200 / float(re.findall(r"steps in (\S+) s", run(1, 200))[0]))
+        for retain in ("all", "subscribed"):
+            for transport in ("auto", "quic"):
+                settings = {"retain": retain, "transport": transport}
+                outputs = [run(60, every, ("--no-volume", "--frames"), **settings) for _ in range(REPEATS)]
+                parts = sorted(float(re.findall(r"took (\S+)% of", output)[0]) for output in outputs)
+                yield f"retain = {retain}, transport = {transport}: {statistics.median(parts):.2f}% of {parts}"

@@ -22,11 +22,12 @@ const LEAST_FOR_PACKETS: f64 = 10e6;
 const BAR: f64 = 40.0;
 
 /// The settings to try, with the most important first. Each list of values starts with the default.
+/// The default sizes depend on the route. They are tried as empty values, and are not saved.
 const CHOICES: [(&str, &[&str]); 4] = [
     ("transport", &["quic", "tcp"]),
     ("links", &["1", "4", "2", "8"]),
-    ("chunk_size", &["256 KiB", "1 MiB", "64 KiB", "128 KiB"]),
-    ("packet_size", &["256 KiB", "1 MiB", "64 KiB"]),
+    ("chunk_size", &["", "1 MiB", "64 KiB", "128 KiB"]),
+    ("packet_size", &["", "1 MiB", "64 KiB"]),
 ];
 
 type Candidate = [(&'static str, String); 4];
@@ -59,6 +60,7 @@ pub fn tune(file: &Path, side: Side) -> anyhow::Result<()> {
         tuner.choose(&mut best, 3, None, &[])?;
     }
     if is_first_of_side {
+        let best = Vec::from_iter(best.into_iter().filter(|(_, value)| !value.is_empty()));
         let (saved, overridden) = tools::save_tuned(file, &best)?;
         println!("\nSaved in {}, after {:.0?}:", saved.display(), tuner.start.elapsed());
         for (name, value) in &best {
@@ -131,6 +133,7 @@ fn show(curve: &[(&str, f64)]) {
     let most = curve.iter().map(|(_, rate)| *rate).fold(1.0, f64::max);
     for (value, rate) in curve {
         let bar = if *rate > 0.0 { "#".repeat((BAR * rate / most) as usize) } else { "blocked".into() };
+        let value = if value.is_empty() { "default" } else { value };
         println!("  {value:>8} {:8.1} {bar}", rate / f64::from(1 << 20));
     }
     if curve.is_empty() {

@@ -21,7 +21,7 @@ use shortcut::Shortcuts;
 use slabwire_data::allocation::{self, Purpose};
 use slabwire_data::{Error, Result};
 use slabwire_job::{Identity, MemoryCap};
-use slabwire_peer::LinkId;
+use slabwire_peer::{LinkId, USUAL_CHUNK};
 use slabwire_wire::post::{Channel, Context, Envelope, Notice, Post, World};
 pub(crate) use source::Source;
 
@@ -57,7 +57,8 @@ pub struct Mailbox {
     pub room: usize,
     /// The part of its room that each rank allots to each sender.
     share: usize,
-    pub packet_size: usize,
+    /// The setting, if it is set.
+    packet_size: Option<usize>,
     /// The limit on `chunk_bytes`, which counts the chunks that are on their way to all peers.
     chunk_budget: usize,
     chunk_bytes: usize,
@@ -107,6 +108,8 @@ pub struct Mailbox {
 struct LinkState {
     rank: Option<usize>,
     window: usize,
+    /// The size of chunk that suits its route, once it is open.
+    chunk_size: Option<usize>,
     /// A batch has come on it, so the other end knows whose it is.
     is_answered: bool,
     /// The other end's address, if it is in the same machine room and knows of shortcuts.
@@ -130,7 +133,7 @@ struct Receiving {
 }
 
 impl Mailbox {
-    pub fn new(identity: &Identity, memory: MemoryCap, packet_size: usize) -> Self {
+    pub fn new(identity: &Identity, memory: MemoryCap, packet_size: Option<usize>) -> Self {
         Self {
             waiting_for: format!("rank 0 of job {:?}", identity.job),
             // The other half holds this rank's own small messages until they have arrived.
@@ -139,6 +142,11 @@ impl Mailbox {
             packet_size,
             ..Self::default()
         }
+    }
+
+    /// The size of the packets in which linked structures move.
+    pub fn packet_size(&self) -> usize {
+        self.packet_size.unwrap_or(USUAL_CHUNK)
     }
 
     /// Returns a ticket, unless the message has been copied and so the send is over.

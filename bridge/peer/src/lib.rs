@@ -17,4 +17,4 @@ pub use datagrams::{DatagramKey, Datagrams, MAX_DATAGRAM};
 pub use error::LinkError;
 pub use event::{Chunk, Event, LinkId, MAX_CHUNKS_IN_FLIGHT, News};
 pub use recycled::Recycled;
-pub use route::{Bulk, MAX_CHUNK, ONE_ROOM, Route, Transport};
+pub use route::{Bulk, MAX_CHUNK, ONE_ROOM, Route, Transport, USUAL_CHUNK};

@@ -6,6 +6,9 @@ use std::time::Duration;
 /// The most bytes in one chunk, or in any other payload.
 pub const MAX_CHUNK: usize = 1 << 20;
 
+/// A chunk of this size is worth a QUIC stream of its own, and stays in the cache until it is sent.
+pub const USUAL_CHUNK: usize = 256 << 10;
+
 /// A shorter round trip is taken for one machine room. It allows for a busy node, and for 100 km of fibre.
 pub const ONE_ROOM: Duration = Duration::from_millis(2);
 
@@ -68,10 +71,10 @@ impl Route {
     }
 
     /// The size of chunk that suits this way. On a lane in one machine room, the cost of each chunk's acknowledgement
-    /// counts. Elsewhere a smaller one stays in the cache, and holds others up less.
+    /// counts.
     pub fn chunk_size(&self) -> usize {
         let has_lanes = matches!(self.bulk, Bulk::SharedMemory | Bulk::Lanes | Bulk::ClearLanes);
-        if has_lanes && self.is_in_one_room() { MAX_CHUNK } else { MAX_CHUNK / 4 }
+        if has_lanes && self.is_in_one_room() { MAX_CHUNK } else { USUAL_CHUNK }
     }
 }
 

@@ -90,7 +90,8 @@ pub struct Settings {
     pub wait_when_full: bool,
     pub full_timeout: Duration,
     pub linger: Duration,
-    pub packet_size: usize,
+    /// If it is not set, long messages move in the pieces that suit their route.
+    pub packet_size: Option<usize>,
     pub peer_timeout: Duration,
 }
 
@@ -125,7 +126,7 @@ impl Default for Settings {
             wait_when_full: true,
             full_timeout: Duration::from_secs(86_400),
             linger: Duration::from_secs(60),
-            packet_size: 256 << 10,
+            packet_size: None,
             peer_timeout: Duration::from_secs(60),
         }
     }
@@ -207,7 +208,7 @@ impl Settings {
                 self.keep_for = whole.into_iter().map(|whole| whole.reader).collect();
                 self.narrowed = narrowed;
             }
-            "packet_size" => self.packet_size = piece(value)?,
+            "packet_size" => self.packet_size = given.map(piece).transpose()?,
             "chunk_size" => self.chunk_size = given.map(piece).transpose()?,
             "links" => {
                 let links = value.parse().ok().filter(|links| (1..=MAX_LINKS).contains(links));

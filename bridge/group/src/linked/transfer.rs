@@ -24,7 +24,7 @@ impl Raw {
         self.in_world(to)?;
         self.shared.check_process()?;
         let start = Instant::now();
-        let packet_size = self.shared.lock().packet_size;
+        let packet_size = self.shared.lock().packet_size();
         let mut sends = Vec::new();
         packets::encode(heap, root, packet_size, |packet| {
             let mut send = self.post(Channel::Linked, ElementType::U8, packet.into(), to, tag)?;

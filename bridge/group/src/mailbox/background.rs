@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use slabwire_data::Error;
 use slabwire_job::{Action, Data, Handled, Identity, Input, OUT_OF_TURN, Outbox, Violation};
-use slabwire_peer::{Chunk, LinkError, LinkId, MAX_CHUNKS_IN_FLIGHT, Recycled, Route};
+use slabwire_peer::{Chunk, LinkError, LinkId, MAX_CHUNKS_IN_FLIGHT, Recycled, Route, USUAL_CHUNK};
 use slabwire_wire::message::Message;
 use slabwire_wire::post::{Batch, Notice, Post, World};
 
@@ -286,7 +286,10 @@ impl Mailbox {
 
     pub(super) fn on_route(&mut self, link: LinkId, route: &Route) {
         let is_nearby = route.hubs == 0 && route.is_in_one_room() && route.reads_sections;
-        self.links.entry(link).and_modify(|state| state.nearby_ip = is_nearby.then_some(route.address.ip()));
+        if let Some(state) = self.links.get_mut(&link) {
+            state.nearby_ip = is_nearby.then_some(route.address.ip());
+            state.chunk_size = Some(route.chunk_size());
+        }
     }
 
     /// Returns whether there is more to do at once.
@@ -393,7 +396,9 @@ impl Mailbox {
 
     /// Returns whether it stopped with more that could be sent.
     fn send_chunks(&mut self, rank: usize, link: Option<LinkId>, out: &mut Outbox) -> bool {
-        let window = link.and_then(|link| self.links.get(&link)).map_or(4 * BURST, |state| state.window);
+        let state = link.and_then(|link| self.links.get(&link));
+        let window = state.map_or(4 * BURST, |state| state.window);
+        let size = self.packet_size.or(state.and_then(|state| state.chunk_size)).unwrap_or(USUAL_CHUNK);
         let mut copied = 0;
         while let Some(peer) = self.peers.get_mut(&rank)
             && let Some(PulledSend { ticket, into, sent }) = peer.pulled.front_mut()
@@ -401,7 +406,7 @@ impl Mailbox {
             // A peer may hold only half of what is still free, so frozen ones leave room for the rest.
             let room = window.min(self.chunk_budget.saturating_sub(self.chunk_bytes - peer.chunk_bytes) / 2);
             let rest = self.sends.get(ticket).map_or(&[][..], |sending| &sending.source.as_ref()[*sent..]);
-            let len = rest.len().min((room / 4).clamp(MIN_CHUNK, self.packet_size));
+            let len = rest.len().min((room / 4).clamp(MIN_CHUNK, size));
             if copied >= BURST
                 || (peer.chunks > 0 && (peer.chunk_bytes + len > room || peer.chunks == MAX_CHUNKS_IN_FLIGHT))
             {

@@ -186,3 +186,6 @@ impl Mailbox {
 fn is_short(post: &Post) -> bool {
     matches!(post, Post::Whole(_, bytes) if bytes.len() <= MAX_SHORT)
 }
+
+#[cfg(test)]
+mod tests;

@@ -75,7 +75,7 @@ impl Member {
             size: script.size_of(own.job),
             radix: radix_for(script.seed),
         };
-        let mailbox = Mailbox::new(&identity, slabwire_job::MemoryCap(Some(MEMORY)), 256 << 10);
+        let mailbox = Mailbox::new(&identity, slabwire_job::MemoryCap(Some(MEMORY)), None);
         Self {
             record: Record::default(),
             script: script.clone(),

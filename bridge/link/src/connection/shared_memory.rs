@@ -18,6 +18,7 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
     SendFlags, recvmsg, sendmsg,
 };
+use slabwire_peer::USUAL_CHUNK;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, watch};
@@ -27,7 +28,7 @@ use crate::packet::{Form, Packet, Signal};
 use crate::{LinkError, MAX_CHUNK};
 
 /// A slot holds a chunk of the usual size. A larger one takes several.
-const SLOT: usize = 256 << 10;
+const SLOT: usize = USUAL_CHUNK;
 
 /// A set of slots, with one bit for each.
 type Slots = u16;
@@ -72,7 +73,7 @@ pub(super) async fn trade_rings(socket: &UnixStream) -> io::Result<(RingReader, 
     }
     // SAFETY: Neither file can shrink, so every access stays within it. Only this side writes to its own ring. The peer,
     // which holds the secret, writes only to slots that this side has given back. The mapping saves two passes through the
-    // kernel, which the benchmark `node` measures.
+    // kernel, which the benchmark `links` measures.
     let (own, theirs) = unsafe { (MmapMut::map_mut(&own)?, Mmap::map(&theirs)?) };
     let free = watch::Sender::new(Slots::MAX);
     let (release, released) = mpsc::unbounded_channel();

@@ -1,7 +1,17 @@
 //! A link over the operating system's sockets, on the loopback interface.
 
 use super::process::*;
-use crate::{Chunk, Config, Endpoint, Event, MAX_CHUNK, Transport};
+use crate::{Chunk, Config, Endpoint, Event, LinkId, MAX_CHUNK, Transport};
+
+/// A link is rerouted whenever it gains a lane.
+async fn past_reroutes(process: &mut Process) -> (LinkId, Event) {
+    loop {
+        match process.next().await {
+            (_, Event::Rerouted(_)) => {}
+            other => return other,
+        }
+    }
+}
 
 #[tokio::test]
 async fn frames_and_chunks_cross_quic_and_lanes_of_tcp() {
@@ -17,12 +27,12 @@ async fn frames_and_chunks_cross_quic_and_lanes_of_tcp() {
             let bytes = vec![ticket as u8; MAX_CHUNK];
             a.links.send_chunk(LINK, Chunk { ticket, offset: 0, bytes: bytes.clone().into(), urgent: false });
             assert!(
-                matches!(b.next().await, (_, Event::Data { fragments, .. }) if fragments.concat() == bytes)
+                matches!(past_reroutes(&mut b).await, (_, Event::Data { fragments, .. }) if fragments.concat() == bytes)
             );
-            assert!(matches!(a.next().await, (LINK, Event::Sent(MAX_CHUNK))));
+            assert!(matches!(past_reroutes(&mut a).await, (LINK, Event::Sent(MAX_CHUNK))));
         }
         b.links.send(accepted, "thanks".into());
         b.links.finish().await;
-        assert_eq!(a.frame().await, b"thanks");
+        assert!(matches!(past_reroutes(&mut a).await, (LINK, Event::Frame(frame)) if frame == b"thanks"));
     }
 }

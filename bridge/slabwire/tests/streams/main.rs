@@ -7,6 +7,7 @@ mod keeping;
 mod large;
 mod life;
 mod messages;
+mod paths;
 mod processes;
 mod replay;
 mod retaining;

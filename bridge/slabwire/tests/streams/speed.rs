@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Instant;
 
-use slabwire::{Axis, Block, Complex64, Options, Policy, Selection, Writer};
+use slabwire::{Axis, Block, Complex64, Options, Policy, Reader, Selection, Writer};
 
 use crate::site::*;
 
@@ -110,7 +110,7 @@ fn steps_arrive_whole_over_several_links_encrypted_or_not() {
 }
 
 #[test]
-fn links_is_the_number_of_connections() {
+fn links_is_the_number_of_connections_beside_the_one_for_control() {
     for links in [1, 3] {
         let site = Site::new(&format!("transport = \"tcp\"\nlinks = {links}"));
         let mut writer = site.writer(0, 1);
@@ -121,7 +121,7 @@ fn links_is_the_number_of_connections() {
         let port = route.address.parse::<SocketAddr>().unwrap().port();
         // The further connections open in the background, and that of `status` closes there.
         let start = Instant::now();
-        while connections_to(port) != links {
+        while connections_to(port) != links + 1 {
             assert!(start.elapsed() < PATIENCE, "{} connections for links = {links}", connections_to(port));
         }
     }
@@ -162,12 +162,20 @@ fn thread_cpus_places_the_background_threads_and_no_other() {
     let last = own.rsplit([',', '-']).next().unwrap();
     let site = Site::new("keep_for = \"view\"\nspool = \"spool\"");
     let open = |cpus: &str| Writer::open(&site.file, Options::new("sim").set("thread_cpus", cpus));
-    let _writer = open(last).unwrap();
+    let mut writer = open(last).unwrap();
+    let mut reader =
+        Reader::open(&site.file, "sim", Policy::All, Options::new("view").set("compression", "lossless"))
+            .unwrap();
+    reader.subscribe("u", Selection::all()).unwrap();
+    write_step(&mut writer, 0, 10, (0, 1)).unwrap();
+    next(&mut reader);
     let threads = std::fs::read_dir("/proc/self/task").unwrap().map(|thread| thread.unwrap().path());
     let placed = threads.filter(|thread| allowed(thread).as_deref() == Some(last));
     let names = Vec::from_iter(placed.filter_map(|thread| std::fs::read_to_string(thread.join("comm")).ok()));
     assert!(
-        ["slabwire\n", "slabwire-spool\n"].iter().all(|name| names.contains(&name.to_string())),
+        ["slabwire\n", "slabwire-spool\n", "slabwire-worker\n"]
+            .iter()
+            .all(|name| names.contains(&name.to_string())),
         "{names:?}"
     );
     assert_eq!(allowed("/proc/thread-self".as_ref()), Some(own.clone()));
