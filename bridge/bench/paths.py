@@ -9,7 +9,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 from harness import BENCH, FIELD, OUTPUT, REPEATS, SLABWIRE, couple, figures
-from sites import TwoSites, two_sites
+from sites import TwoSites, Word, two_sites
 from streams import ours, sst
 
 #: For each link between sites: its rate in MiB/s, the steps of a turn, the turns, and the TCP that suits SST best.
@@ -58,7 +58,14 @@ def compare(rivals: Mapping[str, Callable[[], float]], steps: int, turns: int) -
 
 def bare(sites: TwoSites, *options: str) -> Callable[[], float]:
     def rate() -> float:
-        command = (BENCH, "bare", f"{sites.sim.address}:7400", "--steps", NEAR_STEPS, *options)
+        command: tuple[Word, ...] = (
+            BENCH,
+            "bare",
+            f"{sites.sim.address}:7400",
+            "--steps",
+            NEAR_STEPS,
+            *options,
+        )
         sender = sites.sim.start(*command, "--send")
         sender.line_with("listening")
         return figures([sites.vis.start(*command), sender])["rate"]

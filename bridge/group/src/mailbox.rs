@@ -112,6 +112,7 @@ struct LinkState {
     chunk_size: Option<usize>,
     /// A batch has come on it, so the other end knows whose it is.
     is_answered: bool,
+    knows_shortcuts: bool,
     /// The other end's address, if it is in the same machine room and knows of shortcuts.
     nearby_ip: Option<IpAddr>,
 }

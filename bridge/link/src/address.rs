@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 
+use nix::sys::resource::{Resource, getrlimit};
 use socket2::{Domain, SockRef, Socket, Type};
 
 use crate::LinkError;
@@ -81,6 +82,11 @@ pub(crate) fn new_socket(address: SocketAddr, kind: Type) -> std::io::Result<Soc
         socket.set_only_v6(false)?;
     }
     Ok(socket)
+}
+
+/// How many file descriptors may go to one kind of socket that only adds speed. The rest are left to the host program.
+pub(crate) fn descriptors_to_spare() -> usize {
+    getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(limit, _)| limit as usize / 16)
 }
 
 /// The size of a socket's buffer for arriving packets. Linux reports twice what it has granted, for its own bookkeeping.

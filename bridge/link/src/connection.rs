@@ -90,8 +90,8 @@ impl Connection {
         let start = Instant::now();
         let address = canonical(address);
         let peer = own.exchange(&mut tls, address).await?;
-        let route = one_hop(transport, address, start.elapsed());
         let (mut stream, reading, writing) = framing::agree(tls, own, &peer).await?;
+        let route = one_hop(transport, address, start.elapsed());
         if own.is_lane && peer.knows_version_2 && stream.read_u8().await.ok() != Some(WELCOME) {
             return Err(LinkError::Broken("the peer has no room for it".into()));
         }

@@ -7,17 +7,25 @@ use bytes::Bytes;
 /// Buffers smaller than this are not kept, since the allocator handles them well.
 const LEAST: usize = 32 << 10;
 
-/// The bytes of spare buffers that a thread keeps. They were all in use once, so they never raise the peak of memory.
+/// The bytes of spare buffers that a process keeps. They were all in use once, so they never raise the peak of memory.
 const MOST_SPARE: usize = 16 << 20;
 
 /// Nobody waits for this lock, so it is safe in a forked child.
 type Spares = Mutex<Vec<Vec<u8>>>;
 
+/// The threads that make buffers share one set of spares, which is freed when the last of them ends.
+static SHARED: Mutex<Weak<Spares>> = Mutex::new(Weak::new());
+
 thread_local! {
-    static SPARES: Arc<Spares> = Arc::default();
+    static SPARES: Arc<Spares> = {
+        let Ok(mut shared) = SHARED.try_lock() else { return Arc::default() };
+        let spares = shared.upgrade().unwrap_or_default();
+        *shared = Arc::downgrade(&spares);
+        spares
+    };
 }
 
-/// A buffer that may hold old bytes at first. When it is dropped, it goes back to the thread that made it.
+/// A buffer that may hold old bytes at first. When it is dropped, it is kept for the next one.
 #[derive(Debug)]
 pub struct Recycled {
     bytes: Vec<u8>,
@@ -33,7 +41,9 @@ impl Recycled {
         }
         SPARES.with(|spares| {
             let spare = spares.try_lock().ok().and_then(|mut spares| spares.pop());
-            let bytes = spare.filter(|bytes| bytes.len() >= len).unwrap_or_else(|| vec![0; len]);
+            // A much larger one would take more memory than its user counts.
+            let bytes =
+                spare.filter(|bytes| (len..=2 * len).contains(&bytes.len())).unwrap_or_else(|| vec![0; len]);
             Self { bytes, len, home: Arc::downgrade(spares) }
         })
     }

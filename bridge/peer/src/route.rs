@@ -74,7 +74,7 @@ impl Route {
     /// counts.
     pub fn chunk_size(&self) -> usize {
         let has_lanes = matches!(self.bulk, Bulk::SharedMemory | Bulk::Lanes | Bulk::ClearLanes);
-        if has_lanes && self.is_in_one_room() { MAX_CHUNK } else { USUAL_CHUNK }
+        if has_lanes && self.hubs == 0 && self.is_in_one_room() { MAX_CHUNK } else { USUAL_CHUNK }
     }
 }
 

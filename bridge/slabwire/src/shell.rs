@@ -68,8 +68,7 @@ pub fn runtime() -> Result<Runtime> {
 
 /// Opens this process's sockets. Nothing is sent yet.
 fn set_up(coupling: &Coupling, has_gateway: bool) -> Result<(Runtime, Endpoint)> {
-    // tokio panics if it cannot start the thread for lookups, so this finds out first whether there is room for it.
-    let _ = threads::spawn("slabwire-lookup", &[], || {})?.join();
+    threads::check_room_for_lookups()?;
     let runtime = runtime()?;
     let endpoint =
         runtime.block_on(async { Endpoint::bind(Config { has_gateway, ..coupling.link_config() }) })?;
@@ -154,10 +153,11 @@ async fn run<S>(
     // News comes a few times a second at most, and is taken as it comes.
     let (news, mut heard) = mpsc::channel(64);
     let links = Links::new(&endpoint);
+    let memory_for_links = coupling.settings.memory.for_links();
     let mut shell = Shell {
         coupling,
         links,
-        work: WorkQueue::new(endpoint.workers().clone()),
+        work: WorkQueue::new(endpoint.workers().clone(), memory_for_links),
         conversations: BTreeMap::new(),
         last_sent: None,
         identity: process.identity().clone(),
@@ -190,9 +190,14 @@ async fn run<S>(
         if let Some(input) = input {
             process.handle(input, shared.now());
         }
-        for _ in 0..if shell.work.is_full() { 0 } else { BATCH } {
-            let Some((link, event)) = shell.links.try_next() else { break };
+        // Chunks may turn into work at the next poll, so the batch is bounded in bytes too.
+        let mut room = if shell.work.is_full() { 0 } else { memory_for_links / 8 };
+        for _ in 0..BATCH {
+            let Some((link, event)) = (room > 0).then(|| shell.links.try_next()).flatten() else { break };
             if let Some(input) = shell.input(link, event) {
+                if let Input::Data(_, data) = &input {
+                    room = room.saturating_sub(data.len());
+                }
                 process.handle(input, shared.now());
             }
         }

@@ -113,7 +113,8 @@ pub enum Message {
     Shortcut(u16, DatagramKey),
     /// A datagram from the receiver has reached the sender.
     ShortcutWorks,
-    /// A batch that may arrive twice, with its number among the sender's batches that have posts. Those count from 1.
+    /// A batch that may arrive twice, with its number among the sender's batches that have posts. Those count from 1,
+    /// and one with the number 0 is outside their order.
     NumberedPosts(u64, Batch),
 
     /// All of one reader rank's subscriptions, by way of its leader to the writer's.

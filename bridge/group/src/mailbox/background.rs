@@ -10,6 +10,7 @@ use slabwire_wire::message::Message;
 use slabwire_wire::post::{Batch, Notice, Post, World};
 
 use super::receive::Body;
+use super::shortcut::UNCOUNTED;
 use super::{LinkState, MAX_ANNOUNCED, MAX_SHARE, Mailbox};
 use crate::blame::{Blame, CLOSED, NOT_RECEIVED};
 use crate::peer::{Peer, PulledSend};
@@ -151,7 +152,7 @@ impl Mailbox {
         batch.posts.into_iter().try_for_each(|post| self.on_post(from, post))
     }
 
-    fn on_post(&mut self, from: usize, post: Post) -> Handled {
+    pub(super) fn on_post(&mut self, from: usize, post: Post) -> Handled {
         let is_ours = |ticket| self.sends.get(&ticket).is_some_and(|sending| sending.to == from);
         let peer = self.peers.entry(from).or_default();
         let is_blame = Blame::is_in(&post);
@@ -287,6 +288,7 @@ impl Mailbox {
     pub(super) fn on_route(&mut self, link: LinkId, route: &Route) {
         let is_nearby = route.hubs == 0 && route.is_in_one_room() && route.reads_sections;
         if let Some(state) = self.links.get_mut(&link) {
+            state.knows_shortcuts = route.reads_sections;
             state.nearby_ip = is_nearby.then_some(route.address.ip());
             state.chunk_size = Some(route.chunk_size());
         }
@@ -376,7 +378,16 @@ impl Mailbox {
         for (link, state) in &self.links {
             // A rank that counts as gone here may still be there, and waiting for this one.
             if state.rank.is_some() {
-                out.send(*link, Message::Posts(batch.clone()));
+                // It is out of the order of this rank's batches, so a peer that numbers them must not count it.
+                let batch = batch.clone();
+                out.send(
+                    *link,
+                    if state.knows_shortcuts {
+                        Message::NumberedPosts(UNCOUNTED, batch)
+                    } else {
+                        Message::Posts(batch)
+                    },
+                );
             }
         }
     }

@@ -17,9 +17,13 @@ use slabwire_wire::message::Message;
 use slabwire_wire::post::{Batch, Post};
 
 use super::Mailbox;
+use crate::blame::Blame;
 
 /// A message of up to this many bytes may take the shortcut. The rest of a datagram is for its envelope.
 const MAX_SHORT: usize = 1024;
+
+/// The number of a batch that has no place in its sender's order. It tries a shortcut, or holds a blame.
+pub(super) const UNCOUNTED: u64 = 0;
 
 /// A batch is repeated after between one and two of these. While messages flow, the background thread wakes this often.
 const REPEAT_INTERVAL: Duration = Duration::from_millis(4);
@@ -103,7 +107,10 @@ impl Mailbox {
     /// Sends an empty batch by a shortcut that is not known to work. A firewall may be in its way.
     pub(super) fn try_shortcut(&self, to: usize) {
         if self.peers.get(&to).is_some_and(|peer| !peer.shortcut.works) {
-            self.send_datagram(to, &Message::NumberedPosts(0, Batch { from: self.own, ..Batch::default() }));
+            self.send_datagram(
+                to,
+                &Message::NumberedPosts(UNCOUNTED, Batch { from: self.own, ..Batch::default() }),
+            );
         }
     }
 
@@ -131,11 +138,18 @@ impl Mailbox {
 
     /// Takes a batch that has come as a datagram, or has been repeated on a link.
     pub(super) fn on_numbered(&mut self, link: Option<LinkId>, number: u64, batch: Batch) -> Handled {
+        let from = batch.from;
+        self.check_sender(link, from)?;
+        if number == UNCOUNTED {
+            return batch
+                .posts
+                .into_iter()
+                .filter(Blame::is_in)
+                .try_for_each(|blame| self.on_post(from, blame));
+        }
         if !batch.posts.iter().all(is_short) {
             return Err(Violation("a post that may not take a shortcut"));
         }
-        let from = batch.from;
-        self.check_sender(link, from)?;
         self.peers.entry(from).or_default().keep_numbered(number, batch);
         self.take_numbered(from)
     }

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use memmap2::{Mmap, MmapMut};
+use nix::sys::resource::{Resource, getrlimit};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, memfd_create};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
@@ -63,6 +64,10 @@ struct HeldSlot {
 /// Makes a ring, and trades it for the peer's. A ring has no name, so no other process can open it.
 #[allow(unsafe_code)]
 pub(super) async fn trade_rings(socket: &UnixStream) -> io::Result<(RingReader, RingWriter)> {
+    // Shared memory counts as a file, and passing this limit would raise a signal.
+    if getrlimit(Resource::RLIMIT_FSIZE)?.0 < RING as u64 {
+        return Err(io::Error::other("`ulimit -f` leaves no room for shared memory"));
+    }
     let own = File::from(memfd_create("slabwire", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
     own.set_len(RING as u64)?;
     fcntl_add_seals(&own, SealFlags::SHRINK)?;

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, warn};
 
 use super::Endpoint;
@@ -35,7 +35,15 @@ impl Endpoint {
         self,
         Accepted { stream, transport, peer }: Accepted,
     ) -> Result<Connection, LinkError> {
-        Connection::over_tls(self.acceptor.accept(stream).await?.into(), transport, peer, &self.hello).await
+        let start = Instant::now();
+        let tls = self.acceptor.accept(stream).await?;
+        let handshake = start.elapsed();
+        let mut connection = Connection::over_tls(tls.into(), transport, peer, &self.hello).await?;
+        // The dialler's hello comes right behind its handshake, so the hellos show this side no round trip. Leaving TLS does.
+        if !connection.awaits_welcome() {
+            connection.route.round_trip = handshake;
+        }
+        Ok(connection)
     }
 }
 

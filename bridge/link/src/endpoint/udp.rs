@@ -10,6 +10,7 @@ use std::io::{self, IoSliceMut};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd};
 use std::pin::Pin;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant, SystemTime};
@@ -27,7 +28,7 @@ use tokio::net::UdpSocket;
 use tracing::info;
 
 use super::streams::BoxFuture;
-use crate::address::{SOCKET_BUFFER, granted_buffer, new_socket};
+use crate::address::{SOCKET_BUFFER, descriptors_to_spare, granted_buffer, new_socket};
 
 /// The most sockets on one port. A stock kernel needs this many to make up [`SOCKET_BUFFER`].
 const MAX_SOCKETS: usize = 20;
@@ -37,6 +38,9 @@ const BUSY_BYTES: usize = 256 << 10;
 
 /// The most reads from one socket in one pass. They empty a full buffer, and a flood cannot make a pass endless.
 const MAX_READS: usize = 16;
+
+/// The sockets that have been added to all ports of this process.
+static ADDED: AtomicUsize = AtomicUsize::new(0);
 
 /// The sockets that a port needs, if the kernel grants each a buffer of this size.
 pub fn sockets_for(granted: usize) -> usize {
@@ -109,7 +113,8 @@ impl UdpPort {
     /// Adds as many sockets as the kernel's limit calls for.
     fn spread(&self) -> Receiving {
         let granted = granted_buffer(SockRef::from(&self.first));
-        let count = sockets_for(granted);
+        let room = descriptors_to_spare().saturating_sub(ADDED.load(Ordering::Relaxed));
+        let count = sockets_for(granted).min(1 + room);
         if count == 1 {
             return Receiving::Single;
         }
@@ -195,6 +200,7 @@ impl Spread {
         deal_at_random(first, count)?;
         // This comes last, because quinn's own way to receive has no room for a time stamp.
         setsockopt(first, sockopt::ReceiveTimestampns, &true)?;
+        ADDED.fetch_add(others.len(), Ordering::Relaxed);
         Ok(Self { others, arrivals: VecDeque::new(), settled: 0 })
     }
 
@@ -237,6 +243,12 @@ impl Spread {
             *meta = arrival.meta;
         }
         Poll::Ready(Ok(count))
+    }
+}
+
+impl Drop for Spread {
+    fn drop(&mut self) {
+        ADDED.fetch_sub(self.others.len(), Ordering::Relaxed);
     }
 }
 

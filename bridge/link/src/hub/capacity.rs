@@ -16,8 +16,8 @@ const SPARE_CONNECTIONS: usize = 8;
 /// A hub knows the way to one process for each this many bytes of its memory. A route takes about an eighth of that.
 const MEMORY_PER_ROUTE: usize = 2 << 10;
 
-/// The file descriptors that are left for handshakes and for the hub's own use.
-const SPARE_DESCRIPTORS: usize = 64;
+/// The file descriptors that are left for handshakes, UDP sockets, workers and the hub's own use.
+const SPARE_DESCRIPTORS: usize = 128;
 
 /// While a hub is full, it says so this often.
 const NOTICE_INTERVAL: Duration = Duration::from_secs(5);

@@ -3,10 +3,10 @@
 //! QUIC is the better transport between sites. In one machine room it costs several times the CPU of TCP, and on one node
 //! both lose to shared memory. So a connection that carries many chunks over a short path gets a lane that suits it.
 
-use nix::sys::resource::{Resource, getrlimit};
 use tracing::info;
 
 use super::{ConnectionPool, OpenConnection};
+use crate::address::descriptors_to_spare;
 use crate::connection::{ConnectionId, RING};
 use crate::packet::Packet;
 use crate::{Bulk, Connection, MAX_LINKS, Transport};
@@ -27,7 +27,7 @@ impl ConnectionPool {
         if packet.is_chunk() && matches!(open.route.bulk, Bulk::TooLittle | Bulk::FarApart) {
             open.chunk_bytes = open.chunk_bytes.saturating_add(packet.payload_len());
             if are_asked_for || open.chunk_bytes >= BULK_BYTES {
-                open.route.bulk = open.obstacle_to_lanes().unwrap_or(Bulk::NoLane);
+                open.route.bulk = open.obstacle_to_lanes(self.endpoint.config.links).unwrap_or(Bulk::NoLane);
             }
         }
         if open.route != before {
@@ -55,10 +55,12 @@ impl ConnectionPool {
             return;
         }
         info!("added a lane to {}, {how}", open.route.address);
+        let round_trip = lane.route.round_trip;
         let lane = self.start_lane(id, lane);
         if let Some(open) = self.open.get_mut(&id) {
             open.lanes.push(lane);
             open.route.bulk = bulk;
+            open.route.round_trip = open.route.round_trip.min(round_trip);
             self.changed.insert(id);
         }
     }
@@ -82,16 +84,15 @@ impl ConnectionPool {
         self.endpoint.config.links > 1 || self.endpoint.config.is_clear
     }
 
-    /// Whether one more lane leaves the process most of its file descriptors, and keeps its rings within its window.
+    /// Whether one more lane leaves the process most of its file descriptors, and keeps its rings within half of its window.
     fn has_room_for(&self, kind: Bulk) -> bool {
         let pending = self.lane_dials.len();
         if kind == Bulk::SharedMemory {
             let rings = self.open.values().filter(|open| open.route.bulk == Bulk::SharedMemory).count();
-            return (rings + pending + 1) * RING <= self.endpoint.config.window;
+            return (rings + pending + 1) * RING <= self.endpoint.config.window / 2;
         }
-        let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(limit, _)| limit as usize);
         let lanes: usize = self.open.values().map(|open| open.lanes.len() - 1).sum();
-        self.are_lanes_asked_for() || lanes + pending < MAX_CHOSEN_LANES.min(descriptors / 16)
+        self.are_lanes_asked_for() || lanes + pending < MAX_CHOSEN_LANES.min(descriptors_to_spare())
     }
 }
 
@@ -120,9 +121,9 @@ impl OpenConnection {
         }
     }
 
-    fn obstacle_to_lanes(&self) -> Option<Bulk> {
+    fn obstacle_to_lanes(&self, links: usize) -> Option<Bulk> {
         match self.route.transport {
-            Transport::Tcp => None,
+            Transport::Tcp => (links == 1 && self.has_chunks_on_first_lane()).then_some(Bulk::NoChoice),
             Transport::Quic if !(self.own.takes_tcp_lanes && self.peer.takes_tcp_lanes) => {
                 Some(Bulk::NoChoice)
             }

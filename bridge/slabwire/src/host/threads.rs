@@ -49,6 +49,12 @@ pub fn spawn(name: &str, cpus: &[usize], work: impl FnOnce() + Send + 'static) -
     }
 }
 
+/// tokio panics if it cannot start its thread for lookups, so this finds out first whether there is room for one.
+pub(crate) fn check_room_for_lookups() -> Result<()> {
+    let _ = spawn("slabwire-lookup", &[], || {})?.join();
+    Ok(())
+}
+
 /// The C library takes the host's thread-local variables out of every stack, and a Fortran code's `threadprivate`
 /// arrays can be larger than a whole one.
 pub(crate) fn stack_size() -> usize {

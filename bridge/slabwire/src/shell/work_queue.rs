@@ -3,36 +3,39 @@
 use std::collections::VecDeque;
 
 use slabwire_job::{Input, Work};
-use slabwire_link::Workers;
+use slabwire_link::{MAX_CHUNK, Workers};
 use tokio::task::JoinSet;
-
-/// The most pieces of work that are with the workers at once. Each result may be as large as a chunk.
-const MAX_RUNNING: usize = 16;
-
-/// While this many more wait, no more is taken from the links. That slows a sender down to the workers' pace.
-const MAX_WAITING: usize = 64;
 
 pub(super) struct WorkQueue {
     workers: Workers,
+    /// The most pieces of work that are with the workers at once, and that should wait besides.
+    limit: usize,
     running: JoinSet<Input>,
     waiting: VecDeque<Work>,
 }
 
 impl WorkQueue {
-    pub fn new(workers: Workers) -> Self {
-        Self { workers, running: JoinSet::new(), waiting: VecDeque::new() }
+    /// A piece of work and its result take at most a chunk's bytes. All together take at most half of `memory_for_links`.
+    pub fn new(workers: Workers, memory_for_links: usize) -> Self {
+        Self {
+            workers,
+            limit: (memory_for_links / 4 / MAX_CHUNK).max(1),
+            running: JoinSet::new(),
+            waiting: VecDeque::new(),
+        }
     }
 
     pub fn add(&mut self, work: Work) {
-        if self.running.len() < MAX_RUNNING {
+        if self.running.len() < self.limit {
             self.running.spawn_on(async { work.0() }, &self.workers.next());
         } else {
             self.waiting.push_back(work);
         }
     }
 
+    /// If so, no more is taken from the links. That slows a sender down to the workers' pace.
     pub fn is_full(&self) -> bool {
-        self.waiting.len() >= MAX_WAITING
+        self.waiting.len() >= self.limit
     }
 
     /// Waits for a result, or returns `None` if there is no work. Nothing is lost if the call is cancelled.

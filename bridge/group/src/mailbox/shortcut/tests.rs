@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 
 use fastrand::Rng;
-use slabwire_data::ElementType;
+use slabwire_data::{ElementType, Error};
 use slabwire_job::{Action, Identity, Input};
 use slabwire_peer::{Bulk, Contact, DatagramKey, Route, Transport};
 use slabwire_wire::post::{Channel, Envelope, GroupJob, World};
@@ -210,4 +210,34 @@ fn messages_arrive_once_and_in_order_whatever_becomes_of_datagrams_and_however_t
         shortcuts += usize::from(near.mailbox.peers[&1].shortcut.works);
     }
     assert!(shortcuts > 200, "{shortcuts}");
+}
+
+#[test]
+fn a_blame_that_overtakes_messages_on_another_link_takes_the_place_of_none() {
+    let [mut near, mut far] = [0, 1].map(|rank| End::new(rank, TURN));
+    let rng = &mut Rng::with_seed(1);
+    for now in (0..10).map(|turn| TURN * turn) {
+        near.send(1);
+        near.poll(now);
+        near.deliver(&mut far, 0.0, rng);
+        far.listen();
+        far.poll(now);
+        far.deliver(&mut near, 0.0, rng);
+    }
+    near.send(1);
+    near.send(1);
+    assert_eq!(near.socket.sent.lock().unwrap().len(), 2);
+    near.mailbox.set_blame(Blame::of(&Error::RankLost {
+        job: "other".into(),
+        rank: 7,
+        cause: String::new(),
+    }));
+    near.mailbox.abort();
+    near.is_woken = true;
+    near.poll(TURN * 10);
+    near.on_link.rotate_right(1);
+    near.deliver(&mut far, 0.0, rng);
+    far.listen();
+    assert_eq!(far.received, 12);
+    assert!(far.mailbox.blames.contains_key(&0));
 }
