@@ -5,6 +5,7 @@ mod background;
 mod group_rank;
 mod receive;
 mod shortcut;
+mod shortcut_state;
 mod source;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
@@ -17,7 +18,7 @@ use rangemap::{RangeMap, RangeSet};
 use receive::{Body, Unexpected};
 pub(crate) use receive::{Filter, Receive, Sink};
 pub use shortcut::ShortcutListener;
-use shortcut::Shortcuts;
+use shortcut_state::Shortcuts;
 use slabwire_data::allocation::{self, Purpose};
 use slabwire_data::{Error, Result};
 use slabwire_job::{Identity, MemoryCap};

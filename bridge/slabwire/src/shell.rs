@@ -23,6 +23,7 @@ use work_queue::WorkQueue;
 use crate::coupling::Coupling;
 use crate::host::threads;
 use crate::host::workers::workers;
+use crate::settings::MAX_DURATION;
 use crate::{Error, FOREVER, Result};
 
 /// Inputs taken between two polls. More share a poll's cost; fewer keep answers prompt.
@@ -59,17 +60,23 @@ struct Shell {
 /// Releases waiting users even if the thread panics.
 struct StopOnExit<S>(Arc<Shared<S>>);
 
-/// One thread for the links, and one more while a file or a host name is looked up.
+/// One thread for the links, and one more that looks up files and host names.
 pub fn runtime() -> Result<Runtime> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
-    builder.enable_all().max_blocking_threads(1).thread_name("slabwire-lookup");
+    builder
+        .enable_all()
+        .max_blocking_threads(1)
+        .thread_keep_alive(MAX_DURATION)
+        .thread_name("slabwire-lookup");
     builder.thread_stack_size(threads::stack_size()).build().map_err(threads::cannot_start)
 }
 
 /// Opens this process's sockets. Nothing is sent yet.
 fn set_up(coupling: &Coupling, has_gateway: bool) -> Result<(Runtime, Endpoint)> {
-    threads::check_room_for_lookups()?;
+    // tokio panics if it cannot start the thread for lookups. So that starts now, once there is known to be room for it.
+    threads::check_room()?;
     let runtime = runtime()?;
+    drop(runtime.spawn_blocking(|| {}));
     let endpoint =
         runtime.block_on(async { Endpoint::bind(Config { has_gateway, ..coupling.link_config() }) })?;
     Ok((runtime, endpoint.with_workers(workers(coupling.settings.workers.unwrap_or(1)))))

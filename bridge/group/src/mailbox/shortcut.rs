@@ -5,7 +5,6 @@
 //! Nothing depends on that: a batch that has not been confirmed within a few milliseconds is repeated on the link.
 //! Both copies bear the batch's number, so the receiver takes each batch once and in order.
 
-use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +16,7 @@ use slabwire_wire::message::Message;
 use slabwire_wire::post::{Batch, Post};
 
 use super::Mailbox;
+use super::shortcut_state::Shortcuts;
 use crate::blame::Blame;
 
 /// A message of up to this many bytes may take the shortcut. The rest of a datagram is for its envelope.
@@ -30,17 +30,6 @@ const REPEAT_INTERVAL: Duration = Duration::from_millis(4);
 
 /// The most datagrams that are read at once, since other threads wait for the mailbox meanwhile.
 const MAX_READS: usize = 1024;
-
-#[derive(Default)]
-pub(super) struct Shortcuts {
-    socket: Option<Arc<dyn Datagrams>>,
-    /// The peers that have lately been sent datagrams.
-    in_use: BTreeSet<usize>,
-    /// When the background thread will next look for batches to repeat.
-    next_look: Option<Time>,
-    /// What the background thread has yet to tell peers about their shortcuts to this rank.
-    unsent: Vec<(LinkId, Message)>,
-}
 
 /// Has a user's thread that waits on a mailbox read this socket.
 #[derive(Debug)]
@@ -60,13 +49,6 @@ impl Listener<Mailbox> for ShortcutListener {
         // The caller wakes all users.
         mailbox.has_news = false;
         mailbox.is_busy()
-    }
-}
-
-impl Shortcuts {
-    /// Whether the background thread has something to send, or has to start looking for batches to repeat.
-    pub fn need_background(&self) -> bool {
-        !self.unsent.is_empty() || (self.next_look.is_none() && !self.in_use.is_empty())
     }
 }
 

@@ -1,7 +1,9 @@
 //! The library's own threads, which inherit as little as they can from the host's.
 
 use std::ffi::{c_int, c_void};
+use std::path::Path;
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use nix::libc;
 use nix::sched::{CpuSet, sched_setaffinity};
@@ -49,9 +51,16 @@ pub fn spawn(name: &str, cpus: &[usize], work: impl FnOnce() + Send + 'static) -
     }
 }
 
-/// tokio panics if it cannot start its thread for lookups, so this finds out first whether there is room for one.
-pub(crate) fn check_room_for_lookups() -> Result<()> {
-    let _ = spawn("slabwire-lookup", &[], || {})?.join();
+/// Fails if there is no room for one more thread.
+pub(crate) fn check_room() -> Result<()> {
+    let (report, reported) = std::sync::mpsc::sync_channel(1);
+    let _ = spawn("slabwire-probe", &[], move || _ = report.send(nix::unistd::gettid()))?.join();
+    // The kernel gives the thread's place back a moment after it can be joined, and has no way to wait for that.
+    let start = Instant::now();
+    let task = reported.recv().map(|id| format!("/proc/self/task/{id}")).unwrap_or_default();
+    while Path::new(&task).exists() && start.elapsed() < Duration::from_secs(1) {
+        std::thread::yield_now();
+    }
     Ok(())
 }
 

@@ -33,7 +33,7 @@ pub fn workers(limit: usize) -> Workers {
 impl Pool {
     fn next(&mut self) -> Option<Handle> {
         if self.started.len() < self.limit {
-            match Worker::start().and_then(|worker| threads::check_room_for_lookups().map(|()| worker)) {
+            match Worker::start() {
                 Ok(worker) => self.started.push(worker),
                 Err(error) => {
                     self.limit = self.started.len();
