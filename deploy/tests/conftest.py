@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from compilers import Compilers
+from pages import SPY, start_view
 from sites import BIN, ROOT, Site, two_sites
 
 # A shell starts background jobs with SIGINT ignored, which the programs under test would inherit.
@@ -76,6 +77,7 @@ def browser():
 def page(browser):
     """A test fails if its page throws, or asks another machine for anything."""
     page = browser.new_page(viewport={"width": 1280, "height": 720})
+    page.add_init_script(SPY)
     faults = []
     page.on("pageerror", faults.append)
     page.on(
@@ -87,6 +89,16 @@ def page(browser):
     yield page
     page.close()
     assert not faults
+
+
+@pytest.fixture
+def watched(site, page, coupling):
+    """A writer in this process, whose steps `page` shows."""
+    import slabwire
+
+    page.goto(start_view(site, ranks=1)[1])
+    with slabwire.Writer(coupling) as writer:
+        yield writer
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 import slabwire
 from gray_scott import fields
-from pages import SIM, drag, hover, picture, start_view, step
+from pages import SIM, choose, drag, enter, hover, listed, picture, start_view, step, ticks
 from sites import eventually
 
 
@@ -24,11 +24,11 @@ def test_the_picture_changes_and_a_slice_moves(site, page):
     first = picture(page)
     eventually(lambda: picture(page) != first, "the picture to change")
 
-    page.get_by_label("Slice on axis 1").fill("7")
-    expect(page.locator("figcaption b")).to_have_text(["Axis 0 = 20", "Axis 1 = 7", "Axis 2 = 20"])
-    page.locator("#variable").select_option("v")
+    page.get_by_label("Slice on y").fill("7")
+    expect(page.locator("figcaption b")).to_have_text(["z = 20", "y = 7", "x = 20"])
+    choose(page, "v")
     page.locator("figure canvas").nth(1).hover(position={"x": 1, "y": 1})
-    expect(page.locator("#probe")).to_have_text(re.compile(r"v\[0, 7, 0\] = \S+ mol/L"))
+    expect(page.locator("#probe")).to_have_text(re.compile(r"v\[39, 7, 0\] = \S+ mol/L"))
     for figure, form in [
         ("#step", r"\d+"),
         ("#age", r"[\d.]+ m?s"),
@@ -37,11 +37,11 @@ def test_the_picture_changes_and_a_slice_moves(site, page):
     ]:
         expect(page.locator(figure)).to_have_text(re.compile(f"^{form}$"))
 
-    page.locator("#high").fill("0.125")
+    enter(page.locator("#high"), "12.5")
     expect(page.locator("#lock")).to_be_checked()
     page.locator("#colours").focus()
     expect(page.locator("#step")).not_to_have_text(str(step(page)))
-    expect(page.locator("#high")).to_have_value("0.125")
+    expect(page.locator("#high")).to_have_value("12.5")
 
 
 def test_the_last_frame_stays_after_the_end_and_the_pointer_reads_true_values(site, page):
@@ -50,7 +50,7 @@ def test_the_last_frame_stays_after_the_end_and_the_pointer_reads_true_values(si
     expect(page.locator("#phase")).to_have_text("Ended")
     canvas = page.locator("figure canvas").nth(2)
     cell = canvas.bounding_box()["width"] / 16
-    canvas.hover(position={"x": 9.5 * cell, "y": 7.5 * cell})
+    canvas.hover(position={"x": 9.5 * cell, "y": (16 - 7.5) * cell})
     expect(page.locator("#probe")).to_contain_text("u[7, 9, 8] = ")
     shown = float(page.locator("#probe").inner_text().split()[-2])
     assert shown == pytest.approx(next(fields(16, every=5))["u"][7, 9, 8], rel=1e-6)
@@ -103,10 +103,12 @@ def test_any_writer_is_shown_and_its_names_stay_text(site, page, coupling):
             step.put(name, np.full((3, 2000), 7, "i2"))
             step.put("wave", np.full((2, 3, 4), 3 + 4j))
             step.put("line", np.zeros(5))
-        expect(page.locator("#variable option")).to_have_text([name, "wave"])
+        expect(listed(page)).to_have_text([name, "line", "wave"])
+        page.keyboard.press("Escape")
+        choose(page, "wave")
         page.locator("figure canvas").nth(2).hover(position={"x": 1, "y": 1})
-        expect(page.locator("#probe")).to_contain_text("wave[0, 0, 2] = 5")
-        page.locator("#variable").select_option(name)
+        expect(page.locator("#probe")).to_contain_text("wave[1, 0, 2] = 5")
+        choose(page, name)
         expect(page.locator("#panels")).to_contain_text("thinned 1 × 4")
         page.locator("figure canvas").hover()
         expect(page.locator("#probe")).to_have_text(re.compile(re.escape(name) + r"\[1, \d+\] = 7 <b>K</b>"))
@@ -121,17 +123,18 @@ def test_zooming_brings_every_cell_and_the_address_keeps_the_view(site, page, co
             opened.put("u", np.arange(2e6).reshape(1000, 2000))
         canvas = page.locator("figure canvas")
         expect(page.locator("figcaption")).to_contain_text("thinned 2 × 4")
-        expect(page.locator(".down span")).to_have_text(["10", "axis 0 (km)", "509"])
-        drag(page, canvas, (0.5, 0.5), (0.55, 0.7))
+        expect(page.locator(".title.upright")).to_have_text("axis 0 (km)")
+        expect(ticks(page, "figure", "upright").last).to_have_text("500")
+        drag(page, canvas, (0.5, 0.5), (0.55, 0.3))
         expect(page.locator("figcaption")).not_to_contain_text("thinned")
         page.get_by_label("Log").check()
         page.wait_for_url(re.compile("log%22%3Atrue"))
-        ticks = page.locator(".ticks span").all_inner_texts()
+        labels = page.locator("figure .ticks span").all_inner_texts()
         page.reload()
-        expect(page.locator(".ticks span")).to_have_text(ticks)
+        expect(page.locator("figure .ticks span")).to_have_text(labels)
         expect(page.get_by_label("Log")).to_be_checked()
-        hover(canvas, 0.32, 0.37)
-        row, column, value = map(int, re.findall(r"\d+", page.locator("#probe").inner_text()))
+        hover(canvas, 0.32, 0.63)
+        row, column, value = map(int, re.findall(r"\d+", page.locator("#probe").inner_text())[:3])
         assert value == 2000 * row + column and 550 < row < 600 and 1020 < column < 1050
         page.get_by_role("button", name="Whole").click()
         expect(page.locator("figcaption")).to_contain_text("thinned 2 × 4")
@@ -147,13 +150,15 @@ def test_stretched_axes_vectors_and_cells_with_no_value_are_shown_as_they_are(si
             opened.put("wind", np.tile([3.0, -4.0], (8, 4, 1)))
             opened.put("count", [[0, 9]], shape=(1, 3), start=(0, 0))
         canvas = page.locator("figure canvas")
-        expect(page.locator(".across span")).to_have_text(["0", "x (m)", "10"])
-        hover(canvas, 0.5, 0.01)
+        expect(page.locator(".title.across")).to_have_text("x (m)")
+        hover(canvas, 0.5, 0.99)
         expect(page.locator("#probe")).to_contain_text("wind, magnitude[0, 3] = 5")
         page.get_by_label("Component").select_option("north")
+        expect(page.locator("#low")).to_have_value("-4")
+        hover(canvas, 0.5, 0.99)
         expect(page.locator("#probe")).to_contain_text("wind, north[0, 3] = -4")
-        page.locator("#variable").select_option("count")
-        expect(page.locator("#sample")).to_have_text("of 2 cells; 1 have no value")
+        choose(page, "count")
+        expect(page.locator("#histogram")).to_contain_text("of 2 cells at step 0; 1 have no value")
         hover(canvas, 0.9, 0.5)
         expect(page.locator("#probe")).to_have_text("count[0, 2] = no value")
         read = "(canvas, x) => String(canvas.getContext('2d').getImageData(x * canvas.width, 0, 1, 1).data)"
@@ -170,12 +175,12 @@ def test_browsers_have_views_of_their_own_and_a_stalled_one_holds_up_nothing(sit
     with browser.new_page() as other:
         for own, variable in ((page, "u"), (other, "v")):
             own.goto(f'{url}#view={{"solid": false, "view": {{"variable": "{variable}"}}}}')
-        page.get_by_label("Slice on axis 0").fill("3")
-        expect(page.get_by_label("u, Axis 0 = 3")).to_be_visible()
+        page.get_by_label("Slice on z").fill("3")
+        expect(page.get_by_label("u, z = 3")).to_be_visible()
         assert page.locator("#panels").bounding_box()["width"] > 900, "the slices take the 3-D view's room"
         first = step(page)
         eventually(lambda: min(step(page), step(other)) > first + 20, "both to go on")
-        expect(other.get_by_label("v, Axis 0 = 100")).to_be_visible()
+        expect(other.get_by_label("v, z = 100")).to_be_visible()
 
 
 def test_the_page_survives_a_restart_of_either_side(site, page):
@@ -184,11 +189,11 @@ def test_the_page_survives_a_restart_of_either_side(site, page):
     site.run(SIM, "run.toml", "--size", 8, "--steps", 3, SLABWIRE_KEEP_FOR="view")
     expect(page.locator("#phase")).to_have_text("Ended")
     site.start(SIM, "run.toml", "--size", 12, "--steps", 10**9)
-    expect(page.locator("figcaption b").first).to_have_text("Axis 0 = 6")
-    page.get_by_label("Slice on axis 0").fill("2")
+    expect(page.locator("figcaption b").first).to_have_text("z = 6")
+    page.get_by_label("Slice on z").fill("2")
     view.stop()
     expect(page.locator("#phase")).to_have_text("Lost")
     assert start_view(site, address=urlsplit(url).netloc)[1] == url
     expect(page.locator("#phase")).to_have_text("Live")
     expect(page.locator("#step")).not_to_have_text(str(step(page)))
-    expect(page.locator("figcaption b").first).to_have_text("Axis 0 = 2")
+    expect(page.locator("figcaption b").first).to_have_text("z = 2")

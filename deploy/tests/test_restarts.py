@@ -170,7 +170,7 @@ def test_the_page_begins_its_history_anew_with_each_run(site, page, coupling, mo
                     step.put("u", np.full((2, 3), float(mark)))
                 expect(page.locator("#step")).to_have_text(str(index))
                 expect(page.locator("#scrub")).to_have_attribute("max", str(count))
-            expect(page.locator(".across span").first).to_have_text(str(mark))
+            expect(page.locator("figure .across span").first).to_have_text(str(mark))
             page.locator("#scrub").fill("0")
             expect(page.locator("#step")).to_have_text(str(indices[0]))
 

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 import slabwire
 from gray_scott import advance, seeded
-from pages import SIM, hover, picture, start_view, step
+from pages import SIM, enter, hover, picture, start_view, step
 from sites import eventually
 
 
@@ -25,7 +25,7 @@ def test_the_page_steers_pauses_steps_and_scrubs(site, page):
     hover(page.locator("figure canvas").first, 0.3, 0.3)
     page.mouse.down()
     page.mouse.up()
-    expect(page.locator("#trace")).to_have_attribute("aria-label", re.compile(r"probe [\d.]+; \d\d+ samples"))
+    expect(page.locator("#trace")).to_have_attribute("aria-label", re.compile(r"Probe, \d\d+ samples"))
     page.get_by_role("button", name="Pause").click()
     expect(page.locator("#phase")).to_have_text("Paused")
     expect(page.locator("#age")).to_have_text(re.compile(r"\d s"))
@@ -39,7 +39,7 @@ def test_the_page_steers_pauses_steps_and_scrubs(site, page):
     expect(page.locator("#refusal")).to_be_hidden()
     page.get_by_role("button", name="Single step").click()
     expect(shown).to_have_text(str(paused_at + 1))
-    expect(page.locator(".asked")).to_have_count(0)
+    expect(page.locator(".asked:visible")).to_have_count(0)
     expect(feed).to_have_value("0.09")
     assert picture(page) != before
 
@@ -48,9 +48,11 @@ def test_the_page_steers_pauses_steps_and_scrubs(site, page):
     expect(feed).to_have_value("0.022")
     assert picture(page) == before
     page.get_by_role("button", name="Resume").click()
-    expect(page.locator("#phase")).to_have_text("Live")
+    expect(page.locator("#pause")).to_have_text("Pause")
+    expect(page.locator("#phase")).to_have_text("Held")
     expect(shown).to_have_text(str(paused_at))
     page.get_by_role("button", name="Newest").click()
+    expect(page.locator("#phase")).to_have_text("Live")
     eventually(lambda: step(page) > paused_at + 1, "the run to go on")
 
 
@@ -88,6 +90,107 @@ def test_a_pause_ends_when_its_browser_or_its_viewer_is_gone(site, browser):
             view.send(signal.SIGKILL)
         page.close()
     sim.line_with("has gone, so it resumes")
+
+
+def start_steered(site):
+    """Returns the address of a page without the 3-D view, on a running simulation."""
+    url = start_view(site, ranks=1)[1] + '#view={"solid": false}'
+    site.start(SIM, "run.toml", "--size", 16, "--steps", 10**9, "--every", 200)
+    return url
+
+
+def press(page, name, phase):
+    page.get_by_role("button", name=name).click()
+    expect(page.locator("#phase")).to_have_text(phase)
+
+
+def test_a_box_shows_the_value_in_force_whichever_tab_set_it(site, page, browser):
+    url = start_steered(site)
+    with browser.new_page() as other:
+        page.goto(url)
+        other.goto(url)
+        own, others = (tab.get_by_label("feed", exact=True) for tab in (page, other))
+        enter(own, "0.03")
+        expect(others).to_have_value("0.03")
+        enter(others, "0.04")
+        expect(own).to_have_value("0.04")
+        expect(own).to_be_focused()
+
+        press(page, "Pause", "Paused")
+        with page.expect_response(re.compile("/errand")):
+            enter(own, "0.05")
+        expect(page.locator(".asked:visible")).to_have_text("0.05 is asked for.")
+        enter(others, "0.04")
+        press(other, "Resume", "Live")
+        expect(page.locator(".asked:visible")).to_have_count(0)
+        expect(own).to_have_value("0.04")
+
+
+def test_a_decimal_comma_is_refused_escape_cancels_and_small_values_are_whole(page, watched):
+    watched.declare("gain", 1.0, 0, 10)
+    watched.declare("viscosity", 1.2345678901234e-5, 0, 1)
+    watched.steer()
+    with watched.step():
+        pass
+    gain, viscosity = (page.get_by_label(name, exact=True) for name in ("gain", "viscosity"))
+    sent = []
+    page.on("request", lambda request: "/errand" in request.url and sent.append(request.post_data_json))
+    enter(gain, "0,5")
+    expect(page.locator("#refusal")).to_have_text('"0,5" is not a number. Write it like 0.5 or 5e-3.')
+    gain.fill("7")
+    gain.press("Escape")
+    gain.blur()
+    expect(gain).to_have_value("1")
+    enter(gain, "2.5d-1")
+    eventually(lambda: watched.steer()["gain"] == 0.25, "the new gain")
+    assert [request["errand"] for request in sent] == [{"set": ["gain", 0.25]}]
+    expect(viscosity).to_have_value("0.000012345678901234")
+    assert viscosity.evaluate("box => box.scrollWidth <= box.clientWidth")
+
+
+def test_a_pause_outlasts_a_reload_and_another_tab_and_says_why_it_ends(site, page, browser):
+    url = start_steered(site)
+    page.goto(url)
+    pauser = browser.new_page()
+    pauser.goto(url)
+    press(pauser, "Pause", "Paused")
+    pauser.reload()
+    expect(pauser.locator("#phase")).to_have_text("Paused")
+    with browser.new_page() as stepper:
+        stepper.goto(url)
+        expect(stepper.locator("#age")).to_have_text(re.compile(r"^[1-9].\d s"))
+        before = step(stepper)
+        stepper.get_by_role("button", name="Single step").click()
+        expect(page.locator("#step")).to_have_text(str(before + 1))
+    # By now, the visualizer has given up both the closed tab and the page before the reload.
+    expect(page.locator("#age")).to_have_text(re.compile(r"^1[4-9].\d s"))
+    expect(page.locator("#phase")).to_have_text("Paused")
+    assert step(page) == before + 1
+    pauser.close()
+    expect(page.locator("#abandoned")).to_contain_text("The pause ended, because every browser")
+    expect(page.locator("#phase")).to_have_text("Live")
+
+
+def test_waiting_tabs_leave_the_browser_a_connection_for_steering(site, browser):
+    """A browser has six connections to a server. While the run is paused, each tab's wait for news could hold one."""
+    url = start_steered(site)
+    with browser.new_context() as context:
+        tabs = [context.new_page() for _ in range(8)]
+        for tab in tabs:
+            tab.goto(url)
+        press(tabs[0], "Pause", "Paused")
+        expect(tabs[0].locator("#age")).to_have_text(re.compile(r"^[1-9].\d s"))
+        ages = []
+        for _ in range(6):
+            with tabs[0].expect_response(re.compile("/status")) as response:
+                pass
+            body = response.value.body()
+            ages.append(json.loads(body[4 : 4 + int.from_bytes(body[:4], "little")])["age"])
+        # With a few tabs, the visualizer holds each request for five seconds.
+        assert min(np.diff(ages)) < 5
+        before = step(tabs[0])
+        tabs[-1].get_by_role("button", name="Single step").click()
+        expect(tabs[0].locator("#step")).to_have_text(str(before + 1))
 
 
 def test_a_read_only_viewer_cannot_steer(site, page):

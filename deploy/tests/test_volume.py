@@ -62,9 +62,7 @@ def test_the_volume_is_orbited_zoomed_and_recoloured_and_full_quality_shows_the_
         live = pixels(stage)
         page.get_by_role("button", name="Full quality").click()
         expect(page.locator("#rendered")).to_be_visible()
-        side = min(live.shape[:2]) // 2 - 4
-        middle = tuple(slice(extent // 2 - side, extent // 2 + side) for extent in live.shape[:2])
-        assert np.corrcoef(live[middle].ravel(), pixels(stage)[middle].ravel())[0, 1] > 0.85
+        assert np.corrcoef(live.ravel(), pixels(stage).ravel())[0, 1] > 0.85
         page.get_by_role("button", name="Back to live").click()
 
     with page.expect_download() as download:
@@ -82,9 +80,9 @@ def test_particles_are_points_on_the_page_and_in_frames(site, page, coupling):
             with writer.step() as step:
                 turn = np.linspace(0, 20, count)
                 step.append("position", np.stack([np.cos(turn), np.sin(turn), turn / 10], 1))
-        expect(page.locator("#sampling")).to_have_text("700 of 700 points")
+        expect(page.locator("#sampling")).to_have_text("700 of 700 points at step 1")
         eventually(lambda: (pixels(page.locator("#space .stage"))[..., 1] > 190).mean() > 0.003, "points")
     none, some = (
-        np.asarray(Image.open(site.folder / f"frames/step-00000{n}.png"))[60:444, :400] for n in (0, 1)
+        np.asarray(Image.open(site.folder / f"frames/step-00000{n}.png"))[80:444, 300:684] for n in (0, 1)
     )
     assert (none != some).any(-1).mean() > 0.02

@@ -11,7 +11,7 @@ use domain::Domain;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator;
 use progress::Progress;
-use slabwire::{Block, FOREVER, Writer};
+use slabwire::{Attribute, Block, FOREVER, Writer};
 use solver::Solver;
 
 /// Solves the Gray-Scott equations in a periodic cube, and publishes the fields u and v.
@@ -61,8 +61,10 @@ fn simulate(arguments: &Arguments, world: &SimpleCommunicator) -> anyhow::Result
     let mut progress = Progress::new(arguments.steps, world);
 
     let mut writer = Writer::open(&arguments.file, slabwire_mpi::options(&arguments.job, world))?;
-    writer.describe("u", "units", "mol/L")?;
-    writer.describe("v", "units", "mol/L")?;
+    for name in ["u", "v"] {
+        writer.describe(name, "units", "mol/L")?;
+        writer.describe(name, "dims", Attribute::Texts(["z", "y", "x"].map(String::from).into()))?;
+    }
     writer.declare("feed", arguments.feed, 0.0..=arguments.feed.max(0.1))?;
     writer.declare("kill", arguments.kill, 0.0..=arguments.kill.max(0.1))?;
     for step in 0..arguments.steps {

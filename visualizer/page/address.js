@@ -2,7 +2,14 @@
 
 /** @import { DisplayOptions } from "./api.js" */
 /** @import { ChosenView } from "./feed.js" */
-/** @typedef {{view: ChosenView, look: DisplayOptions, solid: boolean}} Choices */
+/**
+ * @typedef {object} Choices
+ * @property {ChosenView} view
+ * @property {DisplayOptions} look
+ * @property {boolean} solid Whether the 3-D view is shown.
+ * @property {string[] | null} charts The scalars to chart, once the user has picked any.
+ * @property {{run: string, step: number} | null} frame The frame that was held.
+ */
 
 /** The address is saved only after this pause, since browsers limit how often it may change. */
 const PAUSE_MS = 400;
@@ -19,31 +26,38 @@ const listOf =
     Array.isArray(value) && value.length >= least && value.length <= most && value.every(check);
 /** @type {Check} */
 const isText = (value) => typeof value === "string";
+/** @type {Check} */
+const isSwitch = (value) => typeof value === "boolean";
+/** @type {Check} */
+const isRange = (value) => listOf(Number.isFinite, 2)(value) && Array.isArray(value) && value[0] < value[1];
 
 /** @type {Record<string, Record<string, Check>>} */
 const CHECKS = {
   view: {
     variable: orNull(isText),
     component: orNull(isIndex),
+    outer: listOf(isIndex, 0, 32),
     at: listOf(orNull(isIndex), 3),
     zoom: listOf(orNull(listOf(listOf(isIndex, 2), 2)), 3),
-    probe: orNull(listOf(isIndex, 2, 3)),
+    probe: orNull(listOf(isIndex, 1, 3)),
   },
   look: {
     colours: isText,
-    range: orNull(listOf(Number.isFinite, 2)),
-    log: (value) => typeof value === "boolean",
+    range: orNull(isRange),
+    log: isSwitch,
+    stretch: isSwitch,
     azimuth: Number.isFinite,
     elevation: Number.isFinite,
     zoom: (value) => Number.isFinite(value) && Number(value) > 0,
     surface: orNull(Number.isFinite),
+    isovalue: orNull(Number.isFinite),
     opacity: listOf(listOf(Number.isFinite, 2), 2, 32),
   },
 };
 
 /** @param {string | null} variable @returns {ChosenView} */
 export function defaultView(variable) {
-  return { variable, component: null, at: [null, null, null], zoom: [null, null, null], probe: null };
+  return { variable, component: null, outer: [], at: [null, null, null], zoom: [null, null, null], probe: null };
 }
 
 /** Reads the address. Whatever is missing or invalid keeps its default. @param {DisplayOptions} look @returns {Choices} */
@@ -65,6 +79,8 @@ export function load(look) {
     view: { ...defaultView(null), ...validFields("view") },
     look: { ...structuredClone(look), ...validFields("look") },
     solid: saved?.solid !== false,
+    charts: listOf(isText, 0, 256)(saved?.charts) ? saved.charts : null,
+    frame: isText(saved?.frame?.run) && isIndex(saved.frame.step) ? saved.frame : null,
   };
 }
 

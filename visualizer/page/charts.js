@@ -1,142 +1,186 @@
-/** Draws the histogram, and the charts over time. */
+/** The histogram, and the charts over time: of the frame's statistics, of the probe, and of the run's scalars. */
 
-import { ACCENT, INK, LINE, SOFT, clearCanvas, find, stroke, write } from "./dom.js";
+import { Axis } from "./axis.js";
+import { Chart } from "./chart.js";
+import { ACCENT, INK, find, update } from "./dom.js";
 import * as format from "./format.js";
-import { sampleOf } from "./history.js";
+import { sampleOf, statisticsOf } from "./history.js";
+import { lookUp, partsOf } from "./shown.js";
 
 /** @import { Frame } from "./api.js" */
-/** @import { Sample } from "./history.js" */
-/** @import { Scale } from "./scale.js" */
+/** @import { History, Sample } from "./history.js" */
+/** @import { Shown } from "./shown.js" */
 
 const BINS = 48;
 
-/** The room for the labels beside and below a chart, in pixels. */
-const LEFT = 60;
-const BELOW = 16;
+/** While steps pass, lines and bars are drawn at most this often. They cost more than the slices. */
+const REDRAW_MS = 400;
 
-/**
- * Writes three labels: at the start, the middle and the end of a span.
- * @param {CanvasRenderingContext2D} pen @param {number[]} span @param {number} y @param {string[]} texts
- */
-function labelBelow(pen, [from, to], y, texts) {
-  pen.fillStyle = SOFT;
-  for (const [place, text] of texts.entries()) {
-    pen.textAlign = /** @type {const} */ (["left", "center", "right"])[place];
-    pen.fillText(text, from + ((to - from) * place) / 2, y - 3);
+const COLOURS = [ACCENT, "#f0c05a", "#7fa7f0", "#f08fb0", "#b79df0", INK];
+const STATISTICS = [
+  { name: "min", colour: COLOURS[2] },
+  { name: "mean", colour: INK },
+  { name: "max", colour: COLOURS[1] },
+];
+
+export class Charts {
+  #histogram = newChart("histogram");
+  #trend = newChart("trend");
+  #trace = newChart("trace");
+  /** @type {Map<string, Chart>} */
+  #scalars = new Map();
+  /** All but the step of what was last drawn. */
+  #drawn = "";
+  #drawnAt = 0;
+  #timer = 0;
+
+  /**
+   * Shows the charts of a frame, and those of the scalars with these names. Their captions change at once.
+   * @param {Shown} shown @param {History} past @param {string[]} names @param {boolean} isUrgent
+   */
+  show(shown, past, names, isUrgent) {
+    const { frame, probe, look } = shown;
+    const hasCells = frame.parts.length > 0;
+    update(this.#histogram.element, { hidden: !hasCells });
+    update(this.#trend.element, { hidden: !hasCells });
+    update(this.#trace.element, { hidden: !probe });
+    moveTo(this.#histogram.element, partsOf(frame, "slice").length === 3 ? "#panels" : "#statistics");
+    moveTo(find("#scalars", HTMLElement), frame.kind === "scalar" ? "#panels" : "aside");
+    const drawings = [
+      ...(hasCells ? [() => this.#drawHistogram(shown), this.#labelTrend(shown, past)] : []),
+      ...(probe ? [this.#labelTrace(shown, probe, past)] : []),
+      ...this.#labelScalars(shown, past, names),
+    ];
+    const drawn = JSON.stringify([frame.run, frame.view, frame.variable, look, probe, names, past.held?.step]);
+    const draw = () => {
+      this.#drawn = drawn;
+      this.#drawnAt = performance.now();
+      for (const drawing of drawings) drawing();
+    };
+    clearTimeout(this.#timer);
+    if (isUrgent || drawn !== this.#drawn) draw();
+    else this.#timer = setTimeout(draw, this.#drawnAt + REDRAW_MS - performance.now());
   }
-}
 
-/** @param {Frame} frame @param {Scale} scale */
-function drawHistogram(frame, scale) {
-  const canvas = find("#histogram", HTMLCanvasElement);
-  const counts = new Array(BINS + 1).fill(0);
-  for (const values of sampleOf(frame)) {
-    for (let at = 0; at < values.length; at++) {
-      const level = scale.level(values[at]);
-      counts[level >= 0 ? Math.min(BINS - 1, (BINS * level) | 0) : BINS]++;
+  /** @param {Shown} shown */
+  #drawHistogram({ frame, scale }) {
+    const counts = new Array(BINS + 1).fill(0);
+    for (const values of sampleOf(frame)) {
+      for (let at = 0; at < values.length; at++) {
+        const level = scale.level(values[at]);
+        counts[level >= 0 ? Math.min(BINS - 1, (BINS * level) | 0) : BINS]++;
+      }
     }
+    const lacking = counts.pop();
+    const total = counts.reduce((sum, count) => sum + count);
+    const levels = counts.map((_, bin) => (bin + 0.5) / BINS);
+    const things = partsOf(frame, "points").length ? "points" : "cells";
+    const without = lacking ? `; ${lacking.toLocaleString("en")} have no value` : "";
+    this.#histogram.label("Histogram", `of ${total.toLocaleString("en")} ${things} at step ${frame.step}${without}`);
+    // A constant field has one bar, in the middle of an axis without length.
+    const bins = scale.low < scale.high ? BINS : Math.min(1, total);
+    this.#histogram.draw({
+      across: new Axis(scale.axis.ends, { title: format.withUnits({ ...frame, name: "value" }), isLog: scale.isLog }),
+      up: new Axis([0.5, Math.max(2, ...counts)], { isLog: true, isWhole: true }),
+      positions: total ? levels.slice(0, bins).map((level) => scale.value(level)) : [],
+      series: [{ colour: INK, values: total ? counts.slice(0, bins) : [] }],
+      bars: levels.map((level) => `rgb(${scale.colour(level).map((channel) => 40 + 0.84 * channel)})`),
+    });
   }
-  const lacking = counts.pop();
-  const { pen, width, height } = clearCanvas(canvas);
-  const most = Math.log1p(Math.max(1, ...counts));
-  for (const [bin, count] of counts.entries()) {
-    pen.fillStyle = `rgb(${scale.colour((bin + 0.5) / BINS).map((channel) => 40 + 0.84 * channel)})`;
-    pen.fillRect(
-      (bin * width) / BINS,
-      height - BELOW,
-      width / BINS - 1,
-      (-(height - BELOW) * Math.log1p(count)) / most,
-    );
+
+  /** @param {Shown} shown @param {History} past */
+  #labelTrend({ frame, scale }, past) {
+    const samples = past.trendOf(frame);
+    const values = samples.findLast(({ step }) => step === frame.step)?.values ?? statisticsOf(frame);
+    const lines = STATISTICS.map(({ name, colour }, place) => ({
+      text: `${name} ${Number.isFinite(values[place]) ? format.number(values[place], (values[2] - values[0]) / 10, 4) : "–"}`,
+      colour,
+    }));
+    const [whole] = partsOf(frame, "volume", "points");
+    const isAll = (whole ?? frame.parts[0]).count.every((count, axis) => count === frame.shape[axis]);
+    const source = isAll ? "" : whole ? "of a sample" : "of the cells shown";
+    return overTime(this.#trend, "Statistics", source, lines, samples, frame, scale.isLog);
   }
-  labelBelow(pen, [0, width], height, [format.number(scale.low, 3), "log of the count", format.number(scale.high, 3)]);
-  const total = counts.reduce((sum, count) => sum + count);
-  const source =
-    frame.parts.some(({ role }) => role.kind === "volume") || frame.shape.length < 3 ? "" : " in the slices";
-  write(
-    "#sample",
-    `of ${total.toLocaleString("en")} cells${source}${lacking ? `; ${lacking.toLocaleString("en")} have no value` : ""}`,
-  );
-  canvas.ariaLabel = `Histogram of ${total} values`;
+
+  /** @param {Shown} shown @param {number[]} cell @param {History} past */
+  #labelTrace({ frame, scale }, cell, past) {
+    const found = lookUp(frame, cell);
+    const text = found ? format.reading(found.value, frame.range, frame.units) : "not in this frame";
+    const samples = past.traceOf(frame, cell);
+    const detail = `[${[...frame.outer.map(({ index }) => index), ...cell].join(", ")}]`;
+    return overTime(this.#trace, "Probe", detail, [{ text, colour: ACCENT }], samples, frame, scale.isLog);
+  }
+
+  /** @param {Shown} shown @param {History} past @param {string[]} names */
+  #labelScalars({ frame, look }, past, names) {
+    const readings = Map.groupBy(frame.scalars, ({ variable }) => variable);
+    for (const [name, chart] of this.#scalars) {
+      if (names.includes(name) && readings.has(name)) continue;
+      chart.remove();
+      this.#scalars.delete(name);
+    }
+    return names.flatMap((name) => {
+      const own = readings.get(name);
+      if (!own) return [];
+      const chart = this.#scalars.get(name) ?? new Chart();
+      this.#scalars.set(name, chart);
+      moveTo(chart.element, "#scalars");
+      const samples = past.scalars.get(name) ?? [];
+      const range = rangeOf(samples.slice(-50).flatMap(({ values }) => values));
+      const lines = own.map(({ component, value, units }, place) => ({
+        text: `${component ?? ""} ${format.reading(value, range, units)}`.trim(),
+        colour: COLOURS[place % COLOURS.length],
+      }));
+      const detail = own[0].step === frame.step ? "" : `at step ${own[0].step}`;
+      return [overTime(chart, name, detail, lines, samples, frame, look.log && frame.kind === "scalar")];
+    });
+  }
+}
+
+/** @param {string} id */
+function newChart(id) {
+  const chart = new Chart();
+  chart.element.id = id;
+  moveTo(chart.element, "#statistics");
+  return chart;
+}
+
+/** @param {Element} element @param {string} selector */
+function moveTo(element, selector) {
+  const parent = find(selector, HTMLElement);
+  if (element.parentElement !== parent) parent.append(element);
+}
+
+/** @param {number[]} values */
+function rangeOf(values) {
+  const finite = values.filter(Number.isFinite);
+  return finite.length ? [Math.min, Math.max].map((pick) => finite.reduce((a, b) => pick(a, b))) : null;
 }
 
 /**
- * Draws a chart over time, and marks the step of `frame`. Each of `lines` names a field of the samples and its colour.
- * @param {string} selector @param {Sample[]} samples @param {Frame} frame
- * @param {[keyof Sample, string][]} lines @param {boolean} isLog
+ * Writes the caption of a chart over time, and returns the function that draws it. An earlier frame's step is marked.
+ * @param {Chart} chart @param {string} title @param {string} detail @param {{text: string, colour: string}[]} lines
+ * @param {Sample[]} samples @param {Frame} frame @param {boolean} isLog
  */
-function drawSeries(selector, samples, frame, lines, isLog) {
-  const canvas = find(selector, HTMLCanvasElement);
-  const { pen, width, height } = clearCanvas(canvas);
-  const warp = isLog ? Math.log : Number;
-  const values = samples
-    .flatMap((sample) => lines.map(([key]) => sample[key]))
-    .filter((value) => Number.isFinite(warp(value)));
-  const now = samples.findLast(({ step }) => step <= frame.step);
-  canvas.ariaLabel =
-    lines.map(([key]) => `${key} ${format.number(now?.[key] ?? NaN, 7)}`).join(", ") +
-    `; ${values.length / lines.length} samples`;
-  if (!values.length) return;
-  const low = Math.min(...values);
-  const high = Math.max(...values);
-  const first = samples[0].at;
-  const last = samples[samples.length - 1].at;
-  /** @param {number} at */
-  const x = (at) => LEFT + (width - LEFT - 3) * (last > first ? (at - first) / (last - first) : 1);
-  /** @param {number} value */
-  const y = (value) =>
-    Number.isFinite(warp(value))
-      ? 5 + (height - BELOW - 10) * (high > low ? (warp(high) - warp(value)) / (warp(high) - warp(low)) : 0.5)
-      : NaN;
-  stroke(pen, LINE, [
-    [LEFT - 2, 0],
-    [LEFT - 2, height - BELOW],
-    [width, height - BELOW],
-  ]);
-  if (now && now !== samples.at(-1))
-    stroke(pen, INK, [
-      [x(now.at), 0],
-      [x(now.at), height - BELOW],
-    ]);
-  pen.lineWidth = 1.5;
-  for (const [key, colour] of lines) {
-    stroke(
-      pen,
+function overTime(chart, title, detail, lines, samples, frame, isLog) {
+  const hasLeftOut = isLog && samples.some(({ values }) => values.some((value) => value <= 0));
+  const scaling = isLog && (hasLeftOut ? "log, without values at or below zero" : "log");
+  chart.label(title, [detail, scaling].filter(Boolean).join(", "), lines);
+  return () => {
+    const hasTimes = samples.every(({ time }) => time !== null);
+    const positions = samples.map(({ step, time }) => (hasTimes ? Number(time) : step));
+    const series = lines.map(({ colour }, place) => ({
       colour,
-      samples.map((sample) => [x(sample.at), y(sample[key])]),
-    );
-    pen.fillStyle = colour;
-    if (now) pen.fillRect(x(now.at) - 2, y(now[key]) - 2, 4, 4);
-  }
-  labelBelow(pen, [LEFT, width], height, [
-    format.number(first, 5),
-    frame.time === null ? "step" : "time",
-    format.number(last, 5),
-  ]);
-  for (const value of [low, high]) pen.fillText(format.number(value, 3), LEFT - 6, y(value) + 4);
-}
-
-/** @param {Frame} frame @param {Scale} scale @param {Sample[]} samples */
-export function drawCharts(frame, scale, samples) {
-  drawHistogram(frame, scale);
-  drawSeries(
-    "#trend",
-    samples,
-    frame,
-    [
-      ["low", "#7fa7f0"],
-      ["mean", INK],
-      ["high", "#f0c05a"],
-    ],
-    scale.isLog,
-  );
-  drawSeries("#trace", samples, frame, [["probe", ACCENT]], scale.isLog);
-  const probe = frame.parts.find(({ role }) => role.kind === "probe");
-  write(
-    "#probed",
-    probe
-      ? `[${probe.start.join(", ")}] = ${format.number(probe.values[0], 5)}`
-      : frame.rulers.length
-        ? "– click a slice"
-        : "",
-  );
+      values: samples.map(({ values }) => (isLog && !(values[place] > 0) ? NaN : values[place])),
+    }));
+    const now = samples.findLastIndex(({ step }) => step <= frame.step);
+    chart.element.ariaLabel = `${title}, ${samples.length} samples`;
+    chart.draw({
+      across: new Axis(rangeOf(positions) ?? [0, 1], { title: hasTimes ? "time" : "step", isWhole: !hasTimes }),
+      up: new Axis(rangeOf(series.flatMap(({ values }) => values)) ?? [1, 1], { isLog }),
+      positions,
+      series,
+      mark: now < samples.length - 1 ? positions[now] : undefined,
+    });
+  };
 }

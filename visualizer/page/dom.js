@@ -3,8 +3,34 @@
 export const INK = "#e6e9ef";
 export const SOFT = "#9aa5b6";
 export const LINE = "#4a5568";
+export const GRID = "#2a313d";
 export const ACCENT = "#5cc8b4";
 export const BACKGROUND = "#12151b";
+
+/** The font of ticks and of the titles of axes. */
+export const FONT = "11px system-ui, sans-serif";
+
+const measuringPen = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
+measuringPen.font = FONT;
+
+/** Returns how many pixels a label is wide. @param {string} text */
+export function widthOf(text) {
+  return Math.ceil(measuringPen.measureText(text).width);
+}
+
+/**
+ * Returns an element's size, which is kept up to date. Asking the element would make the browser lay the page out.
+ * @param {Element} element @param {() => void} onChange
+ */
+export function watchSize(element, onChange) {
+  const size = { width: 0, height: 0 };
+  new ResizeObserver(([{ contentRect }]) => {
+    size.width = contentRect.width;
+    size.height = contentRect.height;
+    onChange();
+  }).observe(element);
+  return size;
+}
 
 /**
  * Returns the element that a selector finds, which must be of this type.
@@ -60,7 +86,7 @@ export function clearCanvas(canvas) {
   canvas.height = height * devicePixelRatio;
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   pen.scale(devicePixelRatio, devicePixelRatio);
-  pen.font = "11px system-ui, sans-serif";
+  pen.font = FONT;
   return { pen, width, height };
 }
 

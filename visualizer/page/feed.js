@@ -1,6 +1,6 @@
 /** Sends the page's requests to the visualizer. */
 
-/** @import { Palette, Poll, Request, RequestBody, StatusReply, View } from "./api.js" */
+/** @import { DisplayOptions, Palette, Poll, Request, RequestBody, StatusReply, StillReply, View } from "./api.js" */
 
 /** @typedef {Omit<View, "cells">} ChosenView The user chooses all of a view but the size of the volume. */
 
@@ -11,7 +11,10 @@ const TIMEOUT_MS = 60_000;
 const TRANSFER_MS = [60, 300];
 
 const token = new URLSearchParams(location.search).get("token") ?? "";
-const browser = crypto.getRandomValues(new Uint32Array(1))[0];
+
+/** The id outlasts a reload, and so does a pause. It is stored only while the page is gone, so a copied tab gets its own. */
+const browser = Number(sessionStorage.getItem("browser") ?? crypto.getRandomValues(new Uint32Array(1))[0]);
+sessionStorage.removeItem("browser");
 
 /** How many cells of the volume to ask for. The visualizer sends fewer if its own link is slower. */
 let cells = 2 ** 18;
@@ -49,17 +52,34 @@ export async function fetchStatus(view, wantsVolume, known, changed) {
   const start = performance.now();
   const body = await response.arrayBuffer();
   const took = performance.now() - start;
-  let offset = 4 + new DataView(body).getUint32(0, true);
   /** @type {StatusReply} */
-  const status = JSON.parse(new TextDecoder().decode(new Uint8Array(body, 4, offset - 4)));
-  for (const [place, part] of status.frame?.parts.entries() ?? []) {
-    part.values = new Float64Array(body, offset, status.lengths[place]);
-    offset += part.values.byteLength;
-    if (part.role.kind !== "volume") continue;
-    if (took > TRANSFER_MS[1]) cells = Math.max(2 ** 12, part.values.length >> 1);
-    else if (took < TRANSFER_MS[0] && 3 * part.values.length > cells) cells = Math.min(2 ** 20, 2 * cells);
-  }
+  const status = unpack(body).reply;
+  const volume = status.frame?.parts.find(({ role }) => role.kind === "volume")?.values.length;
+  if (volume && took > TRANSFER_MS[1]) cells = Math.max(2 ** 12, volume >> 1);
+  else if (volume && took < TRANSFER_MS[0] && 3 * volume > cells) cells = Math.min(2 ** 20, 2 * cells);
   return status;
+}
+
+/**
+ * Returns the newest step's frame, and a picture of its volume from every cell.
+ * @param {ChosenView} view @param {DisplayOptions} look @param {number[]} size
+ */
+export async function fetchStill(view, look, size) {
+  const body = await (await ask({ still: { view: { ...view, cells }, look, size } })).arrayBuffer();
+  /** @type {{reply: StillReply, end: number}} */
+  const { reply, end } = unpack(body);
+  return { frame: reply.frame, picture: new Blob([body.slice(end)], { type: "image/png" }) };
+}
+
+/** Reads a reply's JSON, and puts the values that follow it into its frame. @param {ArrayBuffer} body */
+function unpack(body) {
+  let end = 4 + new DataView(body).getUint32(0, true);
+  const reply = JSON.parse(new TextDecoder().decode(new Uint8Array(body, 4, end - 4)));
+  for (const [place, part] of reply.frame?.parts.entries() ?? []) {
+    part.values = new Float64Array(body, end, reply.lengths[place]);
+    end += part.values.byteLength;
+  }
+  return { reply, end };
 }
 
 /** Steers the simulation, or asks for a picture. It fails with the reason for a refusal. @param {Request} request */
@@ -69,5 +89,8 @@ export async function ask(request) {
   return (await send("errand", body)).blob();
 }
 
-// If this does not get through, the visualizer notices the silence.
-addEventListener("pagehide", () => send("leave", browser, { keepalive: true }).catch(() => undefined));
+addEventListener("pagehide", () => {
+  sessionStorage.setItem("browser", String(browser));
+  // If this does not get through, the visualizer notices the silence.
+  send("leave", browser, { keepalive: true }).catch(() => undefined);
+});

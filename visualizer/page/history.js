@@ -1,7 +1,9 @@
-/** Keeps the newest run's frames for the user to go back to, and their statistics for the charts over time. */
+/** Keeps one run's frames for the user to go back to, and the numbers that are charted over time. */
+
+import { lookUp, partsOf } from "./shown.js";
 
 /** @import { Frame } from "./api.js" */
-/** @typedef {{step: number, at: number, low: number, mean: number, high: number, probe: number}} Sample */
+/** @typedef {{step: number, time: number | null, values: number[]}} Sample */
 
 const MAX_BYTES = 256 * 2 ** 20;
 const MAX_FRAMES = 600;
@@ -9,75 +11,127 @@ const MAX_FRAMES = 600;
 /** Beyond this many, every other sample of the older half is dropped, so that a chart spans the whole run. */
 const MAX_SAMPLES = 2000;
 
+/** Beyond this many, the scalar that was first seen is forgotten. */
+const MAX_SCALARS = 1024;
+
 /**
- * Returns the values from which statistics are taken: those of the volume or the points, or else those of the slices.
+ * Returns the values from which statistics are taken: those of the volume or the points, or else those that are drawn.
  * @param {Frame} frame
  */
-export function sampleOf({ parts }) {
-  const whole = parts.find(({ role }) => role.kind === "volume" || role.kind === "points");
+export function sampleOf(frame) {
+  const [whole] = partsOf(frame, "volume", "points");
   if (whole?.role.kind === "points") return [whole.values.filter((_, place) => place % 4 === 0)];
-  return (whole ? [whole] : parts.filter(({ role }) => role.kind === "slice")).map(({ values }) => values);
+  return (whole ? [whole] : partsOf(frame, "slice", "line")).map(({ values }) => values);
 }
 
-/** @param {Frame} frame */
-function probeOf({ parts }) {
-  return parts.find(({ role }) => role.kind === "probe");
+/** Returns the minimum, the mean and the maximum. @param {Frame} frame */
+export function statisticsOf(frame) {
+  let low = Infinity;
+  let high = -Infinity;
+  let sum = 0;
+  let count = 0;
+  for (const values of sampleOf(frame)) {
+    for (let at = 0; at < values.length; at++) {
+      const value = values[at];
+      if (!Number.isFinite(value)) continue;
+      if (value < low) low = value;
+      if (value > high) high = value;
+      sum += value;
+      count++;
+    }
+  }
+  return [low, sum / count, high];
+}
+
+/** Frames with the same name for their quantity can share a chart. @param {Frame} frame */
+function quantityOf({ variable, component, outer }) {
+  return JSON.stringify([variable, component, outer.map(({ index }) => index)]);
+}
+
+/** Adds a sample, in place of any that is not before it. @param {Sample[]} samples @param {Sample} sample */
+function append(samples, sample) {
+  samples.length = samples.findLastIndex(({ step }) => step < sample.step) + 1;
+  samples.push(sample);
+  if (samples.length <= MAX_SAMPLES) return;
+  samples.splice(0, Infinity, ...samples.filter((_, place) => place % 2 === 0 || place > MAX_SAMPLES / 2));
 }
 
 export class History {
-  /** @type {Frame[]} */
-  frames = [];
-  /** @type {Sample[]} */
-  samples = [];
-  /** @type {Frame | undefined} The frame that the user has gone back to. It stays even if `frames` drops it. */
+  /** @type {Frame | undefined} The frame that the user has gone back to. It stays even if it is too old to be listed. */
   held;
+  /** @type {Map<string, Sample[]>} For each scalar, the values of its components. */
+  scalars = new Map();
+  /** @type {Frame[]} */
+  #frames = [];
+  /** @type {{quantity: string, samples: Sample[]}} */
+  #trend = { quantity: "", samples: [] };
+  /** @type {{quantity: string, cell: number[], samples: Sample[]} | undefined} */
+  #trace;
 
   /** @param {Frame} frame */
   add(frame) {
-    if (this.#startsOver(frame)) {
-      this.frames = [];
-      this.held = undefined;
-    }
-    const last = this.frames.at(-1);
-    if (["run", "variable", "component"].some((key) => Reflect.get(last ?? {}, key) !== Reflect.get(frame, key)))
-      this.samples = [];
-    if (String(last && probeOf(last)?.start) !== String(probeOf(frame)?.start))
-      this.samples.forEach((sample) => (sample.probe = NaN));
-    if (last?.run === frame.run && last.step === frame.step) this.frames.pop();
-    if (this.samples.at(-1)?.step === frame.step) this.samples.pop();
-    this.frames.push(frame);
+    const { step, time } = frame;
+    const isReplaced = (/** @type {Frame} */ old) =>
+      old.variable === frame.variable && old.component === frame.component && old.step >= step;
+    this.#frames = [...this.#frames.filter((old) => !isReplaced(old)), frame];
     let bytes = 0;
-    const tooOld = this.frames.findLastIndex(({ parts }) => (bytes += parts[0].values.buffer.byteLength) > MAX_BYTES);
-    this.frames.splice(0, Math.max(tooOld + 1, this.frames.length - MAX_FRAMES));
+    const tooOld = this.#frames.findLastIndex(
+      ({ parts }) => (bytes += parts[0]?.values.buffer.byteLength ?? 0) > MAX_BYTES,
+    );
+    this.#frames.splice(0, Math.max(tooOld + 1, this.#frames.length - MAX_FRAMES));
 
-    let low = Infinity;
-    let high = -Infinity;
-    let sum = 0;
-    let count = 0;
-    for (const values of sampleOf(frame)) {
-      for (let at = 0; at < values.length; at++) {
-        const value = values[at];
-        if (!Number.isFinite(value)) continue;
-        if (value < low) low = value;
-        if (value > high) high = value;
-        sum += value;
-        count++;
-      }
+    const quantity = quantityOf(frame);
+    if (this.#trend.quantity !== quantity) this.#trend = { quantity, samples: [] };
+    append(this.#trend.samples, { step, time, values: statisticsOf(frame) });
+    if (this.#trace?.quantity === quantity) this.#addToTrace(frame);
+    this.#addScalars(frame);
+  }
+
+  /** Returns whether a frame comes after the last, but has an earlier time. @param {Frame} frame */
+  isBackInTime({ step, time }) {
+    const last = this.#frames.at(-1);
+    return Boolean(last && step > last.step && time !== null && last.time !== null && time < last.time);
+  }
+
+  /**
+   * Returns a variable's frames, the newest last. Without a name, it is the variable that came last.
+   * @param {{variable: string | null, component: number | null}} view
+   */
+  framesOf({ variable, component }) {
+    const name = variable ?? this.#frames.at(-1)?.variable;
+    return this.#frames.filter((frame) => frame.variable === name && frame.component === component);
+  }
+
+  /** Returns the minimum, mean and maximum over time of what this frame shows. @param {Frame} frame */
+  trendOf(frame) {
+    if (this.#trend.quantity === quantityOf(frame)) return this.#trend.samples;
+    return [{ step: frame.step, time: frame.time, values: statisticsOf(frame) }];
+  }
+
+  /** Returns a cell's values over time. For a new cell, they begin with the kept frames. @param {Frame} frame @param {number[]} cell */
+  traceOf(frame, cell) {
+    const quantity = quantityOf(frame);
+    if (this.#trace?.quantity !== quantity || String(this.#trace.cell) !== String(cell)) {
+      this.#trace = { quantity, cell, samples: [] };
+      for (const kept of this.#frames) if (quantityOf(kept) === quantity) this.#addToTrace(kept);
     }
-    const probe = probeOf(frame)?.values[0] ?? NaN;
-    this.samples.push({ step: frame.step, at: frame.time ?? frame.step, low, mean: sum / count, high, probe });
-    if (this.samples.length > MAX_SAMPLES)
-      this.samples = this.samples.filter((_, place) => place % 2 === 0 || place > MAX_SAMPLES / 2);
+    return this.#trace.samples;
   }
 
-  /** Returns whether a frame starts a new history: its run is new, or its time goes back. @param {Frame} frame */
-  #startsOver(frame) {
-    const last = this.frames.at(-1);
-    if (!last) return false;
-    return last.run !== frame.run || (frame.step > last.step && (frame.time ?? frame.step) < (last.time ?? last.step));
+  /** @param {Frame} frame */
+  #addToTrace(frame) {
+    const found = this.#trace && lookUp(frame, this.#trace.cell);
+    if (found) append(this.#trace?.samples ?? [], { step: frame.step, time: frame.time, values: [found.value] });
   }
 
-  get shown() {
-    return this.held ?? this.frames.at(-1);
+  /** @param {Frame} frame */
+  #addScalars(frame) {
+    for (const [variable, readings] of Map.groupBy(frame.scalars, ({ variable }) => variable)) {
+      const samples = this.scalars.get(variable) ?? [];
+      const [{ step, time }] = readings;
+      append(samples, { step, time, values: readings.map(({ value }) => value ?? NaN) });
+      this.scalars.set(variable, samples);
+    }
+    for (const variable of this.scalars.keys()) if (this.scalars.size > MAX_SCALARS) this.scalars.delete(variable);
   }
 }

@@ -1,41 +1,55 @@
-/** Follows the visualizer's status, and keeps the page in step with it and with the user's choices. */
+/** Follows the visualizer's status and the user's choices, picks the one frame to show, and has the page draw it. */
 
 import * as address from "./address.js";
-import { drawCharts } from "./charts.js";
+import { Charts } from "./charts.js";
+import { ColourBar } from "./colour-bar.js";
 import { find, setOptions, update, write } from "./dom.js";
-import { fetchPalette, fetchStatus } from "./feed.js";
+import { fetchPalette, fetchStatus, fetchStill } from "./feed.js";
 import * as format from "./format.js";
+import { Header } from "./header.js";
 import { History } from "./history.js";
-import { Panel } from "./panel.js";
-import { Scale, paintBar } from "./scale.js";
+import { Panels } from "./panels.js";
+import { Shown } from "./shown.js";
 import { saveSnapshot } from "./snapshot.js";
 import { Space } from "./space.js";
 import { showSteering } from "./steering.js";
+import { Variables, firstScalars } from "./variables.js";
 
-/** @import { Frame, Phase, Poll, StatusReply } from "./api.js" */
+/** @import { DisplayOptions, Frame, Poll, State, StatusReply } from "./api.js" */
+/** @import { ChosenView } from "./feed.js" */
 
 const RETRY_MS = 1000;
-/** The charts are drawn at most this often. They cost more than the slices, and nobody reads them faster. */
-const CHART_MS = 400;
-const PHASES = { waiting: "Waiting", live: "Live", ended: "Ended", lost: "Lost" };
 
-const [variable, component, colours] = ["#variable", "#component", "#colours"].map((id) => find(id, HTMLSelectElement));
-const [low, high, lock, log, solid, scrub] = ["#low", "#high", "#lock", "#log", "#solid", "#scrub"].map((id) =>
-  find(id, HTMLInputElement),
-);
+const main = find("main", HTMLElement);
+const component = find("#component", HTMLSelectElement);
+const solid = find("#solid", HTMLInputElement);
+const stretch = find("#stretch", HTMLInputElement);
+const scrub = find("#scrub", HTMLInputElement);
 
+/** @type {Pick<Poll, "serial" | "frame">} What the visualizer need not send again. */
+const known = {};
+const header = new Header();
 const palette = await retry(fetchPalette);
-const choices = address.load(palette.look);
-const past = new History();
-const space = new Space(choices, onLook);
-/** @type {Panel[]} */
-const panels = [];
-/** @type {StatusReply | undefined} */
-let status;
-let heardAt = 0;
-let chartedAt = 0;
-let chartTimer = 0;
+let choices = address.load(palette.look);
+let past = new History();
+/** @type {string | null} The run that `past` belongs to. */
+let run = null;
+/** @type {State | undefined} */
+let state;
+/** When the simulation ended its newest step, by this browser's clock. */
+let steppedAt = 0;
+/** Why the chosen view has no frame. */
+let fault = "";
 let viewChanged = new AbortController();
+
+const colourBar = new ColourBar(palette, changeLook);
+const panels = new Panels(() => choices.view, changeView);
+const charts = new Charts();
+const space = new Space({ look: () => choices.look, changeLook, render, release: () => hold(undefined), redraw: draw });
+const variables = new Variables(chooseVariable, (names) => {
+  choices.charts = names;
+  onChoice();
+});
 
 /** Tries until the visualizer answers. @template T @param {() => Promise<T>} attempt */
 async function retry(attempt) {
@@ -43,202 +57,201 @@ async function retry(attempt) {
     try {
       return await attempt();
     } catch (error) {
-      const reason = error instanceof Error ? error.message : String(error);
-      if (document.body.dataset.phase !== "ended") {
-        showPhase(
-          "lost",
-          `No answer from slabwire-view. Check that it runs, and that your ssh tunnel is up. (${reason})`,
-        );
-      }
+      header.fail(error instanceof Error ? error.message : String(error));
+      // The page now shows another state than the visualizer's, and needs to hear that one at once.
+      known.serial = undefined;
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
     }
   }
 }
 
-/** @param {Phase} phase @param {string} detail */
-function showPhase(phase, detail, isPaused = false) {
-  document.body.dataset.phase = phase;
-  write("#phase", isPaused ? "Paused" : PHASES[phase]);
-  write("#detail", detail);
-  find("#detail", HTMLElement).hidden = !detail;
-}
-
-function showAge() {
-  const age = status?.age ?? null;
-  const isLive = document.body.dataset.phase === "live" && age !== null && !past.held;
-  write("#age", isLive ? format.duration(age + (performance.now() - heardAt) / 1000) : "–");
-}
-
-function showProbe() {
-  const cell = panels.map((panel) => panel.probe()).find(Boolean);
-  const frame = past.shown;
-  const value =
-    cell && (Number.isNaN(cell.value) ? "no value" : `${format.number(cell.value, 7)} ${frame?.units ?? ""}`);
-  write("#probe", cell && frame ? `${format.quantity(frame)}[${cell.indices.join(", ")}] = ${value}` : "");
-}
-
-/** @param {Frame} frame @param {Scale} scale @param {boolean} isLive */
-function showControls(frame, scale, isLive) {
-  const { look } = choices;
-  setOptions(component, ["magnitude", ...frame.components], (frame.component ?? -1) + 1);
-  setOptions(
-    colours,
-    palette.maps.map(({ name }) => name),
-    palette.maps.findIndex((map) => map.colours === scale.colours),
-  );
-  component.hidden = !frame.components.length;
-  lock.checked = look.range !== null;
-  log.checked = look.log;
-  solid.checked = choices.solid;
-  for (const [input, end] of /** @type {const} */ ([
-    [low, scale.low],
-    [high, scale.high],
-  ])) {
-    if (document.activeElement !== input && high.validity.valid)
-      input.value = look.range ? String(end) : format.number(end, 4);
-  }
-  paintBar(find("#bar", HTMLCanvasElement), scale);
-  for (const control of [variable, component, solid, ...panels.flatMap((panel) => [panel.slider, panel.whole])])
-    update(control, { disabled: !isLive || (control === solid && frame.shape.length < 3) });
-  scrub.max = String(past.frames.length - 1);
-  scrub.value = String(past.frames.indexOf(frame));
-  find("#latest", HTMLButtonElement).disabled = !past.held;
-  write("#units", frame.units ?? "");
-  write("#step", String(frame.step));
-  write("#time", frame.time === null ? "–" : format.number(frame.time, 7));
-}
-
-/** @param {number} place */
-function makePanel(place) {
-  return new Panel({
-    slide: (index) => changeView({ at: choices.view.at.with(place, index) }),
-    zoom: (window) => changeView({ zoom: choices.view.zoom.with(place, window) }),
-    pin: (probe) => changeView({ probe }),
-    point: showProbe,
-  });
-}
-
-function draw() {
-  const frame = past.shown;
-  if (!status) return;
-  const { state } = status;
-  find("main", HTMLElement).hidden = !state.variables.length && !frame && !state.isSteerable;
-  find("main", HTMLElement).classList.toggle("blank", !frame);
-  setOptions(variable, state.variables, state.variables.indexOf(choices.view.variable ?? frame?.variable ?? ""));
-  if (!frame) return showSteering(state, state.parameters, true);
-  const scale = new Scale(choices.look, frame.range, palette);
-  const slices = frame.parts.filter(({ role }) => role.kind === "slice");
-  if (panels.length !== slices.length) {
-    panels
-      .splice(0, Infinity, ...slices.map((_, place) => makePanel(place)))
-      .forEach((panel) => panel.element.remove());
-    find("#panels", HTMLElement).prepend(...panels.map((panel) => panel.element));
-    // With no slices, the histogram goes among the other charts.
-    find(slices.length ? "#panels" : "aside", HTMLElement).append(find("#spread", HTMLElement));
-  }
-  showControls(frame, scale, state.phase === "live");
-  showSteering(state, frame.parameters, !past.held);
-  space.show(frame, scale, state.phase === "live" && !past.held);
-  slices.forEach((slice, place) => panels[place].draw(frame, slice, scale, past.held ? null : choices.view.at[place]));
-  clearTimeout(chartTimer);
-  chartTimer = setTimeout(
-    () => {
-      chartedAt = performance.now();
-      drawCharts(frame, scale, past.samples);
-    },
-    chartedAt + CHART_MS - performance.now(),
-  );
-  showProbe();
-}
-
-function onLook() {
-  address.save(choices);
-  draw();
-}
-
-/** @param {Partial<import("./api.js").DisplayOptions>} change */
-function changeLook(change) {
-  Object.assign(choices.look, change);
-  space.dropRendering();
-  onLook();
-}
-
-/** Asks for another view of the newest step. @param {Partial<import("./feed.js").ChosenView>} change */
-function changeView(change) {
-  Object.assign(choices.view, change);
-  past.held = undefined;
-  space.dropRendering();
-  address.save(choices);
-  viewChanged.abort();
-}
-
 async function follow() {
-  /** @type {Pick<Poll, "serial" | "frame">} */
-  const known = {};
-  let fault = "";
   let drawn = Promise.resolve();
   for (;;) {
     const news = await retry(() => {
       viewChanged = new AbortController();
-      // After a failure the page shows another state than the visualizer's, and needs to hear it at once.
-      if (document.body.dataset.phase !== status?.state.phase) known.serial = undefined;
       const asking = fetchStatus(choices.view, choices.solid, known, viewChanged.signal);
       return asking.catch((error) => (error.name === "AbortError" ? undefined : Promise.reject(error)));
     });
     if (!news) continue;
     await drawn;
-    status = news;
-    heardAt = performance.now();
-    known.serial = news.serial;
-    if (news.id !== null) {
-      known.frame = news.id;
-      fault = news.fault ?? "";
-    }
-    if (news.frame && news.frame.run !== past.shown?.run) space.dropRendering();
-    if (news.frame) past.add(news.frame);
-    const { source, phase, detail, isPaused } = news.state;
-    document.title = `${source} – Slabwire`;
-    write("#source", source);
-    write("#skipped", String(news.skipped));
-    write("#rate", format.rate(news.rate));
-    const ending = `The simulation has ended.${past.shown ? " This is its last frame." : ""} The page waits for its next run.`;
-    showPhase(phase, phase === "ended" ? ending : detail || fault, isPaused);
-    showAge();
+    const isNews = news.serial !== known.serial || news.id !== null;
+    take(news);
+    if (!isNews) continue;
     // The next frame travels while this one is drawn. A tab in the background has no animation frames.
-    drawn = new Promise((resolve) => [requestAnimationFrame(resolve), setTimeout(resolve, RETRY_MS)]).then(draw);
+    drawn = new Promise((resolve) => [requestAnimationFrame(resolve), setTimeout(resolve, RETRY_MS)]).then(() => {
+      draw();
+    });
   }
 }
 
-variable.onchange = () => {
-  choices.look.range = null;
-  changeView({ ...address.defaultView(variable.value), at: choices.view.at, probe: choices.view.probe });
-};
-component.onchange = () => changeView({ component: component.selectedIndex ? component.selectedIndex - 1 : null });
+/** @param {StatusReply} news */
+function take(news) {
+  const { frame } = news;
+  header.hear(news);
+  state = news.state;
+  steppedAt = performance.now() - 1000 * (news.age ?? Infinity);
+  known.serial = news.serial;
+  if (state.run && state.run !== run) {
+    if (run) header.markNewRun();
+    run = state.run;
+    past = new History();
+    fault = "";
+  }
+  if (news.id === null) return;
+  known.frame = news.id;
+  fault = news.fault ?? "";
+  if (frame?.run !== run) return;
+  if (past.isBackInTime(frame)) past = new History();
+  past.add(frame);
+  // A browser that comes after the run's end gets whichever frame there is.
+  if (state.phase !== "live" && !past.framesOf(choices.view).length) choices.view = viewOf(frame);
+}
+
+/** @param {Frame} frame @returns {ChosenView} */
+function viewOf({ variable, view: { component, outer, at, zoom } }) {
+  return { variable, component, outer, at, zoom, probe: choices.view.probe };
+}
+
+function shownFrame() {
+  return past.held ?? (fault ? undefined : past.framesOf(choices.view).at(-1));
+}
+
+/** Draws the whole page from one frame. If it `isUrgent`, even the slow parts are drawn before this returns. */
+function draw(isUrgent = false) {
+  if (!state) return undefined;
+  const frame = shownFrame();
+  const shown = frame && new Shown(frame, choices, palette, state.phase === "live" && !past.held);
+  const name = frame?.variable ?? choices.view.variable;
+  const charted = choices.charts ?? firstScalars(state.entries);
+  update(main, { hidden: !state.entries.length && !frame && !state.isSteerable, className: frame?.kind ?? "blank" });
+  header.show(frame, Boolean(past.held));
+  variables.show(state.entries, name, charted);
+  showSteering(state, past.held?.parameters, steppedAt);
+  showNotes(shown, name);
+  panels.show(shown);
+  space.show(shown, isUrgent);
+  if (!shown) return undefined;
+  showControls(shown);
+  colourBar.show(shown);
+  const own = shown.frame.kind === "scalar" ? [shown.frame.variable] : [];
+  charts.show(shown, past, [...new Set([...own, ...charted])], isUrgent);
+  return shown;
+}
+
+/** @param {Shown | undefined} shown @param {string | null} name */
+function showNotes(shown, name) {
+  const absence = state?.phase === "live" ? "Waiting for a step that has" : "The page has no frame of";
+  const notes = shown ? [...shown.frame.notes, ...shown.scale.notes] : [];
+  const named = choices.frame;
+  if (shown && named && (named.run !== shown.frame.run || named.step !== shown.frame.step))
+    notes.push(`The address names step ${named.step} of run ${format.run(named.run)}, which this page does not have.`);
+  write("#notes", notes.join(" "));
+  write("#absence", shown ? "" : fault ? `Nothing is shown, since ${fault}.` : name ? `${absence} "${name}".` : "");
+}
+
+/** @param {Shown} shown */
+function showControls({ frame, look, canBeRecut }) {
+  const frames = past.framesOf(choices.view);
+  setOptions(component, ["magnitude", ...frame.components], (frame.component ?? -1) + 1);
+  update(component, { hidden: !frame.components.length || frame.kind === "scalar" });
+  update(solid, { checked: choices.solid, disabled: !canBeRecut || frame.shape.length < 3 });
+  update(stretch, { checked: look.stretch });
+  update(scrub, {
+    max: String(frames.length - 1),
+    value: String(frames.findLastIndex(({ step }) => step <= frame.step)),
+  });
+  update(find("#latest", HTMLButtonElement), { disabled: !past.held });
+}
+
+function onChoice() {
+  choices.frame = null;
+  const frame = draw()?.frame;
+  const view = past.held ? viewOf(past.held) : { ...choices.view, variable: frame?.variable ?? choices.view.variable };
+  address.save({ ...choices, view, frame: past.held ? { run: past.held.run, step: past.held.step } : null });
+}
+
+/** @param {Partial<DisplayOptions>} change */
+function changeLook(change) {
+  Object.assign(choices.look, change);
+  // A picture at full quality is of the old look, and its frame was held only for its sake.
+  if (space.dropStill()) past.held = undefined;
+  onChoice();
+}
+
+/** Asks the visualizer for another view. A held frame stays. @param {Partial<ChosenView>} change */
+function changeView(change) {
+  Object.assign(choices.view, change);
+  askAgain();
+  onChoice();
+}
+
+function askAgain() {
+  fault = "";
+  if (state?.phase === "live") known.frame = undefined;
+  viewChanged.abort();
+}
+
+/** Shows another quantity. The limits and the isovalue were chosen for the old one. @param {Partial<ChosenView>} change */
+function changeQuantity(change) {
+  Object.assign(choices.look, { range: null, isovalue: null, surface: null });
+  past.held = undefined;
+  changeView(change);
+}
+
+/** The slices and the probe stay, since another variable often has the same grid. @param {string} name */
+function chooseVariable(name) {
+  if (name === shownFrame()?.variable) return;
+  changeQuantity({ ...address.defaultView(name), at: choices.view.at, probe: choices.view.probe });
+}
+
+/** @param {Frame | undefined} frame */
+function hold(frame) {
+  past.held = frame;
+  onChoice();
+}
+
+/**
+ * Has the newest step rendered from every cell, hands the picture to `load`, and holds its frame.
+ * @param {number[]} size @param {(frame: Frame, picture: Blob) => Promise<void>} load
+ */
+async function render(size, load) {
+  const asked = JSON.stringify(choices);
+  const { frame, picture } = await fetchStill(choices.view, choices.look, size);
+  await load(frame, picture);
+  // The user or the simulation may have moved on meanwhile.
+  if (frame.run === run && asked === JSON.stringify(choices)) hold(frame);
+}
+
+/** Lets one card fill the window, or with none shows them all. @param {Element | null} card */
+function fillWith(card) {
+  for (const own of main.querySelectorAll(".card")) own.classList.toggle("filling", own === card);
+  draw(true);
+}
+
+component.onchange = () => changeQuantity({ component: component.selectedIndex ? component.selectedIndex - 1 : null });
+stretch.onchange = () => changeLook({ stretch: stretch.checked });
 solid.onchange = () => {
   choices.solid = solid.checked;
   changeView({});
 };
-colours.onchange = () => changeLook({ colours: colours.value });
-log.onchange = () => changeLook({ log: log.checked });
-low.oninput =
-  high.oninput =
-  lock.onchange =
-    (/** @type {Event} */ event) => {
-      const isLocked = event.target !== lock || lock.checked;
-      const isValid = low.valueAsNumber < high.valueAsNumber;
-      high.setCustomValidity(isLocked && !isValid ? "The highest value must be above the lowest." : "");
-      if (!isLocked || isValid) changeLook({ range: isLocked ? [low.valueAsNumber, high.valueAsNumber] : null });
-    };
-scrub.oninput = find("#latest", HTMLButtonElement).onclick = (/** @type {Event} */ event) => {
-  past.held = event.target === scrub ? past.frames.slice(0, -1)[scrub.valueAsNumber] : undefined;
-  changeLook({});
+scrub.oninput = () => hold(past.framesOf(choices.view).slice(0, -1)[scrub.valueAsNumber]);
+find("#latest", HTMLButtonElement).onclick = () => hold(undefined);
+find("#save", HTMLButtonElement).onclick = () => {
+  const shown = draw(true);
+  if (shown) saveSnapshot(shown);
 };
-find("#save", HTMLButtonElement).onclick = () =>
-  past.shown && saveSnapshot(past.shown, [low.valueAsNumber, high.valueAsNumber]);
-addEventListener("hashchange", () => {
-  Object.assign(choices, address.load(palette.look));
-  changeView({});
+main.addEventListener("click", ({ target }) => {
+  if (target instanceof Element && target.matches(".fill")) fillWith(target.closest(".card:not(.filling)"));
 });
-addEventListener("resize", draw);
-setInterval(showAge, 250);
+addEventListener("keydown", ({ key, target }) => {
+  if (key === "Escape" && !(target instanceof HTMLInputElement)) fillWith(null);
+});
+addEventListener("hashchange", () => {
+  choices = address.load(palette.look);
+  past.held = past.framesOf(choices.view).find(({ step }) => run === choices.frame?.run && step === choices.frame.step);
+  space.dropStill();
+  askAgain();
+  draw();
+});
 void follow();

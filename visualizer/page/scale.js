@@ -1,21 +1,31 @@
 /** Maps values to levels and colours, by the same rules as the visualizer's own pictures. */
 
+import { Axis } from "./axis.js";
+import * as format from "./format.js";
+
 /** @import { DisplayOptions, Palette } from "./api.js" */
 
 export class Scale {
   /**
-   * Makes the scale for values whose own range is `own`. A logarithmic scale that would reach 0 spans six decades.
+   * Makes the scale for values whose own range is `own`. A logarithmic scale that would reach 0 starts six powers of
+   * ten below its top instead.
    * @param {DisplayOptions} look @param {number[] | null} own @param {Palette} palette
    */
   constructor(look, own, palette) {
     const [low, high] = look.range ?? own ?? [0, 1];
     this.isLog = look.log && high > 0;
-    this.low = this.isLog && low <= 0 ? high * 1e-6 : low;
+    this.low = this.isLog && low <= 0 ? Number(`1e${Math.ceil(Math.log10(high)) - 6}`) : low;
     this.high = high;
     this.colours = (palette.maps.find(({ name }) => name === look.colours) ?? palette.maps[0]).colours;
     this.noValue = palette.noValue;
     this.from = this.#warp(this.low);
     this.span = this.#warp(high) - this.from;
+    this.axis = new Axis([this.low, high], { isLog: this.isLog });
+    /** @type {string[]} How the scale differs from what was asked for, or hides values. */
+    this.notes = [];
+    if (look.log && !this.isLog) this.notes.push("Log is off, since the range has nothing above zero.");
+    if (this.low !== low) this.notes.push(`Log cannot reach zero, so it starts at ${format.ends(this.axis.ends)[0]}.`);
+    if (this.isLog && own && own[0] <= 0) this.notes.push("Values at or below zero have the lowest colour.");
   }
 
   /** Values are halved, so that the span between two huge ones stays finite. @param {number} value */
@@ -28,6 +38,11 @@ export class Scale {
     if (!Number.isFinite(value)) return NaN;
     const level = (this.#warp(value) - this.from) / this.span;
     return level > 0 ? Math.min(level, 1) : 0;
+  }
+
+  /** @param {number} value */
+  hasInside(value) {
+    return this.low < value && value < this.high;
   }
 
   /** @param {number} level */
@@ -81,6 +96,8 @@ export function paint(canvas, scale, values, rows, columns) {
 
 /** @param {HTMLCanvasElement} canvas @param {Scale} scale */
 export function paintBar(canvas, scale) {
-  const image = new ImageData(new Uint8ClampedArray(packColours(scale.colours).buffer), scale.colours.length);
+  // A constant field has only the lowest colour.
+  const colours = scale.low < scale.high ? scale.colours : scale.colours.map(() => scale.colours[0]);
+  const image = new ImageData(new Uint8ClampedArray(packColours(colours).buffer), colours.length);
   canvas.getContext("2d")?.putImageData(image, 0, 0);
 }

@@ -7,15 +7,18 @@ import { POINTS, VOLUME } from "./shaders.js";
 
 /** @import { DisplayOptions, Part } from "./api.js" */
 /** @import { Scale } from "./scale.js" */
+/** @import { Shown } from "./shown.js" */
+/** @typedef {ReturnType<boxOf>} Box */
 
 /** The length of the table that maps places along a stretched axis to its cells. */
 const RULER = 512;
 
 /**
  * Returns the unit vectors that point toward the viewer, to the right, and up. The projection is parallel.
- * @param {DisplayOptions} look
+ * Along an axis that is mirrored, the indices run the other way.
+ * @param {DisplayOptions} look @param {boolean[]} isMirrored
  */
-export function basis({ azimuth, elevation }) {
+export function basis({ azimuth, elevation }, isMirrored) {
   const sin = Math.sin(azimuth);
   const cos = Math.cos(azimuth);
   const rise = Math.sin(elevation);
@@ -24,11 +27,19 @@ export function basis({ azimuth, elevation }) {
     [rise, flat * sin, flat * cos],
     [0, cos, -sin],
     [flat, -rise * sin, -rise * cos],
-  ];
+  ].map((vector) => vector.map((part, axis) => (isMirrored[axis] ? -part : part)));
 }
 
-/** Returns where each axis begins and ends, and the box's sides for a diagonal of 2. @param {Part} part */
-export function boxOf({ role, positions, values }) {
+/**
+ * Returns the axes, where each begins and ends, and the box's sides for a diagonal of 2.
+ * @param {Shown} shown @param {Part} part
+ */
+export function boxOf(shown, { role, positions, values }) {
+  const { frame } = shown;
+  const rulers =
+    role.kind === "volume"
+      ? frame.rulers
+      : ["z", "y", "x"].map((name) => ({ name, units: frame.units, isDownward: false }));
   const ends = [0, 1, 2].map((axis) => {
     if (role.kind === "volume") return [positions[axis][0], positions[axis][positions[axis].length - 1]];
     let low = Infinity;
@@ -41,8 +52,14 @@ export function boxOf({ role, positions, values }) {
     return low <= high ? [low, high] : [0, 0];
   });
   const spans = ends.map(([from, to]) => Math.abs(to - from));
-  const sides = spans.map((span) => Math.max(0.02, span / Math.max(...spans) || 0));
-  return { ends, lengths: sides.map((side) => (2 * side) / Math.hypot(...sides)) };
+  const isStretched = shown.stretches(rulers);
+  const sides = spans.map((span) => (isStretched && span ? 1 : Math.max(0.02, span / Math.max(...spans) || 0)));
+  return {
+    rulers,
+    ends,
+    lengths: sides.map((side) => (2 * side) / Math.hypot(...sides)),
+    isMirrored: ends.map(([from, to], axis) => to < from !== rulers[axis].isDownward),
+  };
 }
 
 export class Scene {
@@ -80,10 +97,10 @@ export class Scene {
 
   /**
    * Draws a part at this size in CSS pixels. Returns whether the picture is as sharp as it can be.
-   * @param {Part} part @param {Scale} scale @param {DisplayOptions} look @param {number[]} lengths
-   * @param {number[]} size @param {boolean} isSharp
+   * @param {Shown} shown @param {Part} part @param {Box} box @param {number[]} size @param {boolean} isSharp
    */
-  draw(part, scale, look, lengths, [width, height], isSharp) {
+  draw({ scale, look, isovalue }, part, box, [width, height], isSharp) {
+    const { lengths } = box;
     const { gl, pace } = this;
     const isVolume = part.role.kind === "volume";
     const [density, best] = [isSharp || !isVolume, true].map((sharp) =>
@@ -91,18 +108,18 @@ export class Scene {
     );
     const pixels = [width, height].map((side) => Math.round(side * density));
     if (gl.canvas.width !== pixels[0] || gl.canvas.height !== pixels[1]) [gl.canvas.width, gl.canvas.height] = pixels;
-    const levels = [scale.low, scale.high, scale.isLog].join();
+    const levels = [scale.low, scale.high, scale.isLog, lengths].join();
     if (this.#loaded?.[0] !== part || this.#loaded[1] !== levels) {
       this.#loaded = [part, levels];
       if (isVolume) this.#loadVolume(part, scale);
-      else this.#loadPoints(part, scale);
+      else this.#loadPoints(part, scale, box);
     }
     const transfer = scale.colours.flatMap((colour, level) => [...colour, 255 * opacityAt(look.opacity, level / 255)]);
     gl.activeTexture(gl.TEXTURE0);
     gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGBA, 256, 1, 0, gl.RGBA, gl.UNSIGNED_BYTE, new Uint8ClampedArray(transfer));
 
     const program = this.programs[isVolume ? 0 : 1];
-    const [toward, right, up] = basis(look);
+    const [toward, right, up] = basis(look, box.isMirrored);
     /** @param {string} name */
     const at = (name) => gl.getUniformLocation(program, name);
     gl.useProgram(program);
@@ -125,7 +142,8 @@ export class Scene {
         at("samples"),
         Math.round(clamp(Math.max(...lengths.map((length, axis) => (3 * part.count[axis]) / length)), 128, 512)),
       );
-      gl.uniform1f(at("surface"), look.surface ?? -1);
+      // No cell reaches the level 2, so an isovalue off the scale draws nothing.
+      gl.uniform1f(at("surface"), isovalue === null ? -1 : scale.hasInside(isovalue) ? scale.level(isovalue) : 2);
       gl.disableVertexAttribArray(0);
       gl.drawArrays(gl.TRIANGLES, 0, 3);
     } else {
@@ -163,9 +181,8 @@ export class Scene {
     gl.texImage3D(gl.TEXTURE_3D, 0, gl.RG16F, count[2], count[1], count[0], 0, gl.RG, gl.FLOAT, cells);
   }
 
-  /** @param {Part} part @param {Scale} scale */
-  #loadPoints(part, scale) {
-    const { ends, lengths } = boxOf(part);
+  /** @param {Part} part @param {Scale} scale @param {Box} box */
+  #loadPoints(part, scale, { ends, lengths }) {
     const points = [];
     for (let at = 0; at < part.values.length; at += 4) {
       const [value, ...place] = part.values.subarray(at, at + 4);

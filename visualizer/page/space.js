@@ -1,14 +1,26 @@
 /** The 3-D view lets the user orbit, draws the box with its axes, and fetches the picture at full quality. */
 
-import { LINE, SOFT, clamp, clearCanvas, find, stroke, write } from "./dom.js";
-import { ask } from "./feed.js";
+import { LINE, SOFT, clamp, clearCanvas, find, stroke, update, watchSize, write } from "./dom.js";
 import * as format from "./format.js";
+import { NumberBox } from "./number-box.js";
 import { Scene, basis, boxOf } from "./scene.js";
+import { partsOf } from "./shown.js";
 import { drawTransfer, editTransfer } from "./transfer.js";
 
-/** @import { Choices } from "./address.js" */
-/** @import { Frame, DisplayOptions, Part } from "./api.js" */
-/** @import { Scale } from "./scale.js" */
+/** @import { Frame, DisplayOptions } from "./api.js" */
+/** @import { Box } from "./scene.js" */
+/** @import { Shown } from "./shown.js" */
+/**
+ * @typedef {object} Handlers
+ * @property {() => DisplayOptions} look
+ * @property {(change: Partial<DisplayOptions>) => void} changeLook
+ * @property {(size: number[], keep: (frame: Frame, picture: Blob) => Promise<void>) => Promise<void>} render
+ * @property {() => void} release Goes back to the newest frame.
+ * @property {() => void} redraw
+ */
+
+/** The most pixels along a side of a picture at full quality. */
+const MAX_SIDE = 4096;
 
 /** The view turns by this many radians for each pixel of a drag. */
 const TURN = 0.01;
@@ -28,33 +40,34 @@ const canvas = find("#scene", HTMLCanvasElement);
 const rendered = find("#rendered", HTMLImageElement);
 const button = find("#render", HTMLButtonElement);
 const mode = find("#mode", HTMLSelectElement);
-const level = find("#level input", HTMLInputElement);
+const level = find("#level [type=range]", HTMLInputElement);
 
 export class Space {
   /** @type {Scene | undefined} */
   #scene;
-  /** @type {{frame: Frame, part: Part, scale: Scale} | undefined} */
+  /** @type {Shown | undefined} */
   #shown;
   /** @type {"stale" | "rough" | "sharp"} */
   #picture = "sharp";
   #isWatching = false;
-  /** What the caption says in place of the sampling. */
-  #note = "";
+  /** @type {Frame | undefined} The frame whose picture at full quality is at hand. */
+  #still;
+  #isRendering = false;
+  /** Why the last thing that the user asked for was not done. */
+  #refusal = "";
+  #size = watchSize(canvas, () => this.#redraw());
 
-  /** @param {Choices} choices @param {() => void} onChange */
-  constructor(choices, onChange) {
-    this.choices = choices;
-    const changed = () => {
-      this.dropRendering();
-      onChange();
-    };
+  /** @param {Handlers} on */
+  constructor(on) {
+    this.on = on;
     /** @param {number[]} move */
     const orbit = ([x, y, factor]) => {
-      const { look } = choices;
-      look.azimuth = Number(((look.azimuth - TURN * x) % (2 * Math.PI)).toFixed(3));
-      look.elevation = Number(clamp(look.elevation + TURN * y, -Math.PI / 2, Math.PI / 2).toFixed(3));
-      look.zoom = Number(clamp(look.zoom * factor, 0.3, 30).toPrecision(4));
-      changed();
+      const { azimuth, elevation, zoom } = on.look();
+      on.changeLook({
+        azimuth: Number(((azimuth - TURN * x) % (2 * Math.PI)).toFixed(3)),
+        elevation: Number(clamp(elevation + TURN * y, -Math.PI / 2, Math.PI / 2).toFixed(3)),
+        zoom: Number(clamp(zoom * factor, 0.3, 30).toPrecision(4)),
+      });
     };
     let last = [0, 0];
     canvas.onpointerdown = (event) => {
@@ -74,58 +87,74 @@ export class Space {
       event.preventDefault();
       orbit(KEYS[event.key]);
     };
-    mode.onchange = level.oninput = () => {
-      choices.look.surface = mode.value === "surface" ? level.valueAsNumber : null;
-      changed();
-    };
-    button.onclick = () => (rendered.hidden ? this.#render() : changed());
-    editTransfer(() => choices.look, changed);
+    /** @param {number | null} isovalue */
+    const setIsovalue = (isovalue) => on.changeLook({ isovalue, surface: null });
+    mode.onchange = () => setIsovalue(mode.value === "surface" ? this.#roundValueAt(0.5) : null);
+    level.oninput = () => setIsovalue(this.#roundValueAt(level.valueAsNumber));
+    this.isovalue = new NumberBox(find("#isovalue", HTMLInputElement), setIsovalue, (why) => this.#refuse(why));
+    button.onclick = () => (rendered.hidden ? this.#render() : on.release());
+    editTransfer(on.look, () => on.changeLook({}));
     const start = () => {
       const gl = canvas.getContext("webgl2", { antialias: false, preserveDrawingBuffer: true });
       this.#scene = gl ? new Scene(gl) : undefined;
-      onChange();
+      on.redraw();
     };
     canvas.addEventListener("webglcontextlost", (event) => event.preventDefault());
     canvas.addEventListener("webglcontextrestored", start);
     queueMicrotask(start);
   }
 
-  /** @param {Frame} frame @param {Scale} scale @param {boolean} isLive */
-  show(frame, scale, isLive) {
-    const part = frame.parts.find(({ role }) => role.kind === "volume" || role.kind === "points");
-    this.#shown = part && { frame, part, scale };
-    card.hidden = !part;
-    if (!part) return;
-    const { look } = this.choices;
+  /** If it `isUrgent`, the picture is drawn sharp at once. @param {Shown | undefined} shown @param {boolean} isUrgent */
+  show(shown, isUrgent) {
+    const [part] = shown ? partsOf(shown.frame, "volume", "points") : [];
+    const isOther =
+      shown?.frame.variable !== this.#shown?.frame.variable || shown?.frame.run !== this.#shown?.frame.run;
+    this.#shown = part && shown;
+    update(card, { hidden: !part });
+    if (!shown || !part) return;
+    const { frame, look, scale, isovalue } = shown;
     const isVolume = part.role.kind === "volume";
-    mode.hidden = button.hidden = !isVolume;
-    button.disabled = this.#note === "Rendering…" || (!isLive && rendered.hidden);
-    mode.value = look.surface === null ? "volume" : "surface";
-    find("#transfer", HTMLElement).hidden = !isVolume || look.surface !== null;
-    find("#level", HTMLElement).hidden = !isVolume || look.surface === null;
-    if (look.surface === null) drawTransfer(look, scale);
-    else level.value = String(look.surface);
-    write("#level output", format.number(scale.value(level.valueAsNumber), 4));
-    this.#caption();
-    this.#redraw();
+    if (frame !== this.#still && !this.#isRendering) this.#still = undefined;
+    update(rendered, { hidden: frame !== this.#still });
+    update(mode, { hidden: !isVolume, value: isovalue === null ? "volume" : "surface" });
+    update(button, {
+      hidden: !isVolume,
+      disabled: this.#isRendering || (!shown.canBeRecut && rendered.hidden),
+      textContent: this.#isRendering ? "Rendering…" : rendered.hidden ? "Full quality" : "Back to live",
+    });
+    update(find("#transfer", HTMLElement), { hidden: !isVolume || isovalue !== null });
+    update(find("#level", HTMLElement), { hidden: !isVolume || isovalue === null });
+    let refusal = this.#scene || !rendered.hidden ? this.#refusal : "This browser has no WebGL2.";
+    if (isovalue === null) {
+      if (isVolume) drawTransfer(look, scale);
+    } else {
+      this.isovalue.show(look.isovalue === null ? format.reading(isovalue, scale.axis.ends) : String(isovalue));
+      update(level, { value: String(scale.level(isovalue)) });
+      if (isVolume && !scale.hasInside(isovalue))
+        refusal ||= `There is no isosurface, since ${isovalue} is off the colour bar.`;
+    }
+    write("#space .note", refusal);
+    if (isUrgent || isOther) this.#draw(isUrgent);
+    if (!isUrgent) this.#redraw();
   }
 
-  dropRendering() {
-    URL.revokeObjectURL(rendered.src);
-    rendered.hidden = true;
-    this.#note = "";
+  /** Forgets the picture at full quality, and returns whether it was shown. */
+  dropStill() {
+    this.#still = undefined;
+    this.#refusal = "";
+    return !rendered.hidden;
   }
 
-  #caption() {
-    if (!this.#shown) return;
-    const { frame, part } = this.#shown;
-    const cells = part.strides.some((stride) => stride > 1)
-      ? `${part.count.join(" × ")} of ${frame.shape.join(" × ")}`
-      : "every cell";
-    const sampling = part.role.kind === "volume" ? cells : `${part.values.length / 4} of ${frame.shape[0]} points`;
-    write("#sampling", this.#note || (this.#scene ? sampling : "This browser has no WebGL2."));
-    find("#sampling", HTMLElement).title = this.#note;
-    button.textContent = rendered.hidden ? "Full quality" : "Back to live";
+  /** @param {string} why */
+  #refuse(why) {
+    this.#refusal = why;
+    this.on.redraw();
+  }
+
+  /** Returns the value at a level, with no more digits than the slider can tell apart. @param {number} at */
+  #roundValueAt(at) {
+    const scale = this.#shown?.scale;
+    return scale ? Number(format.number(scale.value(at), scale.value(at + 0.01) - scale.value(at), 2)) : null;
   }
 
   #redraw() {
@@ -137,7 +166,7 @@ export class Space {
   #watch() {
     const pace = this.#scene?.pace;
     const isBusy = pace?.isBusy ?? false;
-    const full = canvas.clientWidth * canvas.clientHeight * devicePixelRatio ** 2;
+    const full = this.#size.width * this.#size.height * devicePixelRatio ** 2;
     const isDue = this.#picture === "stale" || (this.#picture === "rough" && Boolean(pace?.isAtRest(full)));
     if (!isBusy && isDue) this.#draw(this.#picture === "rough");
     this.#isWatching = isBusy || isDue || this.#picture !== "sharp";
@@ -147,51 +176,49 @@ export class Space {
   /** @param {boolean} isSharp */
   #draw(isSharp) {
     this.#picture = "sharp";
-    if (!this.#shown || !canvas.clientHeight) return;
-    const { frame, part, scale } = this.#shown;
-    const { look } = this.choices;
-    const box = boxOf(part);
-    drawBox(
-      box,
-      look,
-      part.role.kind === "volume" ? frame.rulers : ["z", "y", "x"].map((name) => ({ name, units: frame.units })),
-    );
+    const shown = this.#shown;
+    if (!shown || !canvas.clientHeight) return;
+    const { frame } = shown;
+    const [part] = partsOf(frame, "volume", "points");
+    const box = boxOf(shown, part);
+    drawBox(box, shown.look);
     const size = [canvas.clientWidth, canvas.clientHeight];
-    if (rendered.hidden && this.#scene?.draw(part, scale, look, box.lengths, size, isSharp) === false)
-      this.#picture = "rough";
+    if (rendered.hidden && this.#scene?.draw(shown, part, box, size, isSharp) === false) this.#picture = "rough";
     canvas.style.opacity = rendered.hidden ? "" : "0";
+    const isThinned = rendered.hidden && part.strides.some((stride) => stride > 1);
+    const cells = isThinned ? `${part.count.join(" × ")} of ${frame.shape.join(" × ")}` : "every cell";
+    const sampling = part.role.kind === "volume" ? cells : `${part.values.length / 4} of ${frame.shape[0]} points`;
+    // A slow GPU may be some steps behind the slices.
+    write("#sampling", `${sampling} at step ${frame.step}`);
   }
 
   async #render() {
-    if (!this.#shown) return;
-    const { frame, scale } = this.#shown;
-    const { view, look } = this.choices;
-    const side = Math.round(Math.min(canvas.clientWidth, canvas.clientHeight) * devicePixelRatio);
-    this.#note = "Rendering…";
-    button.disabled = true;
-    this.#caption();
+    const sides = [canvas.clientWidth, canvas.clientHeight];
+    const density = Math.min(devicePixelRatio, MAX_SIDE / Math.max(...sides));
+    this.#isRendering = true;
+    this.#refuse("");
     try {
-      const picture = await ask({
-        render: { view: { ...view, cells: 0 }, look: { ...look, range: [scale.low, scale.high] }, side },
+      const size = sides.map((side) => Math.round(side * density));
+      await this.on.render(size, async (frame, picture) => {
+        URL.revokeObjectURL(rendered.src);
+        rendered.src = URL.createObjectURL(picture);
+        // The box scales with the shorter side of the view, and so must the picture if the window changes.
+        rendered.style.height = `${(100 * sides[1]) / Math.min(...sides)}cqmin`;
+        await rendered.decode();
+        this.#still = frame;
       });
-      // The user may have moved on meanwhile.
-      if (!this.#note) return;
-      rendered.src = URL.createObjectURL(picture);
-      rendered.hidden = false;
-      this.#note = `every cell, at about step ${frame.step}`;
     } catch (error) {
-      this.#note = String(error instanceof Error ? error.message : error);
+      this.#refusal = String(error instanceof Error ? error.message : error);
     }
-    button.disabled = false;
-    this.#caption();
-    this.#redraw();
+    this.#isRendering = false;
+    this.on.redraw();
   }
 }
 
-/** @param {ReturnType<boxOf>} box @param {DisplayOptions} look @param {import("./api.js").Ruler[]} rulers */
-function drawBox({ ends, lengths }, look, rulers) {
+/** @param {Box} box @param {DisplayOptions} look */
+function drawBox({ rulers, ends, lengths, isMirrored }, look) {
   const { pen, width, height } = clearCanvas(find("#box", HTMLCanvasElement));
-  const [, right, up] = basis(look);
+  const [, right, up] = basis(look, isMirrored);
   const size = (Math.min(width, height) / 2) * look.zoom;
   /** @param {number} vertex */
   const place = (vertex) =>
@@ -214,14 +241,14 @@ function drawBox({ ends, lengths }, look, rulers) {
     const outward = (/** @type {number[][]} */ [a, b]) => (axis ? a[1] + b[1] : -a[0] - b[0]);
     const [from, to] = edges.reduce((best, edge) => (outward(edge) > outward(best) ? edge : best));
     if (Math.hypot(to[0] - from[0], to[1] - from[1]) < 60) continue;
-    const [low, high] = ends[axis].map((end) => format.number(end, 4));
+    const [low, high] = format.ends(ends[axis]);
     const angle = axis ? Math.atan((to[1] - from[1]) / (to[0] - from[0])) : -Math.PI / 2;
     const isForward = (to[0] - from[0]) * Math.cos(angle) + (to[1] - from[1]) * Math.sin(angle) > 0;
     pen.save();
     pen.translate((from[0] + to[0]) / 2, (from[1] + to[1]) / 2);
     pen.rotate(angle);
     pen.fillText(
-      `${isForward ? low : high}  –  ${format.ruler(rulers[axis])}  –  ${isForward ? high : low}`,
+      `${isForward ? low : high}  –  ${format.withUnits(rulers[axis])}  –  ${isForward ? high : low}`,
       0,
       axis ? 11 : -11,
     );

@@ -1,19 +1,38 @@
-//! What a variable is, going by its shape and attributes, and where its cells lie.
+//! What a variable is, going by its shape and attributes, and which numbers it stands for.
 
 use serde::Serialize;
 use slabwire::{Array, Attribute, Complex32, Complex64, Element, ElementType, Variable};
 
-/// Where the cells lie along one axis.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+/// The most components that a vector is shown with.
+pub const MAX_COMPONENTS: usize = 256;
+
+/// How a variable is drawn. A later kind makes a better default.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
-pub struct Ruler {
-    pub name: String,
-    pub units: Option<String>,
-    #[serde(skip)]
-    pub positions: Vec<f64>,
-    /// The distance between two cells, or `None` if they are not evenly spaced.
-    #[serde(skip)]
-    pub spacing: Option<f64>,
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Scalar,
+    Line,
+    /// Particles, or a grid with two or more axes.
+    Field,
+}
+
+/// Returns how a variable is drawn, or why it cannot be.
+pub fn kind(variable: &Variable) -> Result<Kind, &'static str> {
+    match extents(variable) {
+        _ if !is_numeric(variable) => {
+            Err("its elements are records; put each field as a variable, or use --record")
+        }
+        _ if is_points(variable) => Ok(Kind::Field),
+        [] => Ok(Kind::Scalar),
+        [1] if !variable.is_appended() => Ok(Kind::Scalar),
+        [_] => Ok(Kind::Line),
+        _ => Ok(Kind::Field),
+    }
+}
+
+pub fn with_units(name: &str, units: Option<&str>) -> String {
+    units.map_or(name.to_owned(), |units| format!("{name} ({units})"))
 }
 
 /// Returns a variable's attribute, if that is a text.
@@ -39,15 +58,53 @@ pub fn components(variable: &Variable) -> Vec<String> {
     let count = variable.shape().get(extents(variable).len()).copied().unwrap_or_default();
     match variable.attributes().get("components") {
         Some(Attribute::Texts(names)) if names.len() == count => names.clone(),
-        _ => (0..count.min(256)).map(|component| format!("component {component}")).collect(),
+        _ => (0..count.min(MAX_COMPONENTS)).map(|component| format!("component {component}")).collect(),
     }
 }
 
-pub fn is_drawable(variable: &Variable) -> bool {
-    is_points(variable)
-        || (is_numeric(variable)
-            && matches!(extents(variable).len(), 2 | 3)
-            && !variable.shape().contains(&0))
+/// Returns the names of the axes in space, if the attribute `dims` gives them. It may name a vector's last axis too.
+pub fn dims(variable: &Variable) -> Option<Vec<&str>> {
+    let mut names: Vec<&str> = match variable.attributes().get("dims")? {
+        Attribute::Texts(names) => names.iter().map(String::as_str).collect(),
+        Attribute::Text(names) => names.split([' ', ',']).filter(|name| !name.is_empty()).collect(),
+        _ => return None,
+    };
+    let axes = extents(variable).len();
+    let fits = names.len() == axes || names.len() == variable.shape().len();
+    names.truncate(axes);
+    fits.then_some(names)
+}
+
+/// Says which of a variable's attributes do not fit its shape, and so are passed over.
+pub fn mismatches(variable: &Variable) -> Vec<String> {
+    let attribute = |key| variable.attributes().get(key);
+    let axes = extents(variable).len();
+    let mut notes = Vec::new();
+    if attribute("dims").is_some() && dims(variable).is_none() {
+        notes.push(format!("`dims` does not have one name for each of the {axes} axes, so it is not used."));
+    }
+    let stated = match attribute("components") {
+        Some(Attribute::Texts(names)) => Some(names.len() as i64),
+        Some(Attribute::Integer(count)) => Some(*count),
+        _ => None,
+    };
+    if let Some((stated, &last)) =
+        stated.zip(variable.shape().last()).filter(|(stated, last)| *stated != **last as i64)
+    {
+        notes.push(format!("`components` gives {stated} components, but the last axis has {last}."));
+    }
+    for key in ["origin", "spacing"] {
+        let count = attribute(key).map(|numbers| numbers.numbers().map_or(0, |numbers| numbers.len()));
+        if let Some(count) = count.filter(|count| ![1, axes, variable.shape().len()].contains(count)) {
+            notes.push(format!("`{key}` has {count} numbers for {axes} axes."));
+        }
+    }
+    if let Some(Attribute::Texts(names)) = attribute("coordinates")
+        && ![axes, variable.shape().len()].contains(&names.len())
+    {
+        notes.push(format!("`coordinates` has {} names for {axes} axes.", names.len()));
+    }
+    notes
 }
 
 /// Returns, for each axis in space, the name of the variable that gives its positions, if there is one.
@@ -62,49 +119,41 @@ pub fn coordinates(variable: &Variable) -> Vec<Option<&str>> {
         .collect()
 }
 
-impl Ruler {
-    /// Makes an evenly spaced axis from the attributes `origin` and `spacing`, where a single number serves all axes.
-    /// Without those attributes, the positions are the indices.
-    pub fn even(variable: &Variable, axis: usize) -> Self {
-        let number = |key| {
-            let numbers = variable.attributes().get(key)?.numbers()?;
-            numbers
-                .get(if numbers.len() == 1 { 0 } else { axis })
-                .copied()
-                .filter(|number| number.is_finite())
-        };
-        let origin = number("origin").unwrap_or(0.0);
-        let spacing = number("spacing").filter(|step| *step != 0.0).unwrap_or(1.0);
-        Self {
-            name: format!("axis {axis}"),
-            units: text(variable, "axis_units").map(str::to_owned),
-            positions: (0..variable.shape()[axis]).map(|index| origin + spacing * index as f64).collect(),
-            spacing: Some(spacing),
-        }
-    }
-
-    /// Returns the length that the axis spans. A single cell is as long as the spacing.
-    pub fn length(&self) -> f64 {
-        match self.positions[..] {
-            [first, .., last] => (last - first).abs(),
-            _ => self.spacing.unwrap_or(1.0).abs(),
-        }
-    }
-}
-
-/// Returns one real number for each cell: the chosen component, or else the magnitude. Cells that nobody wrote are
-/// NaN, whatever their type.
+/// Returns one real number for each cell: the chosen component, or else the magnitude. Cells with no value are NaN.
 pub fn scalars(array: &Array, variable: &Variable, component: Option<usize>) -> slabwire::Result<Vec<f64>> {
-    let values = reals(array)?;
+    let values = quantities(array, variable)?;
     let Some(&width) = variable.shape().get(extents(variable).len()) else { return Ok(values) };
     let scalar = |vector: &[f64]| match component.and_then(|component| vector.get(component)) {
         Some(&value) => value,
         None => vector.iter().map(|value| value * value).sum::<f64>().sqrt(),
     };
-    Ok(values.chunks_exact(width).map(scalar).collect())
+    Ok(values.chunks_exact(width.max(1)).map(scalar).collect())
 }
 
-/// Converts elements of any type to real numbers. A complex element gives its magnitude.
+/// Returns the numbers that the elements stand for, by CF's attributes. Those that mark missing data become NaN.
+pub fn quantities(array: &Array, variable: &Variable) -> slabwire::Result<Vec<f64>> {
+    let numbers = |key| variable.attributes().get(key).and_then(Attribute::numbers).unwrap_or_default();
+    let as_stored =
+        |mark: f64| if *array.element_type() == ElementType::F32 { f64::from(mark as f32) } else { mark };
+    let marks = Vec::from_iter(
+        ["fill_value", "_FillValue", "missing_value"].into_iter().flat_map(numbers).map(as_stored),
+    );
+    let factor = numbers("scale_factor").first().copied();
+    let offset = numbers("add_offset").first().copied();
+    let mut values = reals(array)?;
+    if !marks.is_empty() || factor.or(offset).is_some() {
+        for value in &mut values {
+            *value = if marks.contains(value) {
+                f64::NAN
+            } else {
+                *value * factor.unwrap_or(1.0) + offset.unwrap_or(0.0)
+            };
+        }
+    }
+    Ok(values)
+}
+
+/// Converts elements of any type to real numbers. A complex element gives its magnitude, and one that nobody wrote is NaN.
 pub fn reals(array: &Array) -> slabwire::Result<Vec<f64>> {
     fn map<T: Element>(array: &Array, real: impl Fn(T) -> f64) -> slabwire::Result<Vec<f64>> {
         Ok(array.values()?.iter().copied().map(real).collect())
@@ -140,6 +189,6 @@ fn is_vector(variable: &Variable) -> bool {
         && variable.attributes().get("components").is_some_and(|value| *value != false.into())
 }
 
-fn is_numeric(variable: &Variable) -> bool {
+pub fn is_numeric(variable: &Variable) -> bool {
     !matches!(variable.element_type(), ElementType::Record(_))
 }

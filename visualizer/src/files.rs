@@ -4,18 +4,13 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use slabwire::{Policy, Step, Variable};
+use slabwire::{Step, Variable};
 
-use crate::frame::Frame;
-use crate::look::DisplayOptions;
-use crate::picture::{self, PANEL};
-use crate::picture_folder::PictureFolder;
+use crate::film::Film;
 #[cfg(feature = "hdf5")]
 use crate::record::Recorder;
-use crate::source::{Need, Source, ask_for_absent, may_be_kept};
+use crate::source::{Need, Source, ask_for_absent};
 use crate::team::ViewerRanks;
-use crate::view::View;
-use crate::{field, volume};
 
 /// [`WaitLimit::Brief`] gives up once it has waited both this long and this many steps.
 const BRIEF_WAIT: (Duration, usize) = (Duration::from_secs(3), 10);
@@ -36,19 +31,10 @@ pub struct Files {
     pub wait_limit: WaitLimit,
     /// When the wait began, how many steps it has lasted, and the variables that the last step had instead.
     pub waited: Option<(Instant, usize, Vec<String>)>,
-    pub pictures: Option<Pictures>,
+    /// `--frames` makes one film for each variable.
+    pub films: Vec<Film>,
     #[cfg(feature = "hdf5")]
     pub recorder: Option<Recorder>,
-}
-
-/// The settings of `--frames`, which draws one picture for each step.
-pub struct Pictures {
-    pub view: View,
-    pub look: DisplayOptions,
-    pub has_volume: bool,
-    pub policy: Policy,
-    /// Only rank 0 stores pictures.
-    pub folder: Option<PictureFolder>,
 }
 
 impl Files {
@@ -57,22 +43,15 @@ impl Files {
         if self.recorder.is_some() {
             return true;
         }
-        self.pictures.is_some()
+        !self.films.is_empty()
     }
 
     /// Returns the parts of these variables that this rank must subscribe to for the files.
     pub fn needs(&mut self, variables: &[&Variable], team: &ViewerRanks) -> anyhow::Result<Vec<Need>> {
-        let drawn = self.pictures.as_ref().and_then(|pictures| pictures.view.variable.as_ref());
-        let mut needs = Vec::from_iter(
-            self.awaited.iter().chain(drawn).filter_map(|name| ask_for_absent(name, variables)),
-        );
-        if let Some((pictures, Ok(variable))) =
-            self.pictures.as_ref().map(|pictures| (pictures, pictures.view.choose(variables)))
-        {
-            for patch in pictures.view.patches(variable, 0) {
-                needs.push(patch.need(variable, team)?);
-            }
-            needs.extend(pictures.renders(variable).then(|| volume::need(variable, team)));
+        let mut needs =
+            Vec::from_iter(self.awaited.iter().filter_map(|name| ask_for_absent(name, variables)));
+        for film in &self.films {
+            needs.extend(film.needs(variables, team)?);
         }
         #[cfg(feature = "hdf5")]
         if let Some(recorder) = &mut self.recorder {
@@ -119,34 +98,7 @@ impl Files {
         if let Some(recorder) = &mut self.recorder {
             recorder.record(step, source, team)?;
         }
-        let has_come = |pictures: &&mut Pictures| {
-            pictures.view.variable.as_ref().is_none_or(|name| !self.awaited.contains(name))
-        };
-        let Some(pictures) = self.pictures.as_mut().filter(has_come) else { return Ok(()) };
-        let chosen = match pictures.view.choose(&Vec::from_iter(step.variables())) {
-            Err(error) if team.any(pictures.folder.as_ref().is_some_and(PictureFolder::is_empty)) => {
-                return Err(error);
-            }
-            chosen => chosen,
-        };
-        let drawn = chosen.and_then(|variable| {
-            let component = pictures.view.component;
-            let patches = pictures.view.patches(variable, 0);
-            let frame = Frame::cut(step, variable, component, patches, source, team)?;
-            let volume = pictures
-                .renders(variable)
-                .then(|| volume::render(step, variable, component, &pictures.look, PANEL, source, team));
-            Ok((frame, volume.transpose()?))
-        });
-        let stored = match drawn {
-            Ok((frame, volume)) => team.agree(pictures.store(&frame, volume.as_ref())),
-            Err(error) if pictures.policy == Policy::All && may_be_kept(&error) => Err(error),
-            Err(error) => {
-                self.warn(&format!("no picture of step {}: {error}", step.index()), team);
-                Ok(())
-            }
-        };
-        stored.with_context(|| {
+        self.films.iter_mut().try_for_each(|film| film.add(step, source, team)).with_context(|| {
             format!(
                 "the pictures stop before step {}, which stays kept if `keep_for` names this job",
                 step.index()
@@ -173,18 +125,5 @@ impl Files {
         if self.are_wanted() && team.rank() == 0 {
             eprintln!("slabwire-view: {problem}");
         }
-    }
-}
-
-impl Pictures {
-    fn store(&mut self, frame: &Frame, volume: Option<&volume::Rendering>) -> anyhow::Result<()> {
-        let Some(folder) = &mut self.folder else { return Ok(()) };
-        let style =
-            serde_json::json!({"view": self.view, "look": self.look, "volume": self.has_volume}).to_string();
-        folder.add(frame, &style, &picture::draw(frame, &self.look, volume, &style)?)
-    }
-
-    fn renders(&self, variable: &Variable) -> bool {
-        self.has_volume && field::extents(variable).len() == 3
     }
 }

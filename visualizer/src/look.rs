@@ -4,6 +4,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use crate::colours::{self, MAPS};
+use crate::rulers::Ruler;
 use crate::view::View;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -14,6 +15,8 @@ pub struct DisplayOptions {
     /// The values at the ends of the colour bar. Without it, the frame's own range is used.
     pub range: Option<(f64, f64)>,
     pub log: bool,
+    /// Whether pictures fill their panels, whatever the domain's proportions.
+    pub stretch: bool,
     /// The viewer's angle around axis 0, in radians.
     pub azimuth: f64,
     /// The viewer's angle above the plane across axis 0, in radians.
@@ -21,6 +24,8 @@ pub struct DisplayOptions {
     pub zoom: f64,
     /// The level of the isosurface, from 0 to 1. Without it, the volume is drawn translucent.
     pub surface: Option<f64>,
+    /// The value of the isosurface. If it is given, it stands in for the level.
+    pub isovalue: Option<f64>,
     /// The corners of the transfer function: levels in rising order, each with an opacity from 0 to 1.
     pub opacity: Vec<(f64, f64)>,
 }
@@ -29,7 +34,9 @@ pub struct DisplayOptions {
 pub struct Scale {
     pub ends: (f64, f64),
     pub colours: Vec<[u8; 3]>,
-    log: bool,
+    pub log: bool,
+    /// How the scale differs from what was asked for, or hides values.
+    pub note: Option<&'static str>,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,30 +70,59 @@ impl Default for DisplayOptions {
             elevation: 0.45,
             zoom: 1.0,
             surface: None,
+            isovalue: None,
+            stretch: false,
             opacity,
         }
     }
 }
 
 impl DisplayOptions {
-    /// Returns the scale for values whose own range is `own`. A logarithmic scale that would reach 0 spans six
-    /// decades.
+    /// Returns the scale for values whose own range is `own`. A logarithmic scale that would reach 0 starts six powers of
+    /// ten below its top instead. The page's `scale.js` follows the same rules.
     pub fn scale(&self, own: Option<(f64, f64)>) -> Scale {
-        let (low, high) = self.range.or(own).unwrap_or((0.0, 1.0));
+        let (low, high) = self.range.filter(|(low, high)| low < high).or(own).unwrap_or((0.0, 1.0));
         let log = self.log && high > 0.0;
         let map = MAPS.iter().find(|(name, _)| *name == self.colours).unwrap_or(&MAPS[0]);
+        let note = match own {
+            _ if self.log && !log => Some("Log is off, since the range has nothing above zero."),
+            Some((least, _)) if log && least <= 0.0 => {
+                Some("Values at or below zero have the lowest colour.")
+            }
+            _ => None,
+        };
         Scale {
-            ends: (if log && low <= 0.0 { high * 1e-6 } else { low }, high),
+            ends: (if log && low <= 0.0 { 10f64.powf(high.log10().ceil() - 6.0) } else { low }, high),
             colours: colours::table(map.1),
             log,
+            note,
         }
     }
 
+    /// Returns the level at which the isosurface lies, if one is wanted. Off the scale, no cell reaches it.
+    pub fn surface_level(&self, scale: &Scale) -> Option<f64> {
+        let level = |value| if scale.has_inside(value) { scale.level(value) } else { 2.0 };
+        self.isovalue.map(level).or(self.surface)
+    }
+
     /// Returns the unit vectors that point toward the viewer, to the right, and up. The projection is parallel.
-    pub fn basis(&self) -> [[f64; 3]; 3] {
+    /// Along an axis that is mirrored, the indices run the other way.
+    pub fn basis(&self, is_mirrored: [bool; 3]) -> [[f64; 3]; 3] {
         let (sin, cos) = self.azimuth.sin_cos();
         let (rise, flat) = self.elevation.sin_cos();
-        [[rise, flat * sin, flat * cos], [0.0, cos, -sin], [flat, -rise * sin, -rise * cos]]
+        let basis = [[rise, flat * sin, flat * cos], [0.0, cos, -sin], [flat, -rise * sin, -rise * cos]];
+        basis.map(|vector| {
+            std::array::from_fn(|axis| if is_mirrored[axis] { -vector[axis] } else { vector[axis] })
+        })
+    }
+
+    /// Whether these axes are drawn at equal lengths. Lengths in different units have no proportion to keep.
+    pub fn stretches(&self, rulers: &[&Ruler]) -> bool {
+        let is_angle = |ruler: &Ruler| ruler.units.as_ref().is_some_and(|units| units.starts_with("degree"));
+        self.stretch
+            || rulers
+                .windows(2)
+                .any(|pair| pair[0].units != pair[1].units && !pair.iter().all(|own| is_angle(own)))
     }
 
     pub fn opacity_at(&self, level: f64) -> f64 {
@@ -118,7 +154,13 @@ impl Scale {
         self.colours[((level * 256.0) as usize).min(255)]
     }
 
-    pub fn middle(&self) -> f64 {
-        if self.log { self.ends.0.sqrt() * self.ends.1.sqrt() } else { self.ends.0.midpoint(self.ends.1) }
+    pub fn has_inside(&self, value: f64) -> bool {
+        self.ends.0 < value && value < self.ends.1
+    }
+
+    /// Returns the value at a level.
+    pub fn value(&self, level: f64) -> f64 {
+        let (low, high) = self.ends;
+        if self.log { low.powf(1.0 - level) * high.powf(level) } else { low * (1.0 - level) + high * level }
     }
 }

@@ -1,9 +1,12 @@
 //! Shows a running simulation in a browser, writes its frames as pictures, or records it.
 
 mod budget;
+mod catalogue;
 mod colours;
 mod field;
 mod files;
+mod film;
+mod film_options;
 mod frame;
 mod look;
 mod picture;
@@ -11,6 +14,8 @@ mod picture_folder;
 #[cfg(feature = "hdf5")]
 mod record;
 mod reopening;
+mod rulers;
+mod scalars;
 mod server;
 mod source;
 mod team;
@@ -26,15 +31,14 @@ use std::sync::atomic::AtomicBool;
 use std::thread::JoinHandle;
 
 use clap::{ArgGroup, Parser};
-use files::{Files, Pictures, WaitLimit};
-use look::DisplayOptions;
-use picture_folder::PictureFolder;
+use files::{Files, WaitLimit};
+use film::Film;
+use film_options::FilmOptions;
 use reopening::Reopening;
 use server::State;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use slabwire::{Error, Policy, Reader};
 use team::{AgreedError, Launch, ViewerRanks};
-use view::View;
 use watch::Renderer;
 
 /// Shows a running simulation in a browser, writes it as PNG files, or records it for ParaView.
@@ -52,7 +56,7 @@ struct Arguments {
     /// "latest" skips steps to stay live; "all" takes every step
     #[arg(long, default_value = "latest")]
     policy: Policy,
-    /// The variable to show or record (may be repeated) [default: show the first with the most axes, and record all]
+    /// The variable to show or record (may be repeated) [default: show the largest field, and record all]
     #[arg(long)]
     variable: Vec<String>,
     /// With --frames or --record, pass over steps until the variables come, however long that takes
@@ -73,12 +77,8 @@ struct Arguments {
     /// Write one PNG for each step into this folder, and exit when the simulation ends
     #[arg(long, value_name = "DIR", help_heading = "Pictures")]
     frames: Option<PathBuf>,
-    /// Draw them as the page with this address does
-    #[arg(long, value_name = "URL", value_parser = look::from_address, requires = "frames", help_heading = "Pictures")]
-    view: Option<(View, DisplayOptions)>,
-    /// Leave out the volume, so that only the slices cross the link
-    #[arg(long, requires = "frames", help_heading = "Pictures")]
-    no_volume: bool,
+    #[command(flatten)]
+    film: FilmOptions,
     /// Write the steps to this VTKHDF file, and exit when the simulation ends
     #[arg(long, value_name = "FILE", help_heading = "Recording")]
     record: Option<PathBuf>,
@@ -225,36 +225,33 @@ fn keep_page_up(arguments: Arguments, renderer: Renderer) -> PageThread {
 }
 
 fn files(arguments: &Arguments, team: &ViewerRanks) -> anyhow::Result<Files> {
-    let pictures = |folder: &PathBuf| {
-        let (view, look) = arguments.view.clone().unwrap_or_default();
-        let view = View { variable: arguments.variable.first().cloned().or(view.variable), cells: 0, ..view };
-        let folder =
-            (team.rank() == 0).then(|| PictureFolder::new(folder, arguments.overwrite)).transpose()?;
-        anyhow::Ok(Pictures {
-            view,
-            look,
-            has_volume: !arguments.no_volume,
-            policy: arguments.policy,
-            folder,
-        })
-    };
     anyhow::ensure!(
         cfg!(feature = "hdf5") || arguments.record.is_none(),
         "this slabwire-view was built without HDF5, so it cannot --record; load or install HDF5, and build it again"
     );
-    let pictures = arguments.frames.as_ref().map(pictures).transpose()?;
-    let recorded = arguments.variable.iter().filter(|_| arguments.record.is_some()).cloned();
+    let films = arguments.frames.as_ref().map(|folder| {
+        let Arguments { film, variable, policy, overwrite, record, .. } = arguments;
+        Film::for_each(variable, folder, film, *policy, *overwrite, record.is_some(), team)
+    });
+    let films = films.transpose()?.unwrap_or_default();
+    if let [first, others @ ..] = &arguments.variable[..]
+        && !others.is_empty()
+        && films.is_empty()
+        && arguments.record.is_none()
+        && team.rank() == 0
+    {
+        eprintln!("The page opens with {first:?}. Choose {others:?} from its list.");
+    }
+    let recorded = arguments.variable.iter().filter(|_| arguments.record.is_some());
     Ok(Files {
-        awaited: recorded
-            .chain(pictures.as_ref().and_then(|pictures| pictures.view.variable.clone()))
-            .collect(),
+        awaited: recorded.chain(films.iter().filter_map(Film::variable)).cloned().collect(),
         wait_limit: match arguments.policy {
             _ if arguments.late => WaitLimit::Endless,
             Policy::All => WaitLimit::Zero,
             _ => WaitLimit::Brief,
         },
         waited: None,
-        pictures,
+        films,
         #[cfg(feature = "hdf5")]
         recorder: (arguments.record.as_ref())
             .map(|path| {

@@ -15,7 +15,8 @@ use slabwire::{Axis, Policy, Step, Variable};
 use table::{Column, Mesh, Table};
 use vtkhdf::Recording;
 
-use crate::field::{self, Ruler};
+use crate::field;
+use crate::rulers::{self, Ruler};
 use crate::source::{Need, Source, fetch, may_be_kept};
 use crate::team::ViewerRanks;
 use crate::view::own_share;
@@ -146,7 +147,7 @@ impl Recorder {
             let rulers = if is_rows(variable) || team.rank() > 0 {
                 Ok(Vec::new())
             } else {
-                source.rulers(step, variable, true, false)
+                rulers::for_recording(step, variable, source)
             };
             let (rulers, (bytes, reals)) = match team
                 .agree(rulers)
@@ -370,8 +371,8 @@ fn mesh(rulers: &[Ruler], spans: &[Span]) -> Mesh {
     let mut positions = [(); 3].map(|()| vec![0.0]);
     let mut spacings = [Some(1.0); 3];
     for (axis, (ruler, span)) in (3 - rulers.len().min(3)..3).zip(rulers.iter().zip(spans)) {
-        positions[axis] = span.indices(ruler.positions.len()).map(|index| ruler.positions[index]).collect();
-        spacings[axis] = ruler.spacing.map(|spacing| spacing * span.step as f64);
+        positions[axis] = span.indices(ruler.count).map(|index| ruler.position(index)).collect();
+        spacings[axis] = ruler.spacing().map(|spacing| spacing * span.step as f64);
     }
     match spacings {
         [Some(z), Some(y), Some(x)] => {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use api::{ColourMap, Palette, Poll, RequestBody, StatusReply};
+use api::{ColourMap, Palette, Poll, RequestBody, StatusReply, StillReply};
 use axum::extract::{self, DefaultBodyLimit};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
@@ -22,10 +22,16 @@ use serde_json::json;
 pub use shared_state::{Phase, Request, SharedState, State, Status};
 
 use crate::colours::{self, MAPS, NO_VALUE};
+use crate::frame::Frame;
 use crate::look::DisplayOptions;
 
 /// A request for news is answered after this long even if there is none, so each side can tell that the other is alive.
 const LONG_POLL: Duration = Duration::from_secs(5);
+
+/// A browser has only six connections to a server, for all its tabs. So with more tabs than this, a request for news is
+/// answered after `SHORT_POLL`, and steering does not wait long for a connection.
+const MAX_LONG_POLLS: usize = 4;
+const SHORT_POLL: Duration = Duration::from_millis(100);
 
 /// How long a browser's request may take. A whole field may have to cross the link first.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);
@@ -38,9 +44,11 @@ macro_rules! files {
 
 /// The page's static files, each with its path and content type. They are the same for everyone, and need no token.
 const FILES: &[(&str, &str, &str)] = files![
-    "text/css": "page.css";
-    "text/javascript": "address.js" "charts.js" "dom.js" "feed.js" "format.js" "history.js" "main.js" "panel.js" "scale.js";
-    "text/javascript": "pace.js" "scene.js" "shaders.js" "snapshot.js" "space.js" "steering.js" "transfer.js";
+    "text/css": "page.css" "vendor/libraries.css";
+    "text/javascript": "address.js" "axis.js" "chart.js" "charts.js" "colour-bar.js" "dom.js" "feed.js" "format.js";
+    "text/javascript": "header.js" "history.js" "line.js" "main.js" "number-box.js" "pace.js" "panel.js" "panels.js";
+    "text/javascript": "scale.js" "scene.js" "shaders.js" "shown.js" "snapshot.js" "space.js" "steering.js";
+    "text/javascript": "transfer.js" "variables.js" "vendor/libraries.js";
 ];
 
 type Shared = extract::State<Arc<SharedState>>;
@@ -95,10 +103,10 @@ async fn colour_maps() -> Json<serde_json::Value> {
     Json(json!(Palette { maps: maps.into(), no_value: NO_VALUE, look: DisplayOptions::default() }))
 }
 
-/// Waits until there is news for a browser. The reply holds the length of a JSON text (u32), that text, and the
-/// values (f64) of a new frame's parts. The text is padded so that the values start at a multiple of 8.
+/// Waits until there is news for a browser.
 async fn status(shared_state: Shared, Json(poll): Json<Poll>) -> Reply {
-    shared_state.visit(poll.browser, &poll.view).map_err(|why| (StatusCode::TOO_MANY_REQUESTS, why))?;
+    let browsers =
+        shared_state.visit(poll.browser, &poll.view).map_err(|why| (StatusCode::TOO_MANY_REQUESTS, why))?;
     // Once the run has ended, no new view can be fetched, so a browser that has no frame yet gets whichever there is.
     let new = |status: &Status| {
         let any = status.frames.first().filter(|_| status.state.phase != Phase::Live && poll.frame.is_none());
@@ -112,7 +120,7 @@ async fn status(shared_state: Shared, Json(poll): Json<Poll>) -> Reply {
     };
     let mut news = shared_state.status.subscribe();
     let _ = tokio::time::timeout(
-        LONG_POLL,
+        if browsers > MAX_LONG_POLLS { SHORT_POLL } else { LONG_POLL },
         news.wait_for(|status| Some(status.serial) != poll.serial || new(status).is_some()),
     )
     .await;
@@ -121,19 +129,40 @@ async fn status(shared_state: Shared, Json(poll): Json<Poll>) -> Reply {
     let fault = frame.clone().and_then(Result::err);
     let frame = frame.and_then(Result::ok);
     let Status { state, serial, skipped, rate, ended_at, .. } = status;
-    let age = ended_at.map(|time| time.elapsed().as_secs_f64());
-    let lengths = Vec::from_iter(frame.iter().flat_map(|frame| &frame.parts).map(|part| part.values.len()));
-    let text =
-        json!(StatusReply { state, serial, skipped, rate, age, id, frame: frame.as_deref(), fault, lengths });
-    let mut text = text.to_string().into_bytes();
+    let [age, frame_age] = [ended_at, frame.as_ref().and_then(|frame| frame.ended_at)]
+        .map(|time| Some(time?.elapsed().as_secs_f64()));
+    let frame = frame.as_deref();
+    let lengths = lengths_of(frame);
+    Ok(with_values(
+        &json!(StatusReply { state, serial, skipped, rate, age, frame_age, id, frame, fault, lengths }),
+        frame,
+    ))
+}
+
+/// The reply to a request for a still.
+pub fn still(frame: &Frame, picture: &[u8]) -> Vec<u8> {
+    let reply = json!(StillReply { frame, lengths: lengths_of(Some(frame)) });
+    [&with_values(&reply, Some(frame))[..], picture].concat()
+}
+
+fn lengths_of(frame: Option<&Frame>) -> Vec<usize> {
+    frame.iter().flat_map(|frame| &frame.parts).map(|part| part.values.len()).collect()
+}
+
+/// Returns the length of a JSON text (u32), that text, and the values (f64) of a frame's parts. The text is padded so that
+/// the values start at a multiple of 8.
+fn with_values(reply: &serde_json::Value, frame: Option<&Frame>) -> Vec<u8> {
+    let mut text = reply.to_string().into_bytes();
     text.resize((text.len() + 4).next_multiple_of(8) - 4, b' ');
     let len = (text.len() as u32).to_le_bytes();
     let values = frame.iter().flat_map(|frame| &frame.parts).map(|part| bytemuck::cast_slice(&part.values));
-    Ok(Vec::from_iter([&len[..], &text].into_iter().chain(values)).concat())
+    Vec::from_iter([&len[..], &text].into_iter().chain(values)).concat()
 }
 
 async fn request(shared_state: Shared, Json(RequestBody { browser, request }): Json<RequestBody>) -> Reply {
-    if shared_state.status.borrow().state.is_read_only && !matches!(request, Request::Render { .. }) {
+    if shared_state.status.borrow().state.is_read_only
+        && !matches!(request, Request::Render { .. } | Request::Still { .. })
+    {
         return Err((
             StatusCode::FORBIDDEN,
             "This viewer is read-only. Start it without --read-only to steer.".into(),

@@ -2,11 +2,12 @@
 //! otherwise.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
-use slabwire::{Array, ElementType, Error, Reader, Result, Selection, Step, Variable};
+use slabwire::{Array, Error, Reader, Result, Selection, Step, Variable};
 
-use crate::field::{self, Ruler};
+use crate::field;
 use crate::team::AgreedError;
 
 /// The longest wait for a part that no subscription brought.
@@ -21,8 +22,8 @@ pub type Need = (String, Selection);
 pub struct Source {
     labels: BTreeSet<String>,
     /// The positions that each coordinate variable gave. Those of static variables are fetched only once.
-    positions: HashMap<String, Vec<f64>>,
-    /// The coordinate variables that have been warned about in this run.
+    positions: HashMap<String, Arc<[f64]>>,
+    /// The warnings that have been printed in this run.
     warned_about: BTreeSet<String>,
 }
 
@@ -45,64 +46,40 @@ impl Source {
         Ok(())
     }
 
-    /// Returns a ruler for each of the variable's axes in space. If they are to be drawn, their positions must rise
-    /// or fall.
-    pub fn rulers(
-        &mut self,
-        step: &Step,
-        variable: &Variable,
-        should_warn: bool,
-        is_drawn: bool,
-    ) -> Result<Vec<Ruler>> {
-        let mut rulers = Vec::new();
-        for (axis, name) in field::coordinates(variable).into_iter().enumerate() {
-            let mut ruler = Ruler::even(variable, axis);
-            match name.map(|name| (name, self.ruler_from_coordinate(step, name, ruler.positions.len()))) {
-                Some((_, Ok(Some(stretched)))) if !is_drawn || is_ordered(&stretched.positions) => {
-                    ruler = stretched
-                }
-                Some((_, Err(error))) => return Err(error),
-                Some((name, Ok(_))) => {
-                    let count = ruler.positions.len();
-                    let of = variable.name();
-                    let warning = format!(
-                        "{name:?} is not {count} rising or falling positions, so axis {axis} of {of:?} is evenly spaced"
-                    );
-                    if self.warned_about.insert(name.to_owned()) && should_warn {
-                        eprintln!("slabwire-view: {warning}");
-                    }
-                }
-                None => {}
-            }
-            rulers.push(ruler);
+    /// Returns all values of a coordinate variable.
+    pub fn positions(&mut self, step: &Step, coordinate: &Variable) -> Result<Arc<[f64]>> {
+        let name = coordinate.name();
+        if !(coordinate.is_static() && self.positions.contains_key(name)) {
+            let positions = fetch(step, &(name.to_owned(), Selection::all()), |array| {
+                field::quantities(array, coordinate)
+            })?;
+            self.positions.insert(name.to_owned(), positions.into());
         }
-        Ok(rulers)
+        Ok(self.positions[name].clone())
     }
 
-    fn ruler_from_coordinate(&mut self, step: &Step, name: &str, count: usize) -> Result<Option<Ruler>> {
-        let fits = |own: &&Variable| {
-            own.name() == name
-                && own.shape() == [count]
-                && !matches!(own.element_type(), ElementType::Record(_))
-        };
-        let Some(variable) = step.variables().find(fits) else { return Ok(None) };
-        if !(variable.is_static() && self.positions.contains_key(name)) {
-            self.positions
-                .insert(name.to_owned(), fetch(step, &(name.to_owned(), Selection::all()), field::reals)?);
+    /// Prints a warning, unless this run has had it before.
+    pub fn warn_once(&mut self, warning: String) {
+        if !self.warned_about.contains(&warning) {
+            eprintln!("slabwire-view: {warning}");
+            self.warned_about.insert(warning);
         }
-        let positions = self.positions[name].clone();
-        let name = name.to_owned();
-        let units = field::text(variable, "units").map(str::to_owned);
-        Ok(Some(Ruler { name, units, positions, spacing: None }))
     }
 }
 
 /// Passes a part of the step to `read`, and first requests it from the writer if no subscription brought it.
 pub fn fetch<T>(step: &Step, need: &Need, read: impl FnOnce(&Array) -> Result<T>) -> Result<T> {
-    match step.array(&label(need)) {
-        Ok(array) if step.selection(&label(need))? == &need.1 => read(array),
-        _ => read(&step.get(&need.0, &need.1, GET_TIMEOUT)?),
+    if is_subscribed(step, need) {
+        read(step.array(&label(need))?)
+    } else {
+        read(&step.get(&need.0, &need.1, GET_TIMEOUT)?)
     }
+}
+
+/// Returns whether a subscription has brought this part with the step.
+pub fn is_subscribed(step: &Step, need: &Need) -> bool {
+    let label = label(need);
+    step.array(&label).is_ok() && step.selection(&label).is_ok_and(|selection| *selection == need.1)
 }
 
 /// Returns whether the writer may still have a step that the ranks failed to fetch. Going on to the next step would
@@ -121,11 +98,6 @@ pub fn ask_for_absent(name: &str, variables: &[&Variable]) -> Option<Need> {
     let is_name = (1..=256).contains(&name.len()) && !name.contains('\0');
     (is_name && variables.iter().all(|own| own.name() != name))
         .then(|| (name.to_owned(), Selection::new([(0..0).into()])))
-}
-
-fn is_ordered(positions: &[f64]) -> bool {
-    positions.iter().all(|at| at.is_finite())
-        && (positions.is_sorted_by(|a, b| a < b) || positions.is_sorted_by(|a, b| a > b))
 }
 
 /// Returns the label of a need's subscription. Equal needs get the same label, and so share a subscription.

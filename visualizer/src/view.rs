@@ -1,15 +1,19 @@
 //! What a browser wants to see, and the parts of a variable that it amounts to.
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use serde::{Deserialize, Serialize};
 use slabwire::{Axis, Distribution, Selection, Spread, Variable};
 
-use crate::field;
+use crate::field::{self, Kind};
+use crate::scalars;
 use crate::source::Need;
 use crate::team::ViewerRanks;
 
 /// The most cells along a slice's side. A larger one is thinned until the user zooms in.
 const MAX_SIDE: usize = 512;
+
+/// The most points of a line.
+const MAX_LINE: usize = 4096;
 
 /// The most particles that are shown.
 const MAX_POINTS: usize = 1 << 17;
@@ -18,13 +22,15 @@ const MAX_POINTS: usize = 1 << 17;
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(default)]
 pub struct View {
-    /// The variable to show. Without a name, it is the first of those with the most axes.
+    /// The variable to show. Without a name, it is the largest field.
     pub variable: Option<String>,
     /// The component of a vector to show. Without one, the magnitude is shown.
     pub component: Option<usize>,
-    /// The index at which each axis is sliced. Without one, it is sliced in the middle.
+    /// For a variable with more than three axes, the index on each axis before the last three. Without one, it is 0.
+    pub outer: Vec<usize>,
+    /// The index at which each of the last three axes is sliced. Without one, it is sliced in the middle.
     pub at: [Option<usize>; 3],
-    /// For each slice, the ranges of indices that it shows: first downward, and then across.
+    /// For each slice, the ranges of indices that it shows: first on its vertical axis, and then across. A line has only the first.
     pub zoom: [Option<[[usize; 2]; 2]>; 3],
     /// The indices of the cell whose value is charted over time.
     pub probe: Option<Vec<usize>>,
@@ -32,7 +38,7 @@ pub struct View {
     pub cells: usize,
 }
 
-/// Evenly spaced cells, with an entry for each of a variable's extents.
+/// Evenly spaced cells, with an entry for each axis that is drawn.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Patch {
@@ -48,6 +54,7 @@ pub struct Patch {
 pub enum Role {
     /// A slice, with the axis that is held fixed. A variable with two axes is shown whole, and has no such axis.
     Slice(Option<usize>),
+    Line,
     Volume,
     Points,
     Probe,
@@ -56,22 +63,75 @@ pub enum Role {
 impl View {
     /// Returns the variable that this view shows. If there is none, the error lists those that could be shown.
     pub fn choose<'a>(&self, variables: &[&'a Variable]) -> anyhow::Result<&'a Variable> {
-        let drawable = variables.iter().copied().filter(|variable| field::is_drawable(variable));
-        let names = || drawable.clone().map(Variable::name).take(50).collect::<Vec<_>>();
-        match &self.variable {
-            Some(name) => drawable.clone().find(|variable| variable.name() == name).with_context(|| {
-                format!("the step has no 2-D or 3-D variable {name:?}; choose one of {:?}", names())
-            }),
-            None => (drawable
-                .min_by_key(|variable| (variable.is_static(), 3 - field::extents(variable).len())))
-            .context("the step has no variable with 2 or 3 axes, so there is nothing to draw"),
+        let drawable = variables.iter().copied().filter(|variable| field::kind(variable).is_ok());
+        let Some(name) = &self.variable else {
+            let rank = |own: &&Variable| {
+                (field::kind(own).ok(), !own.is_static(), field::extents(own).iter().product::<usize>())
+            };
+            return drawable.rev().max_by_key(rank).context("no variable that can be drawn has been put");
+        };
+        let variable = variables.iter().find(|variable| variable.name() == name).with_context(|| {
+            let names = Vec::from_iter(drawable.map(Variable::name).take(50));
+            format!("there is no variable {name:?}; choose one of {names:?}")
+        })?;
+        field::kind(variable)
+            .map(|_| *variable)
+            .map_err(|why| anyhow!("{name:?} cannot be drawn, because {why}"))
+    }
+
+    /// Returns the index on each of the variable's axes before those that are drawn.
+    pub fn outer_indices(&self, variable: &Variable) -> Vec<usize> {
+        let extents = field::extents(variable);
+        let outer = extents[..extents.len() - drawn_shape(variable).len()].iter().enumerate();
+        outer
+            .map(|(axis, extent)| self.outer.get(axis).copied().unwrap_or(0).min(extent.saturating_sub(1)))
+            .collect()
+    }
+
+    /// Returns what this rank must fetch for the view. The volume gets at most `cells` cells.
+    pub fn needs(
+        &self,
+        variable: &Variable,
+        cells: usize,
+        team: &ViewerRanks,
+    ) -> slabwire::Result<Vec<Need>> {
+        if field::kind(variable) == Ok(Kind::Scalar) {
+            return Ok(vec![scalars::need(variable)]);
         }
+        self.patches(variable, cells).iter().map(|patch| self.need(patch, variable, team)).collect()
+    }
+
+    /// Returns this rank's part of a patch. The ranks divide the first axis that has several cells, so their parts
+    /// join in row-major order.
+    pub fn need(&self, patch: &Patch, variable: &Variable, team: &ViewerRanks) -> slabwire::Result<Need> {
+        let name = variable.name().to_owned();
+        let Patch { role, start, strides, count } = patch;
+        // The subscription stays the same while the number of rows varies.
+        if *role == Role::Points || (*role == Role::Line && self.zoom[0].is_none()) {
+            let mut axes = vec![Axis::ALL; variable.shape().len()];
+            axes[0] = Axis::every(strides[0] as i64);
+            return Ok((name, own_share(axes, team)?));
+        }
+        let split = count.iter().position(|&count| count > 1).unwrap_or(0);
+        let axes = (0..count.len()).map(|axis| {
+            let places = if axis == split { team.share(count[axis]) } else { 0..count[axis] };
+            let [start, stop] =
+                [places.start, places.end].map(|place| Some((start[axis] + place * strides[axis]) as i64));
+            Axis::Slice { start, stop, step: strides[axis] as i64 }
+        });
+        Ok((name, self.select(variable, axes)))
+    }
+
+    /// Selects these indices of the axes that are drawn.
+    pub fn select(&self, variable: &Variable, drawn: impl IntoIterator<Item = Axis>) -> Selection {
+        let outer = self.outer_indices(variable).into_iter().map(|index| Axis::Index(index as i64));
+        Selection::new(outer.chain(drawn))
     }
 
     /// Returns the patches that this view shows. The volume gets at most `cells` cells, which is what the link can
     /// take.
     pub fn patches(&self, variable: &Variable, cells: usize) -> Vec<Patch> {
-        let shape = field::extents(variable);
+        let shape = drawn_shape(variable);
         let whole = |role| Patch {
             role,
             start: vec![0; shape.len()],
@@ -83,9 +143,12 @@ impl View {
             // a little.
             return vec![whole(Role::Points).thinned(|_| shape[0].div_ceil(MAX_POINTS).next_power_of_two())];
         }
-        let cuts = if shape.len() == 2 { vec![None] } else { vec![Some(0), Some(1), Some(2)] };
+        if field::kind(variable) == Ok(Kind::Scalar) || variable.shape().contains(&0) {
+            return Vec::new();
+        }
+        let cuts = if shape.len() < 3 { vec![None] } else { vec![Some(0), Some(1), Some(2)] };
         let mut patches = Vec::from_iter(cuts.into_iter().zip(self.zoom).map(|(cut, zoom)| {
-            let mut slice = whole(Role::Slice(cut));
+            let mut slice = whole(if shape.len() == 1 { Role::Line } else { Role::Slice(cut) });
             for (axis, [from, to]) in
                 (0..shape.len()).filter(|&axis| Some(axis) != cut).zip(zoom.into_iter().flatten())
             {
@@ -96,7 +159,7 @@ impl View {
                 slice.start[axis] = self.at[axis].unwrap_or(shape[axis] / 2).min(shape[axis] - 1);
                 slice.count[axis] = 1;
             }
-            slice.thinned(|count| count.div_ceil(MAX_SIDE))
+            slice.thinned(|count| count.div_ceil(if shape.len() == 1 { MAX_LINE } else { MAX_SIDE }))
         }));
         if shape.len() == 3 && self.cells > 0 {
             // No side is thinned below 8 cells, or is longer than every browser's textures may be.
@@ -124,28 +187,17 @@ impl Patch {
         self.count.iter().product()
     }
 
-    /// Returns this rank's part of the patch. The ranks divide the first axis that has several cells, so their parts
-    /// join in row-major order.
-    pub fn need(&self, variable: &Variable, team: &ViewerRanks) -> slabwire::Result<Need> {
-        let name = variable.name().to_owned();
-        if self.role == Role::Points {
-            return Ok((name, own_share(vec![Axis::every(self.strides[0] as i64), Axis::ALL], team)?));
-        }
-        let split = self.count.iter().position(|&count| count > 1).unwrap_or(0);
-        let axes = (0..self.count.len()).map(|axis| {
-            let places = if axis == split { team.share(self.count[axis]) } else { 0..self.count[axis] };
-            let [start, stop] = [places.start, places.end]
-                .map(|place| Some((self.start[axis] + place * self.strides[axis]) as i64));
-            Axis::Slice { start, stop, step: self.strides[axis] as i64 }
-        });
-        Ok((name, Selection::new(axes)))
-    }
-
     fn thinned(mut self, stride: impl Fn(usize) -> usize) -> Self {
         self.strides = self.count.iter().map(|&count| stride(count).max(1)).collect();
         self.count.iter_mut().zip(&self.strides).for_each(|(count, stride)| *count = count.div_ceil(*stride));
         self
     }
+}
+
+/// Returns the lengths of the axes that are drawn, which are the last three in space.
+pub fn drawn_shape(variable: &Variable) -> &[usize] {
+    let extents = field::extents(variable);
+    &extents[extents.len().saturating_sub(3)..]
 }
 
 /// Returns this rank's part of a selection, divided along the first axis whatever the variable's shape is. `axes`

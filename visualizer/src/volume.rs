@@ -6,14 +6,16 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use slabwire::{Axis, Selection, Step, Variable};
+use slabwire::{Axis, Step, Variable};
 
 use crate::colours::NO_VALUE;
-use crate::field::{self, Ruler};
+use crate::field;
 use crate::frame;
 use crate::look::{DisplayOptions, Scale};
+use crate::rulers::{self, Ruler};
 use crate::source::{Need, Source, fetch};
 use crate::team::ViewerRanks;
+use crate::view::{View, drawn_shape};
 
 /// How many planes a rank needs on each side of its own: one for the next sample, one for the gradient, and one to
 /// interpolate.
@@ -31,16 +33,23 @@ pub type Pixel = [f32; 4];
 type Vector = [f64; 3];
 
 pub struct Rendering {
-    pub side: usize,
+    /// The width and the height, in pixels.
+    pub size: [usize; 2],
     /// Only rank 0 has the pixels.
     pub pixels: Vec<Pixel>,
     pub scale: Scale,
     /// The box's sides, for a diagonal of 2.
     pub lengths: Vector,
+    /// The directions toward the viewer, to the right, and up.
+    pub basis: [Vector; 3],
+    pub zoom: f64,
+    /// The lowest and highest finite value of all cells.
+    pub range: Option<(f64, f64)>,
 }
 
 struct RayCaster<'a> {
-    look: &'a DisplayOptions,
+    /// The level of the isosurface, if one is drawn.
+    surface: Option<f64>,
     scale: &'a Scale,
     /// The last index along each axis.
     last: Vector,
@@ -65,47 +74,55 @@ struct Interpolation {
     weight: f32,
 }
 
-pub fn need(variable: &Variable, team: &ViewerRanks) -> Need {
-    let own = team.share(variable.shape()[0]);
+/// Whether the variable can be drawn as a volume.
+pub fn has_volume(variable: &Variable) -> bool {
+    drawn_shape(variable).len() == 3 && !variable.shape().contains(&0)
+}
+
+pub fn need(variable: &Variable, view: &View, team: &ViewerRanks) -> Need {
+    let own = team.share(drawn_shape(variable)[0]);
     let planes = if own.is_empty() {
         0..0
     } else {
         own.start.saturating_sub(GHOSTS) as i64..(own.end + GHOSTS) as i64
     };
-    (variable.name().to_owned(), Selection::new([Axis::from(planes)]))
+    (variable.name().to_owned(), view.select(variable, [Axis::from(planes)]))
 }
 
-/// Renders a variable that has three axes in space. All ranks call it.
+/// Renders a variable that [has a volume](has_volume). All ranks call it.
 pub fn render(
     step: &Step,
     variable: &Variable,
-    component: Option<usize>,
+    view: &View,
     look: &DisplayOptions,
-    side: usize,
+    size: [usize; 2],
     source: &mut Source,
     team: &ViewerRanks,
 ) -> anyhow::Result<Rendering> {
-    let values = fetch(step, &need(variable, team), |array| field::scalars(array, variable, component));
-    let (values, rulers) =
-        team.agree(values.and_then(|values| Ok((values, source.rulers(step, variable, false, true)?))))?;
+    let values =
+        fetch(step, &need(variable, view, team), |array| field::scalars(array, variable, view.component));
+    let (values, rulers) = team.agree(
+        values.and_then(|values| Ok((values, rulers::for_drawing(step, variable, source, &mut Vec::new())?))),
+    )?;
+    let rulers: [&Ruler; 3] = from_fn(|axis| &rulers[rulers.len() - 3 + axis]);
     let ends = team.gather(frame::range(values.iter()).map_or(Vec::new(), |(low, high)| vec![low, high]));
-    let scale = look.scale(
-        team.broadcast(frame::range(ends.iter()).map(|(low, high)| (low.to_bits(), high.to_bits())))?
-            .map(|(low, high)| (f64::from_bits(low), f64::from_bits(high))),
-    );
-    let shape: [usize; 3] = from_fn(|axis| rulers[axis].positions.len());
-    let lengths = proportions(from_fn(|axis| rulers[axis].length()));
+    let range =
+        team.broadcast(frame::range(ends.iter()).map(|(low, high)| (low.to_bits(), high.to_bits())))?;
+    let range = range.map(|(low, high)| (f64::from_bits(low), f64::from_bits(high)));
+    let scale = look.scale(range);
+    let shape = rulers.map(|ruler| ruler.count);
+    let lengths = proportions(if look.stretches(&rulers) { [1.0; 3] } else { rulers.map(Ruler::length) });
     let finest = (0..3).map(|axis| lengths[axis] / shape[axis] as f64).fold(2.0, f64::min);
     let samples = ((3.0 / finest) as usize).clamp(128, 4096);
     let opacities = (0..=256)
         .map(|level| if level < 256 { look.opacity_at(f64::from(level) / 255.0) } else { NO_VALUE_OPACITY });
     let caster = RayCaster {
-        look,
+        surface: look.surface_level(&scale),
         scale: &scale,
         last: shape.map(|extent| (extent - 1) as f64),
         strides: [shape[1] * shape[2], shape[2], 1],
         lengths,
-        indices: from_fn(|axis| index_table(&rulers[axis])),
+        indices: rulers.map(index_table),
         own: team.share(shape[0]),
         levels: values.into_iter().map(|value| scale.level(value) as f32).collect(),
         samples,
@@ -113,15 +130,18 @@ pub fn render(
             .map(|opacity| (1.0 - (-DENSITY * opacity * opacity / samples as f64).exp()) as f32)
             .collect(),
     };
-    let across = |place: usize| ((2 * place + 1) as f64 / side as f64 - 1.0) / look.zoom;
-    let basis = look.basis();
-    let pixels = (0..side * side)
-        .map(|pixel| caster.cast(across(pixel % side), -across(pixel / side), &basis))
+    let [width, height] = size;
+    let across = |place: usize, side: usize| {
+        ((2 * place + 1) as f64 - side as f64) / width.min(height) as f64 / look.zoom
+    };
+    let basis = look.basis(rulers.map(Ruler::is_mirrored));
+    let pixels = (0..width * height)
+        .map(|pixel| caster.cast(across(pixel % width, width), -across(pixel / width, height), &basis))
         .collect();
     let pixels = team.merge(pixels, |lower: &mut Pixel, higher| {
         *lower = if basis[0][0] > 0.0 { over(higher, *lower) } else { over(*lower, higher) };
     });
-    Ok(Rendering { side, pixels, scale, lengths })
+    Ok(Rendering { size, pixels, scale, lengths, basis, zoom: look.zoom, range })
 }
 
 /// Scales a box's sides so that its diagonal is 2, and widens any side that would be too thin to see.
@@ -141,13 +161,13 @@ fn over(near: Pixel, far: Pixel) -> Pixel {
 }
 
 /// Returns the fractional cell index at evenly spaced places along an axis.
-fn index_table(Ruler { positions, spacing, .. }: &Ruler) -> Vec<f64> {
-    let last = positions.len() - 1;
-    if spacing.is_some() {
+fn index_table(ruler: &Ruler) -> Vec<f64> {
+    let last = ruler.count - 1;
+    if ruler.spacing().is_some() || last == 0 {
         return vec![0.0, last as f64];
     }
-    let fractions =
-        Vec::from_iter(positions.iter().map(|at| (at - positions[0]) / (positions[last] - positions[0])));
+    let from_first = |cell| ruler.position(cell) - ruler.position(0);
+    let fractions = Vec::from_iter((0..=last).map(|cell| from_first(cell) / from_first(last)));
     let entries = 1024.max(8 * last);
     let index = |place: f64| match fractions.partition_point(|at| *at <= place) {
         after @ 1.. if after <= last => {
@@ -184,7 +204,7 @@ impl RayCaster<'_> {
             let at = [plane, index(sample, 1), index(sample, 2)];
             let cell = self.cell(at);
             let level = self.level(cell);
-            let (shown, opacity) = match self.look.surface {
+            let (shown, opacity) = match self.surface {
                 _ if level.is_nan() => (level, self.opacities[256]),
                 Some(surface) => {
                     let next = from_fn(|axis| index(sample + 1, axis).clamp(at[axis] - 1.0, at[axis] + 1.0));

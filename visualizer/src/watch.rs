@@ -11,19 +11,26 @@ use anyhow::Context;
 use slabwire::{Error, Reader, Step, Variable};
 
 use crate::budget::VolumeBudget;
+use crate::catalogue::Catalogue;
+use crate::field::{self, Kind};
 use crate::files::Files;
-use crate::frame::Frame;
-use crate::server::{Phase, Request, SharedState, Status};
+use crate::frame::{Frame, run_name};
+use crate::look::DisplayOptions;
+use crate::scalars::{self, Readings};
+use crate::server::{Phase, Request, SharedState, Status, still};
 use crate::source::{Source, ask_for_absent};
 use crate::team::ViewerRanks;
 use crate::view::View;
-use crate::{field, picture, volume};
+use crate::{picture, volume};
 
 /// The longest wait for a step before the browsers' requests are served again.
 const TICK: Duration = Duration::from_millis(25);
 
 /// The link rate is the mean over about this long.
 const RATE_WINDOW: Duration = Duration::from_secs(2);
+
+/// The least and the most pixels along a side of a picture that a browser asks for.
+const SIDES: (usize, usize) = (16, 4096);
 
 /// Turns steps into frames and files. It lasts from run to run.
 pub struct Renderer<'a> {
@@ -46,6 +53,10 @@ struct Watch<'a, 'b> {
     renderer: &'b mut Renderer<'a>,
     reader: Reader,
     source: Source,
+    catalogue: Catalogue,
+    /// The largest field when this run first had one. A view that names no variable stays with it.
+    first_field: Option<String>,
+    readings: Readings,
     views: Vec<View>,
     /// The number of cells in the page's volume. All ranks take it from rank 0's `budget`.
     cells: usize,
@@ -64,6 +75,9 @@ impl Renderer<'_> {
             renderer: self,
             reader,
             source: Source::default(),
+            catalogue: Catalogue::default(),
+            first_field: None,
+            readings: Readings::default(),
             views: Vec::new(),
             cells: 0,
             budget: VolumeBudget::new(),
@@ -112,7 +126,8 @@ impl Watch<'_, '_> {
                     self.on_timeout(waiting_for);
                 }
                 has_started = !team.any(matches!(variables, Err(Error::Timeout { .. })));
-                self.subscribe(&Vec::from_iter(variables.iter().flatten()))?;
+                self.catalogue.add(variables.iter().flatten());
+                self.subscribe()?;
                 continue;
             }
             match team.next(&mut self.reader, TICK) {
@@ -172,19 +187,17 @@ impl Watch<'_, '_> {
         let team = self.renderer.team;
         match request {
             Request::Render { view, look, side } => {
-                let step = self.step.as_ref().context("there is no step to render")?;
-                let variable = self.choose(&view, &Vec::from_iter(step.variables()))?;
-                anyhow::ensure!(field::extents(variable).len() == 3, "{:?} is no volume", variable.name());
-                let rendering = volume::render(
-                    step,
-                    variable,
-                    view.component,
-                    &look,
-                    side.clamp(16, 2048),
-                    &mut self.source,
-                    team,
-                )?;
-                return if team.rank() == 0 { picture::encode(&rendering, &look) } else { Ok(Vec::new()) };
+                let (_, rendering) = self.render(&view, &look, [side.min(2048); 2])?;
+                return if team.rank() == 0 { picture::of_volume(&rendering) } else { Ok(Vec::new()) };
+            }
+            Request::Still { view, look, size } => {
+                let (frame, rendering) = self.render(&view, &look, size)?;
+                let frame = Frame { range: rendering.range, ..frame };
+                return if team.rank() == 0 {
+                    Ok(still(&frame, &picture::transparent(&rendering)?))
+                } else {
+                    Ok(Vec::new())
+                };
             }
             _ if team.rank() > 0 => {}
             Request::Set(name, value) => self.reader.set_parameter(&name, value)?,
@@ -195,23 +208,49 @@ impl Watch<'_, '_> {
         Ok(Vec::new())
     }
 
-    fn choose<'v>(&self, view: &View, variables: &[&'v Variable]) -> anyhow::Result<&'v Variable> {
-        View { variable: view.variable.clone().or(self.renderer.variable.clone()), ..View::default() }
-            .choose(variables)
+    /// Renders every cell of the newest step, and returns that step's frame with the picture.
+    fn render(
+        &mut self,
+        view: &View,
+        look: &DisplayOptions,
+        size: [usize; 2],
+    ) -> anyhow::Result<(Frame, volume::Rendering)> {
+        let team = self.renderer.team;
+        let step = self.step.as_ref().context("there is no step to render")?;
+        let name = self.choose(view)?.name();
+        let variable = step.variables().find(|own| own.name() == name);
+        let variable =
+            variable.with_context(|| format!("the newest step lacks {name:?}, and earlier ones are gone"))?;
+        anyhow::ensure!(volume::has_volume(variable), "{name:?} is no volume");
+        let mut frame = Frame::cut(step, variable, view, self.cells, &mut self.source, team)?;
+        frame.scalars.extend(self.readings.except(variable.name()));
+        let size = size.map(|side| side.clamp(SIDES.0, SIDES.1));
+        Ok((frame, volume::render(step, variable, view, look, size, &mut self.source, team)?))
     }
 
-    fn subscribe(&mut self, variables: &[&Variable]) -> anyhow::Result<()> {
+    /// The name of the variable that a view shows, if that is settled.
+    fn name_for<'v>(&'v self, view: &'v View) -> Option<&'v String> {
+        view.variable.as_ref().or(self.renderer.variable.as_ref()).or(self.first_field.as_ref())
+    }
+
+    /// Returns a view's variable as it was last put.
+    fn choose(&self, view: &View) -> anyhow::Result<&Variable> {
+        View { variable: self.name_for(view).cloned(), ..View::default() }.choose(&self.catalogue.variables())
+    }
+
+    /// Subscriptions go by all variables so far. So they stay in place through steps that lack their variables.
+    fn subscribe(&mut self) -> anyhow::Result<()> {
         let team = self.renderer.team;
-        let mut needs = self.renderer.files.needs(variables, team)?;
+        let variables = self.catalogue.variables();
+        let mut needs = self.renderer.files.needs(&variables, team)?;
         for view in &self.views {
-            let Ok(variable) = self.choose(view, variables) else {
-                let name = view.variable.as_ref().or(self.renderer.variable.as_ref());
-                needs.extend(name.and_then(|name| ask_for_absent(name, variables)));
-                continue;
-            };
-            for patch in view.patches(variable, self.cells) {
-                needs.push(patch.need(variable, team)?);
+            match self.choose(view) {
+                Ok(variable) => needs.extend(view.needs(variable, self.cells, team)?),
+                Err(_) => needs.extend(self.name_for(view).and_then(|name| ask_for_absent(name, &variables))),
             }
+        }
+        if self.renderer.shared_state.is_some() {
+            needs.extend(scalars::followed(&self.catalogue).map(scalars::need));
         }
         Ok(self.source.require(&mut self.reader, needs)?)
     }
@@ -223,13 +262,21 @@ impl Watch<'_, '_> {
         }
         self.budget.note(step.age(), step.skipped(), Instant::now());
         self.renderer.last_run = Some(step.run());
+        self.catalogue.add_step(&step);
+        if self.first_field.is_none() {
+            let largest = self.choose(&View::default()).ok();
+            let field = largest.filter(|own| field::kind(own) == Ok(Kind::Field) && !own.is_static());
+            self.first_field = field.map(|own| own.name().to_owned());
+        }
+        if self.renderer.shared_state.is_some() {
+            self.readings.add_step(&step, &self.catalogue);
+        }
         self.renderer.update_status(|status| {
-            let names = step
-                .variables()
-                .filter(|variable| field::is_drawable(variable))
-                .map(|variable| variable.name().to_owned());
+            status.state.entries = self.catalogue.entries();
+            let fields = status.state.entries.iter().filter(|entry| entry.kind == Some(Kind::Field));
+            status.state.variables = fields.map(|entry| entry.name.clone()).collect();
             status.state.phase = Phase::Live;
-            status.state.variables = names.collect();
+            status.state.run = Some(run_name(&step));
             status.state.detail = String::new();
             status.state.is_steerable = step.is_steerable();
             status.state.parameters = step.parameters().iter().map(Into::into).collect();
@@ -244,6 +291,9 @@ impl Watch<'_, '_> {
 
     fn begin_run(&mut self, step: &Step) {
         self.step = None;
+        self.catalogue = Catalogue::default();
+        self.first_field = None;
+        self.readings = Readings::default();
         self.source.begin_run();
         self.renderer.files.begin_run(step, self.renderer.team);
         if self.renderer.last_run != Some(step.run()) {
@@ -262,8 +312,7 @@ impl Watch<'_, '_> {
     /// Makes frames: for every view if the step is new, and otherwise only for the views that are new.
     fn make_frames(&mut self, is_new: bool) -> anyhow::Result<()> {
         let Some(step) = self.step.take() else { return Ok(()) };
-        let variables = Vec::from_iter(step.variables());
-        self.subscribe(&variables)?;
+        self.subscribe()?;
         let known = self
             .renderer
             .shared_state
@@ -272,25 +321,8 @@ impl Watch<'_, '_> {
             .map(|(view, ..)| view);
         let known: Vec<View> =
             if is_new { Vec::new() } else { self.renderer.team.broadcast(known.collect())? };
-        for view in self.views.iter().filter(|view| !known.contains(view)) {
-            let frame = match self.choose(view, &variables) {
-                Ok(variable) => {
-                    let patches = view.patches(variable, self.cells);
-                    // The writer may have given the step up, or kept only what was subscribed. A later step will do.
-                    let Ok(frame) = Frame::cut(
-                        &step,
-                        variable,
-                        view.component,
-                        patches,
-                        &mut self.source,
-                        self.renderer.team,
-                    ) else {
-                        continue;
-                    };
-                    Ok(Arc::new(frame))
-                }
-                Err(error) => Err(error.to_string()),
-            };
+        for view in &Vec::from_iter(self.views.iter().filter(|view| !known.contains(view)).cloned()) {
+            let Some(frame) = self.frame_for(view, &step) else { continue };
             self.renderer.frame_id = self.renderer.frame_id.wrapping_add(1);
             self.renderer.update_status(|status| {
                 status.frames.retain(|(old, ..)| old != view && self.views.contains(old));
@@ -299,6 +331,34 @@ impl Watch<'_, '_> {
         }
         self.step = Some(step);
         Ok(())
+    }
+
+    /// Returns a view's new frame, or why it can have none. With `None`, the view keeps what it has.
+    fn frame_for(&mut self, view: &View, step: &Step) -> Option<Result<Arc<Frame>, String>> {
+        let name = match self.choose(view) {
+            Ok(variable) => variable.name(),
+            Err(_) if self.name_for(view).is_some_and(|name| self.catalogue.is_on_request(name)) => {
+                return None;
+            }
+            Err(error) => return Some(Err(error.to_string())),
+        };
+        let Some(variable) = step.variables().find(|own| own.name() == name) else {
+            return self.earlier_frame(view, name).map(Ok);
+        };
+        // The writer may have given the step up, or kept only what was subscribed. A later step will do.
+        let mut frame =
+            Frame::cut(step, variable, view, self.cells, &mut self.source, self.renderer.team).ok()?;
+        frame.scalars.extend(self.readings.except(variable.name()));
+        Some(Ok(frame.into()))
+    }
+
+    /// Returns another view's last frame of a variable, for a view that has no frame yet.
+    fn earlier_frame(&self, view: &View, name: &str) -> Option<Arc<Frame>> {
+        let status = self.renderer.shared_state.as_ref()?.status.borrow();
+        let frames = || status.frames.iter().filter_map(|(own, frame, _)| Some((own, frame.as_ref().ok()?)));
+        let (_, frame) =
+            frames().rfind(|(_, frame)| frame.variable == name && frame.component == view.component)?;
+        frames().all(|(own, _)| own != view).then(|| frame.clone())
     }
 
     fn update_rate(&mut self) -> anyhow::Result<()> {

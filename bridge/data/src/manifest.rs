@@ -88,6 +88,8 @@ pub struct Manifest {
     pub edition: Option<u64>,
     /// The parameters, as the writer's rank 0 has them.
     pub controls: Arc<Controls>,
+    /// The variables that the writer has left out because no reader wanted them.
+    pub declined: BTreeSet<String>,
 }
 
 impl Variable {

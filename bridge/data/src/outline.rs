@@ -155,7 +155,12 @@ impl Outline {
             }
         };
         let variables = self.arrays.iter().map(variable).collect();
-        Manifest { variables, edition: self.edition, controls: self.controls.clone() }
+        Manifest {
+            variables,
+            edition: self.edition,
+            controls: self.controls.clone(),
+            declined: self.declined.clone(),
+        }
     }
 
     pub fn change_from(&self, earlier: &Self) -> OutlineChange {

@@ -35,12 +35,23 @@ pub struct StatusReply<'a> {
     pub rate: f64,
     /// The seconds since the simulation ended the newest step.
     pub age: Option<f64>,
+    /// The seconds since the simulation ended the step of `frame`.
+    #[serde(rename = "frameAge")]
+    pub frame_age: Option<f64>,
     /// The id of the new frame or fault, if there is one.
     pub id: Option<u32>,
     pub frame: Option<&'a Frame>,
     /// Why the browser's view has no frame.
     pub fault: Option<String>,
     /// How many values follow the JSON, for each of the frame's parts.
+    pub lengths: Vec<usize>,
+}
+
+/// The JSON part of the reply to a request for a still. The PNG file follows the values.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct StillReply<'a> {
+    pub frame: &'a Frame,
     pub lengths: Vec<usize>,
 }
 
@@ -77,8 +88,11 @@ mod tests {
     use ts_rs::{Config, TS};
 
     use super::*;
-    use crate::field::Ruler;
-    use crate::frame::{Parameter, ParameterKind, Part};
+    use crate::catalogue::Entry;
+    use crate::field::Kind;
+    use crate::frame::{OuterAxis, Parameter, ParameterKind, Part};
+    use crate::rulers::Ruler;
+    use crate::scalars::Reading;
     use crate::server::Phase;
     use crate::view::Role;
 
@@ -93,8 +107,8 @@ mod tests {
             };
         }
         let sent = declare!(Poll, RequestBody, Request, View, DisplayOptions);
-        let replies = declare!(StatusReply, State, Phase, Palette, ColourMap);
-        let frames = declare!(Frame, Part, Role, Ruler, Parameter, ParameterKind);
+        let replies = declare!(StatusReply, StillReply, State, Entry, Kind, Phase, Palette, ColourMap);
+        let frames = declare!(Frame, OuterAxis, Reading, Part, Role, Ruler, Parameter, ParameterKind);
         let all = [sent.concat(), replies.concat(), frames.concat()].concat();
         let text = format!("// Generated from the server's Rust types by `{COMMAND}`.\n{all}");
         text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect()

@@ -1,12 +1,13 @@
 //! The state that the web server and the ranks share. Each leaves things here for the other, and neither waits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 
+use crate::catalogue::Entry;
 use crate::frame::{Frame, Parameter};
 use crate::look::DisplayOptions;
 use crate::view::View;
@@ -18,6 +19,9 @@ const MAX_REQUESTS: usize = 32;
 /// A browser that has not asked for news for this long is gone.
 const GONE_AFTER: Duration = Duration::from_secs(12);
 
+/// A browser that has said goodbye is gone after this long, unless it was only reloading.
+const RELOAD: Duration = Duration::from_secs(3);
+
 /// What every page is told.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -27,10 +31,17 @@ pub struct State {
     pub phase: Phase,
     /// What the visualizer waits for, or what went wrong.
     pub detail: String,
+    /// The run of the newest step, as frames name it.
+    pub run: Option<String>,
+    /// The names of the run's fields.
     pub variables: Vec<String>,
+    /// All that the run has put or offered so far.
+    pub entries: Vec<Entry>,
     pub parameters: Vec<Parameter>,
     pub is_steerable: bool,
     pub is_paused: bool,
+    /// Whether the last pause ended because the browsers that had asked for it were gone.
+    pub was_pause_abandoned: bool,
     pub is_read_only: bool,
 }
 
@@ -68,7 +79,18 @@ pub enum Request {
     Pause,
     Resume,
     Step,
-    Render { view: Box<View>, look: DisplayOptions, side: usize },
+    /// Asks for a square PNG file of the volume.
+    Render {
+        view: Box<View>,
+        look: DisplayOptions,
+        side: usize,
+    },
+    /// Asks for the newest step's frame, with a transparent PNG file of its volume that has this width and height.
+    Still {
+        view: Box<View>,
+        look: DisplayOptions,
+        size: [usize; 2],
+    },
 }
 
 /// Takes the body of the reply to a request, or the reason why the request failed.
@@ -81,11 +103,11 @@ pub struct SharedState {
 
 #[derive(Default)]
 struct Browsers {
-    /// Each browser's view and when it was last heard from, by the browser's id.
+    /// Each browser's view and when it will count as gone, by the browser's id.
     views: BTreeMap<u32, (View, Instant)>,
     requests: Vec<(Request, Answer)>,
-    /// The browser that has paused the simulation, if any.
-    pauser: Option<u32>,
+    /// The browsers that have paused the simulation, or taken a single step since.
+    pausers: BTreeSet<u32>,
 }
 
 impl SharedState {
@@ -96,20 +118,25 @@ impl SharedState {
         }
     }
 
-    /// Notes that a browser is still there, and what it wants to see.
-    pub fn visit(&self, browser: u32, view: &View) -> Result<(), String> {
+    /// Notes that a browser is still there, and what it wants to see. Returns how many browsers there are.
+    pub fn visit(&self, browser: u32, view: &View) -> Result<usize, String> {
         let views = &mut self.browsers().views;
         if views.len() >= MAX_BROWSERS && !views.contains_key(&browser) {
             return Err(format!(
                 "{MAX_BROWSERS} browsers are watching already. Close one, or start another slabwire-view."
             ));
         }
-        views.insert(browser, (view.clone(), Instant::now()));
-        Ok(())
+        views.insert(browser, (view.clone(), Instant::now() + GONE_AFTER));
+        Ok(views.len())
     }
 
     pub fn leave(&self, browser: u32) {
-        self.browsers().views.remove(&browser);
+        let Browsers { views, pausers, .. } = &mut *self.browsers();
+        if pausers.contains(&browser) {
+            views.entry(browser).and_modify(|(_, gone_at)| *gone_at = Instant::now() + RELOAD);
+        } else {
+            views.remove(&browser);
+        }
     }
 
     /// Queues a request for the ranks, and returns the channel on which its answer will come.
@@ -124,22 +151,27 @@ impl SharedState {
             return Err("Too many requests are waiting. Try again in a moment.".into());
         }
         match request {
-            Request::Pause | Request::Step => browsers.pauser = Some(browser),
-            Request::Resume => browsers.pauser = None,
+            Request::Pause | Request::Step => {
+                browsers.pausers.insert(browser);
+                self.update(|status| status.state.was_pause_abandoned = false);
+            }
+            Request::Resume => browsers.pausers.clear(),
             _ => {}
         }
         browsers.requests.push((request, answer));
         Ok(answered)
     }
 
-    /// Returns the different views, and takes the waiting requests. If the browser that paused the simulation has
+    /// Returns the different views, and takes the waiting requests. If all browsers that paused the simulation have
     /// gone, a request to resume is among them.
     pub fn collect(&self) -> (Vec<View>, Vec<(Request, Answer)>) {
-        let Browsers { views, requests, pauser } = &mut *self.browsers();
+        let Browsers { views, requests, pausers } = &mut *self.browsers();
         let mut different = Vec::new();
-        views.retain(|_, (_, heard_at)| heard_at.elapsed() < GONE_AFTER);
-        if pauser.take_if(|browser| !views.contains_key(browser)).is_some() {
+        views.retain(|_, (_, gone_at)| Instant::now() < *gone_at);
+        if !pausers.is_empty() && !pausers.iter().any(|browser| views.contains_key(browser)) {
+            pausers.clear();
             requests.push((Request::Resume, oneshot::channel().0));
+            self.update(|status| status.state.was_pause_abandoned = status.state.is_paused);
         }
         for (view, _) in views.values() {
             if !different.contains(view) {

@@ -57,6 +57,12 @@ impl Step {
         self.delivery.manifest.named()
     }
 
+    /// The variables that the writer has left out because no reader wanted them. It is for the visualizer.
+    #[doc(hidden)]
+    pub fn declined(&self) -> impl Iterator<Item = &str> {
+        self.delivery.manifest.declined.iter().map(String::as_str)
+    }
+
     /// The writer's parameters, with the values that were in force for it.
     pub fn parameters(&self) -> &[Parameter] {
         &self.delivery.manifest.controls.parameters

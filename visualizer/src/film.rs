@@ -1,0 +1,161 @@
+//! The pictures that `--frames` draws of one variable, one for each step that has it.
+
+use std::path::{Path, PathBuf};
+
+use slabwire::{Policy, Step, Variable};
+
+use crate::film_options::FilmOptions;
+use crate::frame::Frame;
+use crate::look::DisplayOptions;
+use crate::picture::{Layout, Picture};
+use crate::picture_folder::PictureFolder;
+use crate::scalars::Reading;
+use crate::source::{Need, Source, may_be_kept};
+use crate::team::ViewerRanks;
+use crate::view::View;
+use crate::volume::{self, Rendering};
+
+/// Beyond this many readings of a scalar, every other one is dropped, so that its chart spans the whole run.
+const MAX_READINGS: usize = 4000;
+
+pub struct Film {
+    /// The variable is settled by the first picture, if no flag names it.
+    view: View,
+    look: DisplayOptions,
+    options: FilmOptions,
+    policy: Policy,
+    /// Whether it is of the first variable, which must have the axes and the component that flags name.
+    is_first: bool,
+    /// Whether the variable is recorded too. If so, it is no error that it cannot be drawn.
+    is_recorded: bool,
+    /// Only rank 0 stores pictures.
+    folder: Option<PictureFolder>,
+    /// A scalar's readings so far, and their run.
+    readings: (String, Vec<Vec<Reading>>),
+}
+
+impl Film {
+    /// Makes a film for each variable, or one of the default variable. The first goes in `root`, and each other in a folder within it.
+    pub fn for_each(
+        names: &[String],
+        root: &Path,
+        options: &FilmOptions,
+        policy: Policy,
+        may_overwrite: bool,
+        is_recorded: bool,
+        team: &ViewerRanks,
+    ) -> anyhow::Result<Vec<Self>> {
+        let (view, look) = options.choices()?;
+        let first = names.first().cloned().or(view.variable.clone());
+        let others = names.iter().enumerate().skip(1).filter(|(place, name)| !names[..*place].contains(name));
+        let films = others.map(|(_, name)| (Some(name.clone()), folder_for(root, name)));
+        let film = |(variable, folder): (Option<String>, PathBuf)| {
+            Ok(Self {
+                view: View { variable, ..view.clone() },
+                look: look.clone(),
+                options: options.clone(),
+                policy,
+                is_first: folder == root,
+                is_recorded,
+                folder: (team.rank() == 0).then(|| PictureFolder::new(&folder, may_overwrite)).transpose()?,
+                readings: Default::default(),
+            })
+        };
+        std::iter::once((first, root.to_owned())).chain(films).map(film).collect()
+    }
+
+    pub fn variable(&self) -> Option<&String> {
+        self.view.variable.as_ref()
+    }
+
+    /// Returns the parts of these variables that this rank must subscribe to.
+    pub fn needs(&self, variables: &[&Variable], team: &ViewerRanks) -> anyhow::Result<Vec<Need>> {
+        // Any error comes again when the step is drawn.
+        let Ok((variable, view)) = self.choose(variables) else { return Ok(Vec::new()) };
+        let mut needs = view.needs(variable, 0, team)?;
+        needs.extend(self.renders(variable).then(|| volume::need(variable, &view, team)));
+        Ok(needs)
+    }
+
+    /// Draws a step. All ranks call it.
+    pub fn add(&mut self, step: &Step, source: &mut Source, team: &ViewerRanks) -> anyhow::Result<()> {
+        let variables = Vec::from_iter(step.variables());
+        if self.variable().is_some_and(|name| variables.iter().all(|own| own.name() != name)) {
+            return Ok(());
+        }
+        let is_first_picture = team.any(self.folder.as_ref().is_some_and(PictureFolder::is_empty));
+        let (variable, view) = match self.choose(&variables) {
+            Ok(chosen) => chosen,
+            Err(error) if is_first_picture && (self.is_first || !self.is_recorded) => return Err(error),
+            Err(error) => {
+                (team.rank() == 0).then(|| source.warn_once(format!("a picture is left out: {error}")));
+                return Ok(());
+            }
+        };
+        self.view.variable = Some(variable.name().to_owned());
+        match self.fetch(step, variable, &view, source, team) {
+            Ok((frame, layout, volume)) => team.agree(self.store(&frame, &layout, volume.as_ref(), source)),
+            Err(error) if self.policy == Policy::All && may_be_kept(&error) => Err(error),
+            Err(error) => {
+                (team.rank() == 0)
+                    .then(|| eprintln!("slabwire-view: no picture of step {}: {error}", step.index()));
+                Ok(())
+            }
+        }
+    }
+
+    fn choose<'v>(&self, variables: &[&'v Variable]) -> anyhow::Result<(&'v Variable, View)> {
+        let variable = self.view.choose(variables)?;
+        let mut view = View { variable: Some(variable.name().to_owned()), ..self.view.clone() };
+        self.options.apply(&mut view, variable, self.is_first)?;
+        Ok((variable, view))
+    }
+
+    fn renders(&self, variable: &Variable) -> bool {
+        !self.options.no_volume && volume::has_volume(variable)
+    }
+
+    fn fetch(
+        &self,
+        step: &Step,
+        variable: &Variable,
+        view: &View,
+        source: &mut Source,
+        team: &ViewerRanks,
+    ) -> anyhow::Result<(Frame, Layout, Option<Rendering>)> {
+        let frame = Frame::cut(step, variable, view, 0, source, team)?;
+        let layout = Layout::new(&frame, self.renders(variable), self.options.size);
+        let volume = self
+            .renders(variable)
+            .then(|| volume::render(step, variable, view, &self.look, layout.volume_size(), source, team));
+        Ok((frame, layout, volume.transpose()?))
+    }
+
+    fn store(
+        &mut self,
+        frame: &Frame,
+        layout: &Layout,
+        volume: Option<&Rendering>,
+        source: &mut Source,
+    ) -> anyhow::Result<()> {
+        let Some(folder) = &mut self.folder else { return Ok(()) };
+        frame.notes.iter().for_each(|note| source.warn_once(format!("in {:?}: {note}", frame.variable)));
+        let (run, readings) = &mut self.readings;
+        if *run != frame.run {
+            run.clone_from(&frame.run);
+            readings.clear();
+        }
+        if readings.len() >= MAX_READINGS {
+            *readings = readings.drain(..).step_by(2).collect();
+        }
+        readings.extend((!frame.scalars.is_empty()).then(|| frame.scalars.clone()));
+        let style = serde_json::json!({"view": frame.view, "look": self.look, "volume": !self.options.no_volume, "size": self.options.size}).to_string();
+        let picture = Picture { frame, look: &self.look, layout, volume, readings };
+        folder.add(frame, &style, &picture.encode(&style)?)
+    }
+}
+
+/// The folder for a variable's pictures. Characters that a file's name should not have are written as their codes.
+fn folder_for(root: &Path, variable: &str) -> PathBuf {
+    root.join(serde_urlencoded::to_string([("variable", variable)]).unwrap_or_default().replacen('=', "-", 1))
+}
