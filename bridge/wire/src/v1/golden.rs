@@ -76,7 +76,8 @@ fn examples() -> Vec<Message> {
         Message::Attach { job: "view".into(), policy: Policy::All, after: Some(8) },
         Message::Demand(Demand { credit: 300, arrived: 2, released: 1, acked: Some(7) }),
         Message::Run { id: 9, contacts: Arc::new(vec![contact]) },
-        Message::Manifest(Arc::new(manifest)),
+        // Version 1 does not tell a reader which variables were declined.
+        Message::Manifest(Arc::new(Manifest { declined: Default::default(), ..manifest })),
         Message::Offer(Offer { step: 3, index: 4, time, age, passed: 2, void: None }),
         Message::Newer,
         Message::End(Err(Error::PeerLost { job: "sim".into(), rank: 1, step: 2, cause: "x".into() })),
