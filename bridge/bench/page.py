@@ -25,9 +25,8 @@ MOVE_SLIDER = """index => new Promise(resolve => {
   const [slider, caption] = ["figure input", "figure b"].map(selector => document.querySelector(selector));
   const start = performance.now();
   const finish = () => resolve(performance.now() - start);
-  const check = () => caption.textContent.endsWith(` ${index}`) && requestAnimationFrame(finish);
-  new MutationObserver(check).observe(caption, {childList: true});
-  slider.value = index;
+  new MutationObserver(() => requestAnimationFrame(finish)).observe(caption, {childList: true});
+  slider.value = index * slider.step;
   slider.dispatchEvent(new Event("input"));
 })"""
 

@@ -110,6 +110,27 @@ def viewer(folder: Path) -> Iterator[str]:
         yield f"  with a volume of {found['cells']:,} cells, undrawn: {found['frames_with_volume']:.1f} frames a second"
 
 
+def meshes(folder: Path) -> Iterator[str]:
+    """A static mesh of 5 million tetrahedra on two ranks, whose field is published 20 times a second, on wan"""
+    here = Path(__file__).resolve().parent
+    with two_sites("wan", folder) as sites:
+        file = couple(sites.sim)
+        for rank in range(2):
+            sites.sim.start(sys.executable, here / "mesh_jobs.py", "write", file, rank, 2)
+        cut = sites.vis.start(sys.executable, here / "mesh_jobs.py", "read", file).figures()
+        view = sites.vis.start(BIN / "slabwire-view", file, "--http", "127.0.0.1:0")
+        page = sites.vis.start(
+            sys.executable, here / "page.py", view.line_with("Open http").split()[-1]
+        ).figures()
+    yield f"an oblique cut has {cut['cut_cells']:,} of {cut['cells']:,} cells"
+    yield f"its first step costs {cut['first'] / cut['whole']:.2%} of the mesh's {cut['whole'] / MIB:.0f} MiB"
+    yield f"each later one costs {cut['later'] / cut['whole']:.2%}"
+    yield f"the page shows three cuts {page['frames']:.1f} times a second"
+    yield f"  a slider is answered in {page['slider']:.0f} ms, at worst {page['slowest']:.0f}"
+    frames = page["frames_with_volume"]
+    yield f"  with a surface of {page['cells'] // 3:,} triangles, undrawn: {frames:.1f} frames a second"
+
+
 def scaling(folder: Path) -> Iterator[str]:
     """Ten times the bytes on loopback"""
     with Site(folder) as site:
@@ -143,6 +164,7 @@ SECTIONS = {
         spooled,
         blocks,
         viewer,
+        meshes,
         python,
         planes,
         in_one_process("unions", "Adding rectangles one at a time, then counting"),

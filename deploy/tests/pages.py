@@ -117,3 +117,10 @@ def save(page):
         page.get_by_role("button", name="Save PNG").click()
     image = np.asarray(Image.open(download.value.path()).convert("RGB"), int)
     return download.value.suggested_filename, image, " ".join(page.evaluate("window.savedTexts"))
+
+
+def share_of(image, colour):
+    """The part of a picture that has this colour, in light or in shade."""
+    image = np.asarray(image, float)[..., :3]
+    light = image @ colour / np.dot(colour, colour)
+    return ((light > 0.5) & (np.abs(image - light[..., None] * colour).max(-1) < 6)).mean()

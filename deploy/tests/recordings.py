@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline
+from vtkmodules.vtkFiltersVerdict import vtkCellSizeFilter
 from vtkmodules.vtkIOHDF import vtkHDFReader
 
 from pages import VIEW
@@ -33,3 +34,13 @@ def values(data, name):
 
 def points(data):
     return np.array([data.GetPoint(point) for point in range(data.GetNumberOfPoints())]).reshape(-1, 3)
+
+
+def cell_values(data, name):
+    return vtk_to_numpy(data.GetCellData().GetArray(name))
+
+
+def cell_sizes(data, measure):
+    sizes = vtkCellSizeFilter(input_data=data)
+    sizes.Update()
+    return cell_values(sizes.GetOutput(), measure).copy()

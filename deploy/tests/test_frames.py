@@ -110,3 +110,17 @@ def test_each_variable_that_is_named_is_drawn_whatever_its_kind(site, coupling):
     assert len(frames[3][1]["outer"]) == 2
     for image, _, _ in frames[1:3]:
         assert (np.ptp(image, axis=-1) > 60).sum() > 300, "a coloured line"
+
+
+def test_a_field_that_comes_after_the_first_step_becomes_the_default(site, coupling):
+    view = site.start(VIEW, "run.toml", "--policy", "all", "--frames", "frames")
+    with slabwire.Writer(coupling, keep_for=["view"]) as writer:
+        for arrays in ({}, {"u": FIELD}, {}, {"u": FIELD, "a": np.tile(FIELD, 2)}):
+            put(writer, energy=1.0, **arrays)
+    assert 'steps that lack "u" get no picture' in view.finish()
+    pictures = sorted(site.folder.glob("frames/**/*.png"), key=lambda file: file.name)
+    assert [json.loads(Image.open(file).text["Description"])["variable"] for file in pictures] == [
+        "energy",
+        "u",
+        "u",
+    ]

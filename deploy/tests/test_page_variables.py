@@ -3,7 +3,8 @@
 import numpy as np
 from playwright.sync_api import expect
 
-from pages import choose, drag, drawn_texts, hover, listed, show, ticks
+import slabwire
+from pages import choose, drag, drawn_texts, hover, listed, put, show, start_view, ticks
 from sites import eventually
 
 
@@ -107,3 +108,31 @@ def test_cell_edges_fit_and_what_does_not_fit_is_reported(page, watched):
     expect(page.locator("#probe")).to_have_text("u[0, 2] = 2 at edges = 6")
     choose(page, "wind")
     expect(page.locator("#notes")).to_have_text("`components` gives 2 components, but the last axis has 3.")
+
+
+def test_log_says_only_what_holds_for_a_scalar_and_for_a_line(page, watched):
+    show(page, watched, energy=5.0, line=np.arange(-2.0, 5))
+    page.get_by_label("Log").check()
+    expect(page.locator("#notes")).to_contain_text("Values at or below zero are left out.")
+    choose(page, "energy")
+    expect(page.locator("main")).to_have_class("scalar")
+    expect(page.locator("#notes")).to_have_text("")
+
+
+def test_the_label_of_a_further_axis_tells_its_cells_apart(page, watched):
+    watched.put_static("day", [2451545.25, 2451545.5])
+    watched.describe("u", dims=["day", "z", "y", "x"])
+    show(page, watched, u=np.ones((2, 2, 2, 2)))
+    expect(page.locator("#outer b")).to_have_text("day = 2451545.25 (index 0)")
+
+
+def test_after_the_end_another_variable_is_not_shown_with_the_limits_of_the_one_asked_for(
+    site, page, coupling
+):
+    url = start_view(site, ranks=1)[1]
+    with slabwire.Writer(coupling, keep_for=["view"]) as writer:
+        put(writer, u=np.eye(3))
+    site.programs[-1].line_with("has ended")
+    page.goto(url + '#view={"view": {"variable": "v"}, "look": {"range": [100, 101]}}')
+    expect(page.locator("#notes")).to_contain_text('no frame of "v"')
+    expect(page.locator("#high")).to_have_value("1")

@@ -11,14 +11,12 @@ import time
 import h5py
 import numpy as np
 import pytest
-from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkFiltersVerdict import vtkCellSizeFilter
 
 import slabwire
 from conftest import need
 from gray_scott import fields
 from pages import SIM, VIEW
-from recordings import RECORD, points, steps_of, values
+from recordings import RECORD, cell_sizes, points, steps_of, values
 from sites import eventually
 
 
@@ -89,11 +87,7 @@ def test_what_an_image_cannot_hold_is_kept_whole(site, coupling):
         assert np.array_equal(points(data), grid(z, [0, 0.5], x)) and values(data, "energy").item() == 6 * at
         assert np.array_equal(values(data, "wind"), own["wind"].reshape(-1, 3))
         assert np.array_equal(values(data, "a_mask"), mask.ravel())
-        sizes = vtkCellSizeFilter(input_data=data)
-        sizes.Update()
-        assert vtk_to_numpy(sizes.GetOutput().GetCellData().GetArray("Volume")).sum() == pytest.approx(
-            5 * 0.5 * 18
-        )
+        assert cell_sizes(data, "Volume").sum() == pytest.approx(5 * 0.5 * 18)
     for (_, data), own in zip(steps_of(particles), written, strict=True):
         assert np.array_equal(points(data), own["position"]) and data.GetNumberOfCells() == len(own["tags"])
         if len(own["tags"]):
@@ -115,6 +109,8 @@ def test_variables_that_come_and_go_leave_the_other_series_whole(site, coupling)
         writer.put_static("lon", lon)
         for name in ("u", "early", "late"):
             writer.describe(name, coordinates=["", "lon"])
+        for name in ("electrons", "ions"):
+            writer.describe(name, coordinates=name)
         for index in range(4):
             with writer.step() as step:
                 for name in ("u", ("early", "late")[index % 2]):

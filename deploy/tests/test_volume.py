@@ -81,7 +81,9 @@ def test_particles_are_points_on_the_page_and_in_frames(site, page, coupling):
                 turn = np.linspace(0, 20, count)
                 step.append("position", np.stack([np.cos(turn), np.sin(turn), turn / 10], 1))
         expect(page.locator("#sampling")).to_have_text("700 of 700 points at step 1")
-        eventually(lambda: (pixels(page.locator("#space .stage"))[..., 1] > 190).mean() > 0.003, "points")
+        eventually(
+            lambda: (np.ptp(pixels(page.locator("#space .stage")), axis=-1) > 100).mean() > 0.003, "points"
+        )
     none, some = (
         np.asarray(Image.open(site.folder / f"frames/step-00000{n}.png"))[80:444, 300:684] for n in (0, 1)
     )

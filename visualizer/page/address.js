@@ -40,6 +40,9 @@ const CHECKS = {
     at: listOf(orNull(isIndex), 3),
     zoom: listOf(orNull(listOf(listOf(isIndex, 2), 2)), 3),
     probe: orNull(listOf(isIndex, 1, 3)),
+    edges: isSwitch,
+    arrows: orNull(isText),
+    sizes: orNull(isText),
   },
   look: {
     colours: isText,
@@ -57,7 +60,17 @@ const CHECKS = {
 
 /** @param {string | null} variable @returns {ChosenView} */
 export function defaultView(variable) {
-  return { variable, component: null, outer: [], at: [null, null, null], zoom: [null, null, null], probe: null };
+  return {
+    variable,
+    component: null,
+    outer: [],
+    at: [null, null, null],
+    zoom: [null, null, null],
+    probe: null,
+    edges: false,
+    arrows: null,
+    sizes: null,
+  };
 }
 
 /** Reads the address. Whatever is missing or invalid keeps its default. @param {DisplayOptions} look @returns {Choices} */

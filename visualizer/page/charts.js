@@ -65,8 +65,10 @@ export class Charts {
   /** @param {Shown} shown */
   #drawHistogram({ frame, scale }) {
     const counts = new Array(BINS + 1).fill(0);
-    for (const values of sampleOf(frame)) {
-      for (let at = 0; at < values.length; at++) {
+    const { lists, every, outside } = sampleOf(frame);
+    for (const values of lists) {
+      for (let at = 0; at < values.length; at += every) {
+        if (values[at] === outside) continue;
         const level = scale.level(values[at]);
         counts[level >= 0 ? Math.min(BINS - 1, (BINS * level) | 0) : BINS]++;
       }
@@ -74,7 +76,7 @@ export class Charts {
     const lacking = counts.pop();
     const total = counts.reduce((sum, count) => sum + count);
     const levels = counts.map((_, bin) => (bin + 0.5) / BINS);
-    const things = partsOf(frame, "points").length ? "points" : "cells";
+    const things = partsOf(frame, "points").length ? "points" : frame.isSampled ? "samples of the cuts" : "cells";
     const without = lacking ? `; ${lacking.toLocaleString("en")} have no value` : "";
     this.#histogram.label("Histogram", `of ${total.toLocaleString("en")} ${things} at step ${frame.step}${without}`);
     // A constant field has one bar, in the middle of an axis without length.
@@ -98,17 +100,17 @@ export class Charts {
     }));
     const [whole] = partsOf(frame, "volume", "points");
     const isAll = (whole ?? frame.parts[0]).count.every((count, axis) => count === frame.shape[axis]);
-    const source = isAll ? "" : whole ? "of a sample" : "of the cells shown";
+    const source = isAll ? "" : whole ? "of a sample" : frame.isSampled ? "of the cuts" : "of the cells shown";
     return overTime(this.#trend, "Statistics", source, lines, samples, frame, scale.isLog);
   }
 
   /** @param {Shown} shown @param {number[]} cell @param {History} past */
-  #labelTrace({ frame, scale }, cell, past) {
+  #labelTrace(shown, cell, past) {
+    const { frame, scale } = shown;
     const found = lookUp(frame, cell);
     const text = found ? format.reading(found.value, frame.range, frame.units) : "not in this frame";
     const samples = past.traceOf(frame, cell);
-    const detail = `[${[...frame.outer.map(({ index }) => index), ...cell].join(", ")}]`;
-    return overTime(this.#trace, "Probe", detail, [{ text, colour: ACCENT }], samples, frame, scale.isLog);
+    return overTime(this.#trace, "Probe", shown.name(cell), [{ text, colour: ACCENT }], samples, frame, scale.isLog);
   }
 
   /** @param {Shown} shown @param {History} past @param {string[]} names */

@@ -10,13 +10,16 @@ const TIMEOUT_MS = 60_000;
 /** The volume gets more cells if a frame arrives within the first time, and fewer if it takes more than the second. */
 const TRANSFER_MS = [60, 300];
 
+/** The lists of a part's shapes, in the order in which they travel. */
+const SHAPES = ["lines", "arrows", "corners", "sizes", "cells"];
+
 const token = new URLSearchParams(location.search).get("token") ?? "";
 
 /** The id outlasts a reload, and so does a pause. It is stored only while the page is gone, so a copied tab gets its own. */
 const browser = Number(sessionStorage.getItem("browser") ?? crypto.getRandomValues(new Uint32Array(1))[0]);
 sessionStorage.removeItem("browser");
 
-/** How many cells of the volume to ask for. The visualizer sends fewer if its own link is slower. */
+/** How many cells of the volume, or how many particles, to ask for. The visualizer sends fewer if its own link is slower. */
 let cells = 2 ** 18;
 
 /** @param {string} path @param {unknown} [body] @param {RequestInit} options */
@@ -54,7 +57,8 @@ export async function fetchStatus(view, wantsVolume, known, changed) {
   const took = performance.now() - start;
   /** @type {StatusReply} */
   const status = unpack(body).reply;
-  const volume = status.frame?.parts.find(({ role }) => role.kind === "volume")?.values.length;
+  const whole = status.frame?.parts.find(({ role }) => role.kind === "volume" || role.kind === "points");
+  const volume = whole?.count.reduce((product, count) => product * count);
   if (volume && took > TRANSFER_MS[1]) cells = Math.max(2 ** 12, volume >> 1);
   else if (volume && took < TRANSFER_MS[0] && 3 * volume > cells) cells = Math.min(2 ** 20, 2 * cells);
   return status;
@@ -71,13 +75,19 @@ export async function fetchStill(view, look, size) {
   return { frame: reply.frame, picture: new Blob([body.slice(end)], { type: "image/png" }) };
 }
 
-/** Reads a reply's JSON, and puts the values that follow it into its frame. @param {ArrayBuffer} body */
+/** Reads a reply's JSON, and puts the values and the shapes that follow it into its frame. @param {ArrayBuffer} body */
 function unpack(body) {
   let end = 4 + new DataView(body).getUint32(0, true);
   const reply = JSON.parse(new TextDecoder().decode(new Uint8Array(body, 4, end - 4)));
   for (const [place, part] of reply.frame?.parts.entries() ?? []) {
     part.values = new Float64Array(body, end, reply.lengths[place]);
     end += part.values.byteLength;
+  }
+  for (const { shapes } of reply.frame?.parts ?? []) {
+    for (const name of SHAPES) {
+      shapes[name] = new Float32Array(body, end, shapes[name]);
+      end += shapes[name].byteLength;
+    }
   }
   return { reply, end };
 }

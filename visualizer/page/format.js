@@ -69,9 +69,20 @@ export function place({ name, units }, index, position, gap) {
   return `${name} = ${reading(position, [0, 10 * gap], units)} (index ${index})`;
 }
 
+/** The same for a mesh, whose cuts have no indices. @param {import("./api.js").Ruler} ruler @param {number} at @param {number} gap */
+export function position({ name, units }, at, gap) {
+  const unit = 10 ** Math.floor(Math.log10(gap));
+  return `${name} = ${number(Math.round(at / unit) * unit, gap, 1)}${units ? ` ${units}` : ""}`;
+}
+
+/** Says what the length of a part's arrows stands for, if it has any. @param {import("./api.js").Part} part */
+export function arrows({ longestArrow }) {
+  return longestArrow === null ? "" : `longest arrow ${number(longestArrow, 0, 3)}`;
+}
+
 /** @param {Frame} frame */
-export function quantity({ variable, components, component }) {
-  return components.length ? `${variable}, ${components[component ?? -1] ?? "magnitude"}` : variable;
+export function quantity({ variable, components, component, whole }) {
+  return components.length ? `${variable}, ${components[component ?? -1] ?? whole}` : variable;
 }
 
 /** Shortens a run's id to what a person can compare. @param {string} id */

@@ -68,8 +68,7 @@ export class Header {
   #judge() {
     const { state, age } = this.#status ?? {};
     if (state?.phase === "ended") {
-      const last = this.#frame && !this.#isHeld ? " This is its last frame." : "";
-      return ["ended", `The simulation has ended.${last} The page waits for its next run.`];
+      return ["ended", "The simulation has ended. The page waits for its next run."];
     }
     if (this.#failure) return ["lost", this.#failure];
     if (state?.phase !== "live") return [state?.phase ?? "waiting", state?.detail ?? ""];

@@ -1,5 +1,6 @@
 /** Keeps one run's frames for the user to go back to, and the numbers that are charted over time. */
 
+import { OUTSIDE } from "./scale.js";
 import { lookUp, partsOf } from "./shown.js";
 
 /** @import { Frame } from "./api.js" */
@@ -16,12 +17,13 @@ const MAX_SCALARS = 1024;
 
 /**
  * Returns the values from which statistics are taken: those of the volume or the points, or else those that are drawn.
+ * Each list has a value at every so many places. Where a mesh is not, it has `outside`.
  * @param {Frame} frame
  */
 export function sampleOf(frame) {
   const [whole] = partsOf(frame, "volume", "points");
-  if (whole?.role.kind === "points") return [whole.values.filter((_, place) => place % 4 === 0)];
-  return (whole ? [whole] : partsOf(frame, "slice", "line")).map(({ values }) => values);
+  const lists = (whole ? [whole] : partsOf(frame, "slice", "line")).map(({ values }) => values);
+  return { lists, every: whole?.role.kind === "points" ? 4 : 1, outside: frame.isSampled ? OUTSIDE : NaN };
 }
 
 /** Returns the minimum, the mean and the maximum. @param {Frame} frame */
@@ -30,8 +32,9 @@ export function statisticsOf(frame) {
   let high = -Infinity;
   let sum = 0;
   let count = 0;
-  for (const values of sampleOf(frame)) {
-    for (let at = 0; at < values.length; at++) {
+  const { lists, every } = sampleOf(frame);
+  for (const values of lists) {
+    for (let at = 0; at < values.length; at += every) {
       const value = values[at];
       if (!Number.isFinite(value)) continue;
       if (value < low) low = value;
@@ -129,6 +132,8 @@ export class History {
     for (const [variable, readings] of Map.groupBy(frame.scalars, ({ variable }) => variable)) {
       const samples = this.scalars.get(variable) ?? [];
       const [{ step, time }] = readings;
+      // The last frame of a variable that is seldom put comes with readings that are older than those at hand.
+      if (step < (samples.at(-1)?.step ?? 0)) continue;
       append(samples, { step, time, values: readings.map(({ value }) => value ?? NaN) });
       this.scalars.set(variable, samples);
     }

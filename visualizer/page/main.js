@@ -9,6 +9,7 @@ import * as format from "./format.js";
 import { Header } from "./header.js";
 import { History } from "./history.js";
 import { Panels } from "./panels.js";
+import { editShapes, showShapes } from "./shapes.js";
 import { Shown } from "./shown.js";
 import { saveSnapshot } from "./snapshot.js";
 import { Space } from "./space.js";
@@ -40,6 +41,8 @@ let state;
 let steppedAt = 0;
 /** Why the chosen view has no frame. */
 let fault = "";
+/** Why another variable is shown than the address named. */
+let substitution = "";
 let viewChanged = new AbortController();
 
 const colourBar = new ColourBar(palette, changeLook);
@@ -89,7 +92,8 @@ async function follow() {
 function take(news) {
   const { frame } = news;
   header.hear(news);
-  state = news.state;
+  if (news.serial !== known.serial) state = news.state;
+  if (!state) return;
   steppedAt = performance.now() - 1000 * (news.age ?? Infinity);
   known.serial = news.serial;
   if (state.run && state.run !== run) {
@@ -97,6 +101,7 @@ function take(news) {
     run = state.run;
     past = new History();
     fault = "";
+    substitution = "";
   }
   if (news.id === null) return;
   known.frame = news.id;
@@ -105,12 +110,19 @@ function take(news) {
   if (past.isBackInTime(frame)) past = new History();
   past.add(frame);
   // A browser that comes after the run's end gets whichever frame there is.
-  if (state.phase !== "live" && !past.framesOf(choices.view).length) choices.view = viewOf(frame);
+  if (state.phase === "live" || past.framesOf(choices.view).length) return;
+  const asked = choices.view.variable ?? frame.variable;
+  if (asked !== frame.variable) {
+    Object.assign(choices.look, { range: null, isovalue: null, surface: null });
+    substitution = `The run has ended, and the visualizer has no frame of "${asked}".`;
+  }
+  choices.view = viewOf(frame);
+  address.save(choices);
 }
 
 /** @param {Frame} frame @returns {ChosenView} */
-function viewOf({ variable, view: { component, outer, at, zoom } }) {
-  return { variable, component, outer, at, zoom, probe: choices.view.probe };
+function viewOf({ variable, view: { component, outer, at, zoom, edges, arrows, sizes } }) {
+  return { variable, component, outer, at, zoom, edges, arrows, sizes, probe: choices.view.probe };
 }
 
 function shownFrame() {
@@ -133,6 +145,7 @@ function draw(isUrgent = false) {
   space.show(shown, isUrgent);
   if (!shown) return undefined;
   showControls(shown);
+  showShapes(shown, choices.view);
   colourBar.show(shown);
   const own = shown.frame.kind === "scalar" ? [shown.frame.variable] : [];
   charts.show(shown, past, [...new Set([...own, ...charted])], isUrgent);
@@ -142,7 +155,7 @@ function draw(isUrgent = false) {
 /** @param {Shown | undefined} shown @param {string | null} name */
 function showNotes(shown, name) {
   const absence = state?.phase === "live" ? "Waiting for a step that has" : "The page has no frame of";
-  const notes = shown ? [...shown.frame.notes, ...shown.scale.notes] : [];
+  const notes = shown ? [substitution, ...shown.frame.notes, ...shown.scale.notes].filter(Boolean) : [];
   const named = choices.frame;
   if (shown && named && (named.run !== shown.frame.run || named.step !== shown.frame.step))
     notes.push(`The address names step ${named.step} of run ${format.run(named.run)}, which this page does not have.`);
@@ -153,7 +166,7 @@ function showNotes(shown, name) {
 /** @param {Shown} shown */
 function showControls({ frame, look, canBeRecut }) {
   const frames = past.framesOf(choices.view);
-  setOptions(component, ["magnitude", ...frame.components], (frame.component ?? -1) + 1);
+  setOptions(component, [frame.whole, ...frame.components], (frame.component ?? -1) + 1);
   update(component, { hidden: !frame.components.length || frame.kind === "scalar" });
   update(solid, { checked: choices.solid, disabled: !canBeRecut || frame.shape.length < 3 });
   update(stretch, { checked: look.stretch });
@@ -199,10 +212,11 @@ function changeQuantity(change) {
   changeView(change);
 }
 
-/** The slices and the probe stay, since another variable often has the same grid. @param {string} name */
+/** The slices, the probe and the shapes stay, since another variable often has the same grid or mesh. @param {string} name */
 function chooseVariable(name) {
   if (name === shownFrame()?.variable) return;
-  changeQuantity({ ...address.defaultView(name), at: choices.view.at, probe: choices.view.probe });
+  const { at, probe, edges, arrows, sizes } = choices.view;
+  changeQuantity({ ...address.defaultView(name), at, probe, edges, arrows, sizes });
 }
 
 /** @param {Frame | undefined} frame */
@@ -230,6 +244,7 @@ function fillWith(card) {
 }
 
 component.onchange = () => changeQuantity({ component: component.selectedIndex ? component.selectedIndex - 1 : null });
+editShapes(changeView);
 stretch.onchange = () => changeLook({ stretch: stretch.checked });
 solid.onchange = () => {
   choices.solid = solid.checked;

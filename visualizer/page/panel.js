@@ -1,11 +1,13 @@
 /** A panel shows one slice with its ticks and its slider. It handles zooming, and finds the cell under the pointer. */
 
-import { Axis, LABEL_HEIGHT, showTicks, widestOf } from "./axis.js";
-import { clamp, copyOf, find, pointer, update, watchSize, write } from "./dom.js";
+import { LABEL_HEIGHT, showTicks, widestOf } from "./axis.js";
+import { BACKGROUND, INK, clamp, clearCanvas, copyOf, find, pointer, update, watchSize, write } from "./dom.js";
 import * as format from "./format.js";
-import { paint } from "./scale.js";
+import { OUTSIDE, paint } from "./scale.js";
+import { Side } from "./side.js";
+import { Warp } from "./warp.js";
 
-/** @import { Part, Ruler } from "./api.js" */
+/** @import { Part } from "./api.js" */
 /** @import { Shown } from "./shown.js" */
 /**
  * @typedef {object} Handlers
@@ -15,8 +17,8 @@ import { paint } from "./scale.js";
  * @property {() => void} point
  */
 
-/** A stretched axis gets this many pixels. A slice with missing values gets at least as many, for its hatching. */
-const FINE = 512;
+/** The slider of a mesh's cut has this many places. */
+const CUT_PLACES = 512;
 
 /** A shorter drag is a click. */
 const DRAG_PX = 6;
@@ -24,64 +26,15 @@ const DRAG_PX = 6;
 /** The room for a tick's mark, and around the picture. */
 const MARGIN = 6;
 
-/** One side of a slice. Parts of it run from 0 to 1 as the screen does, downward or to the right. */
-class Side {
-  /** @param {Part} slice @param {number} index @param {Ruler} ruler @param {boolean} isUpright */
-  constructor(slice, index, ruler, isUpright) {
-    const edges = slice.edges[index];
-    const first = edges[0];
-    const last = edges[edges.length - 1];
-    const isMirrored = last < first !== ruler.isDownward;
-    this.index = index;
-    this.start = slice.start[index];
-    this.stride = slice.strides[index];
-    this.length = Math.abs(last - first);
-    /** Whether the indices run against the screen. */
-    this.isFlipped = isMirrored !== isUpright;
-    /** Where each cell ends, in the order of the indices. */
-    this.ends = edges.slice(1).map((edge) => (edge - first) / (last - first));
-    const isWhole = slice.positions[index].every((position, cell) => position === this.start + cell * this.stride);
-    this.axis = new Axis(isMirrored ? [last, first] : [first, last], { title: format.withUnits(ruler), isWhole });
-  }
-
-  /** Converts between a part of the screen and a part in the order of the indices. @param {number} part */
-  flip(part) {
-    return this.isFlipped ? 1 - part : part;
-  }
-
-  /** @param {number} part */
-  indexAt(part) {
-    const cell = this.ends.findIndex((end) => end > this.flip(part));
-    return this.start + (cell < 0 ? this.ends.length - 1 : cell) * this.stride;
-  }
-
-  /** Returns where the middle of the cell that covers an index lies, or NaN if none does. @param {number} index */
-  partOf(index) {
-    const cell = Math.floor((index - this.start) / this.stride);
-    return this.flip(((this.ends[cell - 1] ?? 0) + this.ends[cell]) / 2);
-  }
-
-  /** Returns the cell that each pixel shows. @param {boolean} isHatched */
-  pixels(isHatched) {
-    const { ends } = this;
-    const isEven = ends.every((end, cell) => Math.abs(end * ends.length - cell - 1) < 0.01);
-    const cells = new Int32Array(isEven ? ends.length * (isHatched ? Math.ceil(FINE / ends.length) : 1) : FINE);
-    for (let pixel = 0, cell = 0; pixel < cells.length; pixel++) {
-      while (cell < ends.length - 1 && ends[cell] <= (pixel + 0.5) / cells.length) cell++;
-      cells[pixel] = cell;
-    }
-    return this.isFlipped ? cells.reverse() : cells;
-  }
-}
-
 /** Returns the axis that a slice holds fixed, or null if the variable has only two. @param {Part} slice */
 function cutOf({ role }) {
   return role.kind === "slice" ? role.cut : null;
 }
 
-/** @param {Float64Array} values */
-function hasGaps(values) {
-  for (let at = 0; at < values.length; at++) if (!Number.isFinite(values[at])) return true;
+/** @param {Float64Array} values @param {boolean} hasOutside */
+function hasGaps(values, hasOutside) {
+  for (let at = 0; at < values.length; at++)
+    if (!Number.isFinite(values[at]) && !(hasOutside && values[at] === OUTSIDE)) return true;
   return false;
 }
 
@@ -90,9 +43,14 @@ export class Panel {
   #canvas = find("canvas", HTMLCanvasElement, this.element);
   #slider = find("input", HTMLInputElement, this.element);
   #whole = find(".whole", HTMLButtonElement, this.element);
-  #room = watchSize(find(".stage", HTMLElement, this.element), () => this.#layOut());
-  /** @type {{shown: Shown, slice: Part, sides: Side[]} | undefined} The upright side comes first. */
+  #room = watchSize(find(".stage", HTMLElement, this.element), () => {
+    this.#layOut();
+    this.#drawShapes();
+  });
+  /** @type {{shown: Shown, slice: Part, sides: Side[], warp: Warp | null} | undefined} The upright side comes first. */
   #drawn;
+  /** @type {HTMLCanvasElement | undefined} Edges and arrows are drawn here, at the screen's own resolution. */
+  #overlay;
   /** What the present layout was made for. */
   #layout = "";
   /** @type {number[] | undefined} How far down and across the picture the pointer is. */
@@ -144,13 +102,18 @@ export class Panel {
     const { frame, scale } = shown;
     const axes = [...frame.shape.keys()].filter((axis) => axis !== cutOf(slice));
     const sides = axes.map((axis, side) => new Side(slice, axis, frame.rulers[axis], side === 0));
-    this.#drawn = { shown, slice, sides };
+    const warp = slice.warp && new Warp(slice, slice.warp, axes);
+    this.#drawn = { shown, slice, sides, warp };
     this.#label(shown, slice, sides, asked);
+    this.#showPin(shown, slice, sides, warp);
     this.#layOut();
-    const isHatched = hasGaps(slice.values);
-    const [rows, columns] = sides.map((side) => side.pixels(isHatched));
-    const rowStarts = rows.map((row) => row * slice.count[axes[1]]);
-    paint(this.#canvas, scale, slice.values, rowStarts, columns);
+    const values = warp?.values() ?? slice.values;
+    const hasOutside = frame.isSampled || Boolean(warp);
+    const isHatched = hasGaps(values, hasOutside);
+    const [rows, columns] = (warp?.sides ?? sides).map((side) => side.pixels(isHatched));
+    const rowStarts = rows.map((row) => row * (warp?.columns ?? slice.count[axes[1]]));
+    paint(this.#canvas, scale, values, rowStarts, columns, hasOutside);
+    this.#drawShapes();
   }
 
   /** Returns the indices of the cell under the pointer. */
@@ -163,15 +126,19 @@ export class Panel {
   }
 
   /** @param {Shown} shown @param {Part} slice @param {Side[]} sides @param {number | null} asked */
-  #label({ frame, probe, canBeRecut }, slice, sides, asked) {
+  #label({ frame, canBeRecut }, slice, sides, asked) {
     const cut = cutOf(slice);
-    let title = frame.shape.join(" × ");
+    let title = frame.isSampled ? "Mesh" : frame.shape.join(" × ");
     if (cut !== null) {
       const [from, to] = slice.edges[cut];
-      title = format.place(frame.rulers[cut], slice.start[cut], slice.positions[cut][0], to - from);
+      const step = frame.isSampled ? frame.shape[cut] / CUT_PLACES : 1;
+      title = frame.isSampled
+        ? format.position(frame.rulers[cut], slice.positions[cut][0], (to - from) * step)
+        : format.place(frame.rulers[cut], slice.start[cut], slice.positions[cut][0], to - from);
       update(this.#slider, {
         ariaLabel: `Slice on ${frame.rulers[cut].name}`,
         max: String(frame.shape[cut] - 1),
+        step: String(step),
         value: String(asked ?? slice.start[cut]),
         disabled: !canBeRecut,
       });
@@ -179,28 +146,58 @@ export class Panel {
     update(this.#slider, { hidden: cut === null });
     const strides = sides.map(({ stride }) => stride);
     write("b", title, this.element);
-    write(
-      ".caption > span",
-      strides.some((stride) => stride > 1) ? `thinned ${strides.join(" × ")}` : "",
-      this.element,
-    );
+    const thinning = !frame.isSampled && strides.some((stride) => stride > 1) && `thinned ${strides.join(" × ")}`;
+    write(".caption > span", [thinning, format.arrows(slice)].filter(Boolean).join(", "), this.element);
     update(this.#canvas, { ariaLabel: `${frame.variable}, ${title}` });
     update(this.#whole, {
       hidden: sides.every(({ index, start, stride }) => !start && slice.count[index] * stride >= frame.shape[index]),
       disabled: !canBeRecut,
     });
+  }
+
+  /** @param {Shown} shown @param {Part} slice @param {Side[]} sides @param {Warp | null} warp */
+  #showPin({ probe }, slice, sides, warp) {
+    const cut = cutOf(slice);
     const pin = find(".pin", HTMLElement, this.element);
-    const [down, across] = sides.map((side) => side.partOf(probe?.[side.index] ?? NaN));
+    const [down, across] =
+      (probe && warp?.partsOf(probe)) ?? sides.map((side) => side.partOf(probe?.[side.index] ?? NaN));
     update(pin, { hidden: Number.isNaN(down + across) || (cut !== null && probe?.[cut] !== slice.start[cut]) });
     if (!pin.hidden) Object.assign(pin.style, { top: `${100 * down}%`, left: `${100 * across}%` });
+  }
+
+  #drawShapes() {
+    if (!this.#drawn) return;
+    const { shown, slice, sides } = this.#drawn;
+    const { lines, arrows } = slice.shapes;
+    if (!lines.length && !arrows.length) {
+      this.#overlay?.remove();
+      this.#overlay = undefined;
+      return;
+    }
+    this.#overlay ??= Object.assign(document.createElement("canvas"), { className: "shapes" });
+    if (!this.#overlay.isConnected) this.#canvas.after(this.#overlay);
+    const { pen, width, height } = clearCanvas(this.#overlay);
+    const layers = [
+      { ends: lines, strokeStyle: shown.frame.isSampled ? BACKGROUND : INK, lineWidth: 0.7 },
+      { ends: arrows, strokeStyle: BACKGROUND, lineWidth: 2.5 },
+      { ends: arrows, strokeStyle: INK, lineWidth: 1 },
+    ];
+    for (const { ends, ...style } of layers) {
+      pen.beginPath();
+      for (let at = 0; at < ends.length; at += 4) {
+        pen.moveTo(width * sides[1].flip(ends[at + 1]), height * sides[0].flip(ends[at]));
+        pen.lineTo(width * sides[1].flip(ends[at + 3]), height * sides[0].flip(ends[at + 2]));
+      }
+      Object.assign(pen, style).stroke();
+    }
   }
 
   /** Makes the picture as large as fits beside its ticks. */
   #layOut() {
     if (!this.#drawn) return;
-    const { shown, sides } = this.#drawn;
-    const [upright, across] = sides;
-    const isStretched = shown.stretches(sides.map(({ index }) => shown.frame.rulers[index]));
+    const { shown, slice, sides, warp } = this.#drawn;
+    const [upright, across] = warp?.sides ?? sides;
+    const isStretched = shown.stretches(slice.warp?.rulers ?? sides.map(({ index }) => shown.frame.rulers[index]));
     const layout = JSON.stringify([this.#room, isStretched, upright.axis, across.axis]);
     if (layout === this.#layout) return;
     this.#layout = layout;
@@ -228,6 +225,7 @@ export class Panel {
 
   /** @param {number[]} parts */
   #cellAt(parts) {
+    if (this.#drawn?.warp) return this.#drawn.warp.cellAt(parts);
     const cell = this.#drawn && [...this.#drawn.slice.start];
     for (const [place, side] of this.#drawn?.sides.entries() ?? [])
       if (cell) cell[side.index] = side.indexAt(parts[place]);
@@ -244,6 +242,7 @@ export class Panel {
 
   /** Returns the ranges of indices that a dragged box covers. @param {number[][]} spans */
   #boxed(spans) {
+    if (this.#drawn?.warp) return this.#drawn.warp.boxed(spans);
     return (this.#drawn?.sides ?? []).map((side, place) => {
       const indices = spans[place].map((part) => side.indexAt(part));
       return [Math.min(...indices), Math.max(...indices) + side.stride];
@@ -256,11 +255,13 @@ export class Panel {
    */
   #scrolled(parts, factor) {
     if (!this.#drawn) return null;
-    const { shown, sides } = this.#drawn;
+    const { shown, sides, warp } = this.#drawn;
+    const cell = this.#cellAt(parts);
     const extents = sides.map(({ index }) => shown.frame.shape[index]);
     const window = sides.map((side, place) => {
       const count = Math.min(extents[place], Math.max(4, Math.round(side.ends.length * side.stride * factor)));
-      const wanted = Math.round(side.indexAt(parts[place]) + 0.5 - side.flip(parts[place]) * count);
+      const before = warp ? 0.5 : side.flip(parts[place]);
+      const wanted = Math.round((cell?.[side.index] ?? side.indexAt(0.5)) + 0.5 - before * count);
       const from = clamp(wanted, 0, extents[place] - count);
       return [from, from + count];
     });

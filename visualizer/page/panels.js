@@ -56,9 +56,9 @@ export class Panels {
   /** @param {Shown} shown @param {number[]} asked */
   #showOuterAxes({ frame, canBeRecut }, asked) {
     if (outer.children.length !== frame.outer.length) outer.replaceChildren(...frame.outer.map(() => copyOf("#axis")));
-    for (const [axis, { ruler, extent, index, position }] of frame.outer.entries()) {
+    for (const [axis, { ruler, extent, index, position, width }] of frame.outer.entries()) {
       const slider = find("input", HTMLInputElement, outer.children[axis]);
-      write("b", format.place(ruler, index, position, 0), outer.children[axis]);
+      write("b", format.place(ruler, index, position, width), outer.children[axis]);
       update(slider, {
         ariaLabel: `Slice on ${ruler.name}`,
         max: String(extent - 1),

@@ -3,15 +3,18 @@
 import { Axis } from "./axis.js";
 import * as format from "./format.js";
 
-/** @import { DisplayOptions, Palette } from "./api.js" */
+/** @import { DisplayOptions, Kind, Palette } from "./api.js" */
+
+/** In a cut of a mesh or a curved slice, this stands for a place that no cell covers. */
+export const OUTSIDE = -Infinity;
 
 export class Scale {
   /**
    * Makes the scale for values whose own range is `own`. A logarithmic scale that would reach 0 starts six powers of
    * ten below its top instead.
-   * @param {DisplayOptions} look @param {number[] | null} own @param {Palette} palette
+   * @param {DisplayOptions} look @param {number[] | null} own @param {Palette} palette @param {Kind} kind
    */
-  constructor(look, own, palette) {
+  constructor(look, own, palette, kind) {
     const [low, high] = look.range ?? own ?? [0, 1];
     this.isLog = look.log && high > 0;
     this.low = this.isLog && low <= 0 ? Number(`1e${Math.ceil(Math.log10(high)) - 6}`) : low;
@@ -23,9 +26,12 @@ export class Scale {
     this.axis = new Axis([this.low, high], { isLog: this.isLog });
     /** @type {string[]} How the scale differs from what was asked for, or hides values. */
     this.notes = [];
+    // A scalar's chart has a scale of its own.
+    if (kind === "scalar") return;
     if (look.log && !this.isLog) this.notes.push("Log is off, since the range has nothing above zero.");
     if (this.low !== low) this.notes.push(`Log cannot reach zero, so it starts at ${format.ends(this.axis.ends)[0]}.`);
-    if (this.isLog && own && own[0] <= 0) this.notes.push("Values at or below zero have the lowest colour.");
+    if (this.isLog && own && own[0] <= 0)
+      this.notes.push(`Values at or below zero ${kind === "line" ? "are left out" : "have the lowest colour"}.`);
   }
 
   /** Values are halved, so that the span between two huge ones stays finite. @param {number} value */
@@ -73,9 +79,9 @@ function packColours(colours) {
 /**
  * Paints the pixel at (x, y) with the colour of `values[rows[y] + columns[x]]`. Values that are not finite are hatched.
  * @param {HTMLCanvasElement} canvas @param {Scale} scale @param {Float64Array} values
- * @param {Int32Array} rows @param {Int32Array} columns
+ * @param {Int32Array} rows @param {Int32Array} columns @param {boolean} hasOutside Whether `OUTSIDE` is left clear.
  */
-export function paint(canvas, scale, values, rows, columns) {
+export function paint(canvas, scale, values, rows, columns, hasOutside) {
   const height = rows.length;
   const width = columns.length;
   if (canvas.height !== height || canvas.width !== width) {
@@ -87,7 +93,9 @@ export function paint(canvas, scale, values, rows, columns) {
   const table = packColours([...scale.colours, scale.noValue, scale.noValue.map((channel) => channel >> 1)]);
   for (let y = 0; y < height; y++) {
     for (let x = 0; x < width; x++) {
-      const level = scale.level(values[rows[y] + columns[x]]);
+      const value = values[rows[y] + columns[x]];
+      if (hasOutside && value === OUTSIDE) continue;
+      const level = scale.level(value);
       pixels[y * width + x] = table[level >= 0 ? Math.min(255, (256 * level) | 0) : 256 + (((x + y) >> 3) & 1)];
     }
   }

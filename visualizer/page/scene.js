@@ -1,9 +1,10 @@
-/** Draws a volume or points with WebGL2. */
+/** Draws the 3-D view with WebGL2: a volume here, and points and surfaces through `Solids`. */
 
 import { clamp } from "./dom.js";
 import { Pace } from "./pace.js";
 import { opacityAt } from "./scale.js";
-import { POINTS, VOLUME } from "./shaders.js";
+import { LINES, POINTS, SURFACE, VOLUME } from "./shaders.js";
+import { INPUTS, Solids } from "./solids.js";
 
 /** @import { DisplayOptions, Part } from "./api.js" */
 /** @import { Scale } from "./scale.js" */
@@ -34,23 +35,17 @@ export function basis({ azimuth, elevation }, isMirrored) {
  * Returns the axes, where each begins and ends, and the box's sides for a diagonal of 2.
  * @param {Shown} shown @param {Part} part
  */
-export function boxOf(shown, { role, positions, values }) {
+export function boxOf(shown, { role, positions }) {
   const { frame } = shown;
   const rulers =
     role.kind === "volume"
       ? frame.rulers
-      : ["z", "y", "x"].map((name) => ({ name, units: frame.units, isDownward: false }));
-  const ends = [0, 1, 2].map((axis) => {
-    if (role.kind === "volume") return [positions[axis][0], positions[axis][positions[axis].length - 1]];
-    let low = Infinity;
-    let high = -Infinity;
-    for (let at = axis + 1; at < values.length; at += 4) {
-      if (!Number.isFinite(values[at])) continue;
-      low = Math.min(low, values[at]);
-      high = Math.max(high, values[at]);
-    }
-    return low <= high ? [low, high] : [0, 0];
-  });
+      : ["z", "y", "x"].map((name) => ({ name, units: frame.boxUnits, isDownward: false }));
+  const ends = [0, 1, 2].map((axis) =>
+    role.kind === "volume"
+      ? [positions[axis][0], positions[axis][positions[axis].length - 1]]
+      : (frame.bounds?.[axis] ?? [0, 0]),
+  );
   const spans = ends.map(([from, to]) => Math.abs(to - from));
   const isStretched = shown.stretches(rulers);
   const sides = spans.map((span) => (isStretched && span ? 1 : Math.max(0.02, span / Math.max(...spans) || 0)));
@@ -65,13 +60,14 @@ export function boxOf(shown, { role, positions, values }) {
 export class Scene {
   /** @type {[Part, string] | undefined} The part that the GPU holds, and the scale with which it was loaded. */
   #loaded;
-  #points = 0;
+  #solids;
 
   /** @param {WebGL2RenderingContext} gl */
   constructor(gl) {
     this.gl = gl;
     this.pace = new Pace(gl);
-    this.programs = [VOLUME, POINTS].map((sources) => {
+    this.#solids = new Solids(gl);
+    const [volume, points, surface, lines] = [VOLUME, POINTS, SURFACE, LINES].map((sources) => {
       const program = gl.createProgram();
       for (const [place, source] of sources.entries()) {
         const shader = /** @type {WebGLShader} */ (gl.createShader(place ? gl.FRAGMENT_SHADER : gl.VERTEX_SHADER));
@@ -79,11 +75,12 @@ export class Scene {
         gl.compileShader(shader);
         gl.attachShader(program, shader);
       }
-      gl.bindAttribLocation(program, 0, "point");
+      INPUTS.forEach((name, location) => gl.bindAttribLocation(program, location, name));
       gl.linkProgram(program);
       if (!gl.getProgramParameter(program, gl.LINK_STATUS)) throw new Error(String(gl.getProgramInfoLog(program)));
       return program;
     });
+    this.programs = { volume, points, surface, lines };
     for (const [unit, target] of [gl.TEXTURE_2D, gl.TEXTURE_2D, gl.TEXTURE_3D].entries()) {
       gl.activeTexture(gl.TEXTURE0 + unit);
       gl.bindTexture(target, gl.createTexture());
@@ -91,8 +88,6 @@ export class Scene {
       for (const wrap of [gl.TEXTURE_WRAP_S, gl.TEXTURE_WRAP_T, gl.TEXTURE_WRAP_R])
         gl.texParameteri(target, wrap, gl.CLAMP_TO_EDGE);
     }
-    gl.bindBuffer(gl.ARRAY_BUFFER, gl.createBuffer());
-    gl.vertexAttribPointer(0, 4, gl.FLOAT, false, 0, 0);
   }
 
   /**
@@ -112,45 +107,40 @@ export class Scene {
     if (this.#loaded?.[0] !== part || this.#loaded[1] !== levels) {
       this.#loaded = [part, levels];
       if (isVolume) this.#loadVolume(part, scale);
-      else this.#loadPoints(part, scale, box);
+      else this.#solids.load(part, scale, box.ends);
     }
     const transfer = scale.colours.flatMap((colour, level) => [...colour, 255 * opacityAt(look.opacity, level / 255)]);
     gl.activeTexture(gl.TEXTURE0);
     gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGBA, 256, 1, 0, gl.RGBA, gl.UNSIGNED_BYTE, new Uint8ClampedArray(transfer));
 
-    const program = this.programs[isVolume ? 0 : 1];
     const [toward, right, up] = basis(look, box.isMirrored);
-    /** @param {string} name */
-    const at = (name) => gl.getUniformLocation(program, name);
-    gl.useProgram(program);
-    for (const [name, vector] of Object.entries({ toward, right, up })) gl.uniform3fv(at(name), vector);
-    gl.uniform2fv(
-      at("reach"),
-      [width, height].map((side) => side / Math.min(width, height) / look.zoom),
-    );
+    const haze = scale.noValue.map((channel) => channel / 255);
+    const reach = [width, height].map((side) => side / Math.min(width, height) / look.zoom);
+    /** @param {keyof Scene["programs"]} program */
+    const use = (program) => {
+      /** @param {string} name */
+      const at = (name) => gl.getUniformLocation(this.programs[program], name);
+      gl.useProgram(this.programs[program]);
+      for (const [name, vector] of Object.entries({ toward, right, up, lengths, haze }))
+        gl.uniform3fv(at(name), vector);
+      gl.uniform2fv(at("reach"), reach);
+      return at;
+    };
     gl.viewport(0, 0, pixels[0], pixels[1]);
     gl.clear(gl.COLOR_BUFFER_BIT | gl.DEPTH_BUFFER_BIT);
     if (isVolume) {
+      const at = use("volume");
       ["transfer", "rulers", "cells"].forEach((name, unit) => gl.uniform1i(at(name), unit));
-      gl.uniform3fv(at("lengths"), lengths);
       gl.uniform3fv(at("counts"), part.count);
-      gl.uniform3fv(
-        at("haze"),
-        scale.noValue.map((channel) => channel / 255),
-      );
       gl.uniform1f(
         at("samples"),
         Math.round(clamp(Math.max(...lengths.map((length, axis) => (3 * part.count[axis]) / length)), 128, 512)),
       );
       // No cell reaches the level 2, so an isovalue off the scale draws nothing.
       gl.uniform1f(at("surface"), isovalue === null ? -1 : scale.hasInside(isovalue) ? scale.level(isovalue) : 2);
-      gl.disableVertexAttribArray(0);
       gl.drawArrays(gl.TRIANGLES, 0, 3);
     } else {
-      gl.uniform1f(at("size"), density * clamp(200 / Math.sqrt(this.#points), 2, 7));
-      gl.enable(gl.DEPTH_TEST);
-      gl.enableVertexAttribArray(0);
-      gl.drawArrays(gl.POINTS, 0, this.#points);
+      this.#solids.draw(part, Math.min(...pixels) * look.zoom, use);
     }
     pace.begin(pixels[0] * pixels[1]);
     return density === best;
@@ -179,22 +169,5 @@ export class Scene {
     gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGBA16F, RULER, 1, 0, gl.RGBA, gl.FLOAT, rulers);
     gl.activeTexture(gl.TEXTURE2);
     gl.texImage3D(gl.TEXTURE_3D, 0, gl.RG16F, count[2], count[1], count[0], 0, gl.RG, gl.FLOAT, cells);
-  }
-
-  /** @param {Part} part @param {Scale} scale @param {Box} box */
-  #loadPoints(part, scale, { ends, lengths }) {
-    const points = [];
-    for (let at = 0; at < part.values.length; at += 4) {
-      const [value, ...place] = part.values.subarray(at, at + 4);
-      if (!Number.isFinite(value + place[0] + place[1] + place[2])) continue;
-      points.push(
-        scale.level(value),
-        ...ends.map(([low, high], axis) =>
-          high > low ? ((place[axis] - low) / (high - low) - 0.5) * lengths[axis] : 0,
-        ),
-      );
-    }
-    this.#points = points.length / 4;
-    this.gl.bufferData(this.gl.ARRAY_BUFFER, new Float32Array(points), this.gl.DYNAMIC_DRAW);
   }
 }

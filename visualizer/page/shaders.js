@@ -67,22 +67,56 @@ void main() {
 }`,
 ];
 
-export const POINTS = [
-  `${CAMERA}
-// A point has its level, and then its position.
-in vec4 point;
-uniform float size;
-out vec3 colour;
-void main() {
-  gl_Position = vec4(vec2(dot(point.yzw, right), dot(point.yzw, up)) / reach, -0.9 * dot(point.yzw, toward), 1);
-  gl_PointSize = size;
-  colour = lookUp(point.x).rgb;
-}`,
-  `${CAMERA}
-in vec3 colour;
+const PLACED = `${CAMERA}
+uniform vec3 lengths;
+// A place is given as fractions of the box. A negative level stands for no value.
+in vec3 place;
+in float level, size;
+out vec3 inBox;
+out float ownLevel;
+void project(float lift) {
+  inBox = (place - 0.5) * lengths;
+  ownLevel = level;
+  gl_Position = vec4(vec2(dot(inBox, right), dot(inBox, up)) / reach, -0.8 * (dot(inBox, toward) + lift), 1);
+}
+`;
+
+const LIT = `${CAMERA}
+uniform vec3 haze;
+in vec3 inBox;
+in float ownLevel;
 out vec4 pixel;
+void shade(float facing) { pixel = vec4((ownLevel < 0.0 ? haze : lookUp(ownLevel).rgb) * (0.55 + 0.45 * facing), 1); }
+`;
+
+export const POINTS = [
+  `${PLACED}
+uniform float diameter;
 void main() {
-  if (length(gl_PointCoord - 0.5) > 0.5) discard;
-  pixel = vec4(0.1 + 0.9 * colour, 1);
+  project(0.0);
+  gl_PointSize = max(1.5, diameter * size);
 }`,
+  `${LIT}
+void main() {
+  vec2 offset = 2.0 * gl_PointCoord - 1.0;
+  if (dot(offset, offset) > 1.0) discard;
+  shade(sqrt(1.0 - dot(offset, offset)));
+}`,
+];
+
+export const SURFACE = [
+  `${PLACED}
+void main() { project(0.0); }`,
+  `${LIT}
+void main() { shade(abs(dot(normalize(cross(dFdx(inBox), dFdy(inBox))), toward))); }`,
+];
+
+export const LINES = [
+  `${PLACED}
+// A line is drawn a little nearer than it is, so that the surface on which it lies does not hide it.
+void main() { project(0.01); }`,
+  `${CAMERA}
+uniform vec3 colour;
+out vec4 pixel;
+void main() { pixel = vec4(colour, 1); }`,
 ];

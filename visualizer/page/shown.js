@@ -1,7 +1,7 @@
 /** All that the page draws and saves comes from one `Shown`: a frame, and the way in which the user wants to see it. */
 
 import * as format from "./format.js";
-import { Scale } from "./scale.js";
+import { OUTSIDE, Scale } from "./scale.js";
 
 /** @import { Choices } from "./address.js" */
 /** @import { Frame, Palette, Part, Ruler } from "./api.js" */
@@ -14,7 +14,7 @@ export class Shown {
   constructor(frame, { look, view }, palette, canBeRecut) {
     this.frame = frame;
     this.look = structuredClone(look);
-    this.scale = new Scale(look, frame.range, palette);
+    this.scale = new Scale(look, frame.range, palette, frame.kind);
     this.canBeRecut = canBeRecut;
     const { probe } = view;
     const isInside = probe?.length === frame.rulers.length && probe.every((index, axis) => index < frame.shape[axis]);
@@ -33,12 +33,32 @@ export class Shown {
     return isovalue ?? (surface === null ? null : this.scale.value(surface));
   }
 
+  /** Returns a cell's indices, or for a mesh its position. @param {number[]} cell */
+  name(cell) {
+    const { frame } = this;
+    if (!frame.isSampled) return `[${[...frame.outer.map(({ index }) => index), ...cell].join(", ")}]`;
+    const found = lookUp(frame, cell);
+    const places = frame.rulers.map((ruler, axis) => {
+      const [from, to] = found?.part.edges[axis] ?? [];
+      return (
+        found &&
+        format.position(ruler, found.part.positions[axis][found.offsets[axis]], (to - from) / found.part.strides[axis])
+      );
+    });
+    return found ? places.reverse().join(", ") : "";
+  }
+
   /** Says which cell this is, and what it holds. @param {number[]} cell */
   describe(cell) {
     const { frame } = this;
-    const indices = [...frame.outer.map(({ index }) => index), ...cell];
-    const name = `${format.quantity(frame)}[${indices.join(", ")}]`;
     const found = lookUp(frame, cell);
+    if (frame.isSampled) {
+      if (!found) return "The probe is not in this frame";
+      const value =
+        found.value === OUTSIDE ? "is outside the mesh" : `= ${format.reading(found.value, frame.range, frame.units)}`;
+      return `${format.quantity(frame)} ${value} at ${this.name(cell)}`;
+    }
+    const name = format.quantity(frame) + this.name(cell);
     if (!found) return `${name} is not in this frame`;
     const places = frame.rulers.flatMap(({ name, units }, axis) => {
       const position = found.part.positions[axis][found.offsets[axis]];

@@ -57,7 +57,7 @@ function heading(shown) {
   const { frame, scale, probe, isovalue } = shown;
   const facts = [
     format.withUnits({ name: format.quantity(frame), units: frame.units }),
-    ...frame.outer.map(({ ruler, index, position }) => format.place(ruler, index, position, 0)),
+    ...frame.outer.map(({ ruler, index, position, width }) => format.place(ruler, index, position, width)),
     `run ${format.run(frame.run)}`,
     `step ${frame.step}`,
     frame.time !== null && `time ${format.time(frame.time)}`,

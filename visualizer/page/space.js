@@ -106,7 +106,7 @@ export class Space {
 
   /** If it `isUrgent`, the picture is drawn sharp at once. @param {Shown | undefined} shown @param {boolean} isUrgent */
   show(shown, isUrgent) {
-    const [part] = shown ? partsOf(shown.frame, "volume", "points") : [];
+    const [part] = shown ? partsOf(shown.frame, "volume", "points", "surface") : [];
     const isOther =
       shown?.frame.variable !== this.#shown?.frame.variable || shown?.frame.run !== this.#shown?.frame.run;
     this.#shown = part && shown;
@@ -179,7 +179,7 @@ export class Space {
     const shown = this.#shown;
     if (!shown || !canvas.clientHeight) return;
     const { frame } = shown;
-    const [part] = partsOf(frame, "volume", "points");
+    const [part] = partsOf(frame, "volume", "points", "surface");
     const box = boxOf(shown, part);
     drawBox(box, shown.look);
     const size = [canvas.clientWidth, canvas.clientHeight];
@@ -187,9 +187,10 @@ export class Space {
     canvas.style.opacity = rendered.hidden ? "" : "0";
     const isThinned = rendered.hidden && part.strides.some((stride) => stride > 1);
     const cells = isThinned ? `${part.count.join(" × ")} of ${frame.shape.join(" × ")}` : "every cell";
-    const sampling = part.role.kind === "volume" ? cells : `${part.values.length / 4} of ${frame.shape[0]} points`;
+    const points = `${part.values.length / 4} of ${frame.shape[0]} points`;
+    const sampling = part.role.kind === "volume" ? cells : part.role.kind === "points" ? points : "outer surface";
     // A slow GPU may be some steps behind the slices.
-    write("#sampling", `${sampling} at step ${frame.step}`);
+    write("#sampling", [`${sampling} at step ${frame.step}`, format.arrows(part)].filter(Boolean).join(", "));
   }
 
   async #render() {

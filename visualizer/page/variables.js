@@ -16,14 +16,9 @@ const { compare } = new Intl.Collator("en", { numeric: true });
 const menu = find("#variables", HTMLElement);
 const search = find("input", HTMLInputElement, menu);
 
-/** Whether the visualizer sends this scalar's values with every frame. @param {Entry} entry */
-function isFollowed({ kind, isOnRequest }) {
-  return kind === "scalar" && !isOnRequest;
-}
-
 /** @param {Entry[]} entries */
 export function firstScalars(entries) {
-  const names = entries.filter(isFollowed).map(({ name }) => name);
+  const names = entries.filter(({ isFollowed }) => isFollowed).map(({ name }) => name);
   return names.sort(compare).slice(0, FIRST_SCALARS);
 }
 
@@ -72,7 +67,7 @@ export class Variables {
 
   /** @param {Entry} entry */
   #row(entry) {
-    const { name, kind, reason, isOnRequest } = entry;
+    const { name, kind, reason, isOnRequest, isFollowed } = entry;
     const row = copyOf("#entry");
     const button = find("button", HTMLButtonElement, row);
     const box = find("input", HTMLInputElement, row);
@@ -81,9 +76,15 @@ export class Variables {
       menu.hidePopover();
       this.choose(name);
     };
-    const facts = [kind, isOnRequest && "computed on request"].filter(Boolean).join(", ");
+    const facts = [
+      kind,
+      isOnRequest && "computed on request",
+      kind === "scalar" && !isFollowed && "charted only by itself",
+    ]
+      .filter(Boolean)
+      .join(", ");
     write("span", reason === null ? facts : `cannot be drawn, because ${reason}`, row);
-    find("label", HTMLElement, row).hidden = !isFollowed(entry);
+    find("label", HTMLElement, row).hidden = !isFollowed;
     update(box, { value: name, ariaLabel: `Chart ${name}` });
     box.onchange = () => {
       const others = this.#listed.charted.filter((own) => own !== name);

@@ -17,13 +17,12 @@ pub enum Kind {
     Field,
 }
 
-/// Returns how a variable is drawn, or why it cannot be.
+/// Returns how a variable that lies on a grid is drawn, or why it cannot be.
 pub fn kind(variable: &Variable) -> Result<Kind, &'static str> {
     match extents(variable) {
-        _ if !is_numeric(variable) => {
-            Err("its elements are records; put each field as a variable, or use --record")
-        }
-        _ if is_points(variable) => Ok(Kind::Field),
+        _ if !is_numeric(variable) => Err(
+            "its elements are records; put each field as a variable, or append rows with fields x, y and z, or use --record",
+        ),
         [] => Ok(Kind::Scalar),
         [1] if !variable.is_appended() => Ok(Kind::Scalar),
         [_] => Ok(Kind::Line),
@@ -40,17 +39,10 @@ pub fn text<'a>(variable: &'a Variable, key: &str) -> Option<&'a str> {
     variable.attributes().get(key)?.text()
 }
 
-/// Returns whether the variable holds particles, as rows of two or three coordinates.
-pub fn is_points(variable: &Variable) -> bool {
-    matches!(variable.shape(), [_, 2 | 3])
-        && is_numeric(variable)
-        && (variable.is_appended() || is_vector(variable))
-}
-
 /// Returns the lengths of the axes that span space. Those come before the axis of a vector's components.
 pub fn extents(variable: &Variable) -> &[usize] {
     let shape = variable.shape();
-    &shape[..shape.len() - usize::from(is_vector(variable) || is_points(variable))]
+    &shape[..shape.len() - usize::from(is_vector(variable))]
 }
 
 /// Returns the names of a vector's components. A scalar has none.
@@ -75,7 +67,7 @@ pub fn dims(variable: &Variable) -> Option<Vec<&str>> {
     fits.then_some(names)
 }
 
-/// Says which of a variable's attributes do not fit its shape, and so are passed over.
+/// Says which of a variable's attributes do not fit its shape.
 pub fn mismatches(variable: &Variable) -> Vec<String> {
     let attribute = |key| variable.attributes().get(key);
     let axes = extents(variable).len();
@@ -119,15 +111,64 @@ pub fn coordinates(variable: &Variable) -> Vec<Option<&str>> {
         .collect()
 }
 
+/// Returns, for each axis in space, the coordinate with several axes that gives its positions, if there is one. Such a
+/// coordinate has the variable's last two or three axes.
+pub fn curved_coordinates<'a>(
+    variable: &Variable,
+    find: impl Fn(&str) -> Option<&'a Variable>,
+) -> Vec<Option<&'a Variable>> {
+    let extents = extents(variable);
+    let fitting = |name| {
+        find(name).filter(|own| {
+            is_numeric(own) && matches!(own.shape().len(), 2 | 3) && extents.ends_with(own.shape())
+        })
+    };
+    let Some(names) = text(variable, "coordinates").filter(|_| dims(variable).is_some()) else {
+        return coordinates(variable).into_iter().map(|name| name.and_then(fitting)).collect();
+    };
+    // CF's list has no order, so each coordinate must say what it is.
+    let named = Vec::from_iter(names.split_whitespace().filter_map(fitting));
+    (0..extents.len())
+        .rev()
+        .map(|from_last| named.iter().copied().find(|own| axis_from_last(own) == Some(from_last)))
+        .collect()
+}
+
+/// Returns 0 for a coordinate that says that it is x or a longitude, 1 for y or a latitude, and 2 for a vertical one.
+fn axis_from_last(coordinate: &Variable) -> Option<usize> {
+    let says = |key, word: &str| text(coordinate, key).is_some_and(|own| own.eq_ignore_ascii_case(word));
+    let is_axis = |name: &str| says("axis", name) || coordinate.name().eq_ignore_ascii_case(name);
+    let is_latitude = ["degrees_north", "degree_north", "degrees_n"].iter().any(|units| says("units", units))
+        || says("standard_name", "latitude");
+    [
+        is_longitude(coordinate) || is_axis("x"),
+        is_latitude || is_axis("y"),
+        is_axis("z") || text(coordinate, "positive").is_some(),
+    ]
+    .iter()
+    .position(|is_it| *is_it)
+}
+
+pub fn is_longitude(coordinate: &Variable) -> bool {
+    let says = |key, word: &str| text(coordinate, key).is_some_and(|own| own.eq_ignore_ascii_case(word));
+    ["degrees_east", "degree_east", "degrees_e"].iter().any(|units| says("units", units))
+        || says("standard_name", "longitude")
+}
+
 /// Returns one real number for each cell: the chosen component, or else the magnitude. Cells with no value are NaN.
 pub fn scalars(array: &Array, variable: &Variable, component: Option<usize>) -> slabwire::Result<Vec<f64>> {
     let values = quantities(array, variable)?;
     let Some(&width) = variable.shape().get(extents(variable).len()) else { return Ok(values) };
+    Ok(pick(&values, width, component))
+}
+
+/// Returns the chosen component of each vector, or else its magnitude.
+pub fn pick(values: &[f64], width: usize, component: Option<usize>) -> Vec<f64> {
     let scalar = |vector: &[f64]| match component.and_then(|component| vector.get(component)) {
         Some(&value) => value,
         None => vector.iter().map(|value| value * value).sum::<f64>().sqrt(),
     };
-    Ok(values.chunks_exact(width.max(1)).map(scalar).collect())
+    values.chunks_exact(width.max(1)).map(scalar).collect()
 }
 
 /// Returns the numbers that the elements stand for, by CF's attributes. Those that mark missing data become NaN.
@@ -184,7 +225,7 @@ pub fn reals(array: &Array) -> slabwire::Result<Vec<f64>> {
     Ok(values)
 }
 
-fn is_vector(variable: &Variable) -> bool {
+pub fn is_vector(variable: &Variable) -> bool {
     !variable.shape().is_empty()
         && variable.attributes().get("components").is_some_and(|value| *value != false.into())
 }

@@ -4,12 +4,13 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use slabwire::{Step, Variable};
+use slabwire::Step;
 
 use crate::film::Film;
 #[cfg(feature = "hdf5")]
 use crate::record::Recorder;
 use crate::source::{Need, Source, ask_for_absent};
+use crate::subject::Subjects;
 use crate::team::ViewerRanks;
 
 /// [`WaitLimit::Brief`] gives up once it has waited both this long and this many steps.
@@ -47,15 +48,19 @@ impl Files {
     }
 
     /// Returns the parts of these variables that this rank must subscribe to for the files.
-    pub fn needs(&mut self, variables: &[&Variable], team: &ViewerRanks) -> anyhow::Result<Vec<Need>> {
-        let mut needs =
-            Vec::from_iter(self.awaited.iter().filter_map(|name| ask_for_absent(name, variables)));
+    pub fn needs(
+        &mut self,
+        subjects: &Subjects,
+        source: &Source,
+        team: &ViewerRanks,
+    ) -> anyhow::Result<Vec<Need>> {
+        let mut needs = Vec::from_iter(self.awaited.iter().filter_map(|name| ask_for_absent(name, subjects)));
         for film in &self.films {
-            needs.extend(film.needs(variables, team)?);
+            needs.extend(film.needs(subjects, source, team)?);
         }
         #[cfg(feature = "hdf5")]
         if let Some(recorder) = &mut self.recorder {
-            needs.extend(recorder.needs(variables, team)?);
+            needs.extend(recorder.needs(subjects, team)?);
         }
         Ok(needs)
     }
@@ -80,7 +85,8 @@ impl Files {
     /// Writes a step to the files. All ranks call it. An error ends the visualizer, which must then not release the
     /// step.
     pub fn write(&mut self, step: &Step, source: &mut Source, team: &ViewerRanks) -> anyhow::Result<()> {
-        self.awaited.retain(|name| step.variables().all(|own| own.name() != name));
+        self.awaited
+            .retain(|name| step.variables().all(|own| own.name() != name && own.mesh() != Some(name)));
         if !self.awaited.is_empty() {
             let (since, steps, others) = self.waited.get_or_insert_with(|| (Instant::now(), 0, Vec::new()));
             *steps += 1;

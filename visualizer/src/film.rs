@@ -11,6 +11,7 @@ use crate::picture::{Layout, Picture};
 use crate::picture_folder::PictureFolder;
 use crate::scalars::Reading;
 use crate::source::{Need, Source, may_be_kept};
+use crate::subject::{Subject, Subjects, Support};
 use crate::team::ViewerRanks;
 use crate::view::View;
 use crate::volume::{self, Rendering};
@@ -18,8 +19,11 @@ use crate::volume::{self, Rendering};
 /// Beyond this many readings of a scalar, every other one is dropped, so that its chart spans the whole run.
 const MAX_READINGS: usize = 4000;
 
+/// A picture shows up to this many particles.
+const MAX_POINTS: usize = 1 << 22;
+
 pub struct Film {
-    /// The variable is settled by the first picture, if no flag names it.
+    /// If no flag names the variable, the first picture of a changing field settles it.
     view: View,
     look: DisplayOptions,
     options: FilmOptions,
@@ -69,22 +73,31 @@ impl Film {
     }
 
     /// Returns the parts of these variables that this rank must subscribe to.
-    pub fn needs(&self, variables: &[&Variable], team: &ViewerRanks) -> anyhow::Result<Vec<Need>> {
+    pub fn needs(
+        &self,
+        subjects: &Subjects,
+        source: &Source,
+        team: &ViewerRanks,
+    ) -> anyhow::Result<Vec<Need>> {
         // Any error comes again when the step is drawn.
-        let Ok((variable, view)) = self.choose(variables) else { return Ok(Vec::new()) };
-        let mut needs = view.needs(variable, 0, team)?;
+        let Ok((subject, view)) = self.choose(subjects) else { return Ok(Vec::new()) };
+        let variable = subject.variable;
+        let mut needs = Frame::needs(&subject, subjects, &view, MAX_POINTS, source, team)?;
         needs.extend(self.renders(variable).then(|| volume::need(variable, &view, team)));
         Ok(needs)
     }
 
     /// Draws a step. All ranks call it.
     pub fn add(&mut self, step: &Step, source: &mut Source, team: &ViewerRanks) -> anyhow::Result<()> {
-        let variables = Vec::from_iter(step.variables());
-        if self.variable().is_some_and(|name| variables.iter().all(|own| own.name() != name)) {
+        let subjects = source.subjects(step.variables());
+        if let Some(name) = self.variable().filter(|name| !subjects.has(name)) {
+            if team.rank() == 0 {
+                source.warn_once(format!("steps that lack {name:?} get no picture"));
+            }
             return Ok(());
         }
         let is_first_picture = team.any(self.folder.as_ref().is_some_and(PictureFolder::is_empty));
-        let (variable, view) = match self.choose(&variables) {
+        let (subject, view) = match self.choose(&subjects) {
             Ok(chosen) => chosen,
             Err(error) if is_first_picture && (self.is_first || !self.is_recorded) => return Err(error),
             Err(error) => {
@@ -92,7 +105,10 @@ impl Film {
                 return Ok(());
             }
         };
-        self.view.variable = Some(variable.name().to_owned());
+        let variable = subject.variable;
+        if self.view.variable.is_some() || subject.is_changing_field() {
+            self.view.variable = Some(variable.name().to_owned());
+        }
         match self.fetch(step, variable, &view, source, team) {
             Ok((frame, layout, volume)) => team.agree(self.store(&frame, &layout, volume.as_ref(), source)),
             Err(error) if self.policy == Policy::All && may_be_kept(&error) => Err(error),
@@ -104,11 +120,15 @@ impl Film {
         }
     }
 
-    fn choose<'v>(&self, variables: &[&'v Variable]) -> anyhow::Result<(&'v Variable, View)> {
-        let variable = self.view.choose(variables)?;
-        let mut view = View { variable: Some(variable.name().to_owned()), ..self.view.clone() };
-        self.options.apply(&mut view, variable, self.is_first)?;
-        Ok((variable, view))
+    fn choose<'v>(&self, subjects: &Subjects<'v>) -> anyhow::Result<(Subject<'v>, View)> {
+        let subject = subjects.choose(self.view.variable.as_deref())?;
+        let mut view = View { variable: Some(subject.variable.name().to_owned()), ..self.view.clone() };
+        // A picture has no thinned volume, but a mesh's surface takes its place.
+        view.cells = usize::from(
+            matches!(subject.support, Support::Mesh { has_cells: true, .. }) && !self.options.no_volume,
+        );
+        self.options.apply(&mut view, &subject, subjects, self.is_first)?;
+        Ok((subject, view))
     }
 
     fn renders(&self, variable: &Variable) -> bool {
@@ -123,7 +143,7 @@ impl Film {
         source: &mut Source,
         team: &ViewerRanks,
     ) -> anyhow::Result<(Frame, Layout, Option<Rendering>)> {
-        let frame = Frame::cut(step, variable, view, 0, source, team)?;
+        let frame = Frame::cut(step, variable.name(), view, MAX_POINTS, source, team)?;
         let layout = Layout::new(&frame, self.renders(variable), self.options.size);
         let volume = self
             .renders(variable)
@@ -141,7 +161,9 @@ impl Film {
         let Some(folder) = &mut self.folder else { return Ok(()) };
         frame.notes.iter().for_each(|note| source.warn_once(format!("in {:?}: {note}", frame.variable)));
         let (run, readings) = &mut self.readings;
-        if *run != frame.run {
+        let is_other_scalar =
+            readings.iter().flatten().next().is_some_and(|own| own.variable != frame.variable);
+        if *run != frame.run || is_other_scalar {
             run.clone_from(&frame.run);
             readings.clear();
         }

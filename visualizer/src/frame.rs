@@ -3,17 +3,24 @@
 use std::time::Instant;
 
 use serde::Serialize;
+use slabwire::raw::levels;
 use slabwire::{ElementType, Step, Variable};
 
 use crate::field::{self, Kind};
-use crate::rulers::{self, Ruler};
+use crate::meshes::MeshView;
+use crate::part::{Part, range};
+use crate::ruler::Ruler;
+use crate::rulers;
 use crate::scalars::{self, Reading};
-use crate::source::{Source, fetch};
+use crate::source::{Bounds, Need, Source, fetch};
+use crate::subject::{Subject, Subjects, Support};
 use crate::team::ViewerRanks;
-use crate::view::{Patch, Role, View, drawn_shape};
+use crate::view::{Patch, View, drawn_shape};
+use crate::{curved, outlines, rows};
 
 #[derive(Debug, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub struct Frame {
     /// The run's id in hexadecimal, since JavaScript's numbers cannot hold 64 bits.
     pub run: String,
@@ -31,7 +38,19 @@ pub struct Frame {
     pub shape: Vec<usize>,
     pub components: Vec<String>,
     pub component: Option<usize>,
+    /// What is shown if no component is chosen.
+    pub whole: String,
     pub rulers: Vec<Ruler>,
+    /// Whether it is of a mesh, whose slices are samples and have no indices that a user knows.
+    pub is_sampled: bool,
+    /// The box that points or a surface lie in, and the units of its sides.
+    pub bounds: Option<Bounds>,
+    pub box_units: Option<String>,
+    /// Whether it has cells or blocks whose edges can be drawn.
+    pub has_edges: bool,
+    /// The variables that can be drawn as arrows, and those that can give the particles' sizes.
+    pub arrow_choices: Vec<String>,
+    pub size_choices: Vec<String>,
     pub parts: Vec<Part>,
     /// The lowest and highest finite value, if there are any.
     pub range: Option<(f64, f64)>,
@@ -51,22 +70,8 @@ pub struct OuterAxis {
     pub extent: usize,
     pub index: usize,
     pub position: f64,
-}
-
-#[derive(Debug, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-pub struct Part {
-    #[serde(flatten)]
-    pub patch: Patch,
-    /// The positions of the part's cells along each axis.
-    pub positions: Vec<Vec<f64>>,
-    /// Where each of those cells begins, and where the last ends. A cell of a thinned part also covers those left out after it.
-    pub edges: Vec<Vec<f64>>,
-    /// One value for each cell. A point has four: its value, and then z, y and x. The values travel after the JSON,
-    /// and the page puts them here.
-    #[serde(skip_serializing)]
-    #[cfg_attr(test, ts(type = "Float64Array"))]
-    pub values: Vec<f64>,
+    /// The length of the cell.
+    pub width: f64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -89,119 +94,211 @@ pub enum ParameterKind {
 }
 
 impl Frame {
-    /// Fetches what a view shows of a variable, with at most `cells` cells in the volume. All ranks call it, and it fails on
-    /// all if it fails on any. Only rank 0's frame has values.
+    /// Returns what this rank must fetch for a view. The volume gets at most `cells` cells.
+    pub fn needs(
+        subject: &Subject,
+        subjects: &Subjects,
+        view: &View,
+        cells: usize,
+        source: &Source,
+        team: &ViewerRanks,
+    ) -> slabwire::Result<Vec<Need>> {
+        let variable = subject.variable;
+        match subject.support {
+            Support::Grid if subject.kind() == Ok(Kind::Scalar) => return Ok(vec![scalars::need(variable)]),
+            Support::Grid => {}
+            _ if team.rank() > 0 => return Ok(Vec::new()),
+            _ => return Ok(MeshView::new(view, subject, subjects, cells).needs(source)),
+        }
+        let patches = patches(variable, view, cells);
+        let mut needs =
+            patches.iter().map(|patch| view.need(patch, variable, team)).collect::<Result<Vec<_>, _>>()?;
+        if team.rank() == 0 {
+            needs.extend(outlines::needs(variable).into_iter().filter(|_| view.edges));
+            let changing =
+                curved_coordinates(variable, subjects).into_iter().flatten().filter(|own| !own.is_static());
+            needs.extend(changing.flat_map(|own| {
+                patches.iter().filter(|patch| patch.is_slice()).map(|patch| curved::need(own, patch))
+            }));
+        }
+        Ok(needs)
+    }
+
+    /// Fetches what a view shows of the variable with this name. All ranks call it, and it fails on all if it fails on any.
+    /// Only rank 0's frame has values.
     pub fn cut(
         step: &Step,
-        variable: &Variable,
+        name: &str,
         view: &View,
         cells: usize,
         source: &mut Source,
         team: &ViewerRanks,
     ) -> anyhow::Result<Self> {
-        let kind = field::kind(variable).map_err(anyhow::Error::msg)?;
-        let patches = view.patches(variable, cells);
-        let mut notes = field::mismatches(variable);
-        let is_empty = variable.shape().contains(&0) && !field::is_points(variable);
-        notes.extend(is_empty.then(|| "It has no elements in this step.".to_owned()));
-        let own = |patch: &Patch| {
-            fetch(step, &view.need(patch, variable, team)?, |array| {
-                let values = field::scalars(array, variable, view.component)?;
-                if patch.role != Role::Points {
-                    return Ok(values);
-                }
-                let rows = field::quantities(array, variable)?;
-                let points = rows.chunks_exact(variable.shape()[1]).zip(values);
-                Ok(points
-                    .flat_map(|(at, value)| [value, at.get(2).copied().unwrap_or(0.0), at[1], at[0]])
-                    .collect())
-            })
-        };
-        let mut fetch_all = || {
-            let has_axes = !(kind == Kind::Scalar || is_empty || field::is_points(variable));
-            let rulers =
-                if has_axes { rulers::for_drawing(step, variable, source, &mut notes)? } else { Vec::new() };
-            let scalars = if kind == Kind::Scalar { scalars::read(step, variable)? } else { Vec::new() };
-            Ok::<_, slabwire::Error>((
-                rulers,
-                scalars,
-                patches.iter().map(own).collect::<Result<Vec<_>, _>>()?,
-            ))
-        };
-        let (rulers, scalars, values) = team.agree(fetch_all())?;
-        let mut rulers = rulers.into_iter();
-        let outer = view.outer_indices(variable).into_iter().zip(&mut rulers);
-        let outer = outer
-            .map(|(index, ruler)| OuterAxis {
-                extent: ruler.count,
-                index,
-                position: ruler.position(index),
-                ruler,
-            })
-            .collect();
-        let rulers = Vec::from_iter(rulers);
-        let parts = Vec::from_iter(
-            patches
-                .into_iter()
-                .zip(values)
-                .map(|(patch, values)| Part::new(patch, &rulers, team.gather(values))),
-        );
-        Ok(Self {
+        let subjects = source.subjects(step.variables());
+        let subject = subjects.choose(Some(name))?;
+        let variable = subject.variable;
+        let mut frame = Self {
             run: run_name(step),
             step: step.index(),
             time: step.time(),
             parameters: step.parameters().iter().map(Parameter::from).collect(),
             view: view.clone(),
             variable: variable.name().to_owned(),
-            kind,
+            kind: subject.kind().map_err(anyhow::Error::msg)?,
             units: field::text(variable, "units").map(str::to_owned),
-            outer,
+            outer: Vec::new(),
             shape: drawn_shape(variable).to_vec(),
             components: field::components(variable),
             component: view.component,
-            rulers,
-            range: range(parts.iter().flat_map(|part| {
-                part.values.iter().step_by(if part.patch.role == Role::Points { 4 } else { 1 })
-            })),
-            parts,
-            scalars,
-            notes,
+            whole: "magnitude".to_owned(),
+            rulers: Vec::new(),
+            is_sampled: false,
+            bounds: None,
+            box_units: None,
+            has_edges: levels::of(variable).is_some(),
+            arrow_choices: Vec::new(),
+            size_choices: Vec::new(),
+            range: None,
+            parts: Vec::new(),
+            scalars: Vec::new(),
+            notes: Vec::new(),
             ended_at: Instant::now().checked_sub(step.age()),
-        })
+        };
+        match subject.support {
+            Support::Grid => frame.add_grid(step, variable, &subjects, cells, source, team)?,
+            _ if team.rank() > 0 => team.agree(Ok::<_, slabwire::Error>(()))?,
+            _ => team.agree(frame.add_mesh(step, &subject, &subjects, cells, source))?,
+        }
+        Ok(frame)
+    }
+
+    fn add_grid(
+        &mut self,
+        step: &Step,
+        variable: &Variable,
+        subjects: &Subjects,
+        cells: usize,
+        source: &mut Source,
+        team: &ViewerRanks,
+    ) -> anyhow::Result<()> {
+        let view = &self.view;
+        let patches = patches(variable, view, cells);
+        self.notes = field::mismatches(variable);
+        self.notes
+            .extend(variable.shape().contains(&0).then(|| "It has no elements in this step.".to_owned()));
+        let own = |patch: &Patch| {
+            fetch(step, &view.need(patch, variable, team)?, |array| {
+                field::scalars(array, variable, view.component)
+            })
+        };
+        let mut fetch_all = || {
+            let rulers = if patches.is_empty() {
+                Vec::new()
+            } else {
+                rulers::of(step, variable, true, source, &mut self.notes)?
+            };
+            self.scalars =
+                if self.kind == Kind::Scalar { scalars::read(step, variable)? } else { Vec::new() };
+            Ok::<_, slabwire::Error>((rulers, patches.iter().map(own).collect::<Result<Vec<_>, _>>()?))
+        };
+        let (rulers, values) = team.agree(fetch_all())?;
+        let mut rulers = rulers.into_iter();
+        let outer = view.outer_indices(variable).into_iter().zip(&mut rulers);
+        self.outer = outer
+            .map(|(index, ruler)| OuterAxis {
+                extent: ruler.count,
+                index,
+                position: ruler.position(index),
+                width: (ruler.edge(index + 1) - ruler.edge(index)).abs(),
+                ruler,
+            })
+            .collect();
+        self.rulers = rulers.collect();
+        let part = |(patch, values)| Part::new(patch, &self.rulers, team.gather(values));
+        self.parts = patches.into_iter().zip(values).map(part).collect();
+        self.range = range(self.parts.iter().flat_map(|part| &part.values));
+        let coordinates = curved_coordinates(variable, subjects);
+        let has_outlines = self.has_edges && view.edges;
+        if has_outlines || coordinates.iter().any(Option::is_some) {
+            team.agree(if team.rank() == 0 {
+                self.add_shapes(step, variable, &coordinates, source)
+            } else {
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Bends the slices of a curvilinear grid, and outlines the blocks of an adaptive one.
+    fn add_shapes(
+        &mut self,
+        step: &Step,
+        variable: &Variable,
+        coordinates: &[Option<&Variable>],
+        source: &mut Source,
+    ) -> slabwire::Result<()> {
+        for slice in self.parts.iter_mut().filter(|part| part.patch.is_slice()) {
+            let is_static = coordinates.iter().flatten().all(|own| own.is_static());
+            let key =
+                is_static.then(|| format!("{:?} {:?} {:?}", self.variable, slice.patch, slice.positions));
+            if let Some((warp, cells)) =
+                source.warps.get(key, || curved::warp(step, slice, &self.rulers, coordinates))?
+            {
+                slice.warp = Some(warp);
+                slice.shapes.cells = cells;
+            }
+        }
+        if self.view.edges {
+            outlines::draw(step, variable, field::extents(variable).len(), &mut self.parts)?;
+        }
+        Ok(())
+    }
+
+    fn add_mesh(
+        &mut self,
+        step: &Step,
+        subject: &Subject,
+        subjects: &Subjects,
+        cells: usize,
+        source: &mut Source,
+    ) -> slabwire::Result<()> {
+        let view = MeshView::new(&self.view, subject, subjects, cells);
+        let scene = view.cut(step, source, &mut self.notes)?;
+        self.box_units = field::text(view.points(), "units").map(str::to_owned);
+        (self.whole, self.components) = rows::components(subject.variable);
+        self.is_sampled = matches!(subject.support, Support::Mesh { has_cells: true, .. });
+        self.has_edges = self.is_sampled;
+        let siblings = subjects.siblings(subject);
+        let names = |is_fit: &dyn Fn(&Variable) -> bool| {
+            Vec::from_iter(siblings.iter().filter(|own| is_fit(own)).map(|own| own.name().to_owned()))
+        };
+        self.arrow_choices = names(&rows::is_vector);
+        self.size_choices = names(&|own| !self.is_sampled && field::is_numeric(own));
+        self.rulers = scene.rulers;
+        self.shape = scene.shape;
+        self.parts = scene.parts;
+        self.range = scene.range;
+        self.bounds = scene.bounds;
+        Ok(())
     }
 }
 
-impl Part {
-    fn new(patch: Patch, rulers: &[Ruler], values: Vec<f64>) -> Self {
-        let cells = |axis: usize, more: usize| {
-            let cells = (patch.start[axis]..).step_by(patch.strides[axis]).take(patch.count[axis] + more);
-            cells.map(move |cell| cell.min(rulers[axis].count))
-        };
-        let axes = || rulers.iter().enumerate();
-        Self {
-            positions: axes()
-                .map(|(axis, ruler)| cells(axis, 0).map(|cell| ruler.position(cell)).collect())
-                .collect(),
-            edges: axes()
-                .map(|(axis, ruler)| cells(axis, 1).map(|cell| ruler.edge(cell)).collect())
-                .collect(),
-            values,
-            patch,
-        }
+fn patches(variable: &Variable, view: &View, cells: usize) -> Vec<Patch> {
+    if field::kind(variable) == Ok(Kind::Scalar) || variable.shape().contains(&0) {
+        return Vec::new();
     }
+    view.patches(drawn_shape(variable), cells, levels::of(variable).is_some())
+}
+
+/// The curved coordinate of each axis that is drawn, if it has one.
+fn curved_coordinates<'a>(variable: &Variable, subjects: &Subjects<'a>) -> Vec<Option<&'a Variable>> {
+    let mut all = field::curved_coordinates(variable, |name| subjects.find(name));
+    all.split_off(all.len() - drawn_shape(variable).len())
 }
 
 /// Returns the id of a step's run, as frames give it.
 pub fn run_name(step: &Step) -> String {
     format!("{:x}", step.run())
-}
-
-/// Returns the lowest and highest of the finite values.
-pub fn range<'a>(values: impl Iterator<Item = &'a f64>) -> Option<(f64, f64)> {
-    let ends = values
-        .filter(|value| value.is_finite())
-        .fold((f64::MAX, f64::MIN), |(low, high), &value| (low.min(value), high.max(value)));
-    (ends.0 <= ends.1).then_some(ends)
 }
 
 impl From<&slabwire::Parameter> for Parameter {

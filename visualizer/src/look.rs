@@ -4,7 +4,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use crate::colours::{self, MAPS};
-use crate::rulers::Ruler;
+use crate::ruler::Ruler;
 use crate::view::View;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

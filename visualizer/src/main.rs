@@ -3,21 +3,30 @@
 mod budget;
 mod catalogue;
 mod colours;
+mod curved;
 mod field;
 mod files;
 mod film;
 mod film_options;
 mod frame;
 mod look;
+mod memo;
+mod meshes;
+mod outlines;
+mod part;
 mod picture;
 mod picture_folder;
+mod raster;
 #[cfg(feature = "hdf5")]
 mod record;
 mod reopening;
+mod rows;
+mod ruler;
 mod rulers;
 mod scalars;
 mod server;
 mod source;
+mod subject;
 mod team;
 mod view;
 mod volume;
@@ -56,9 +65,12 @@ struct Arguments {
     /// "latest" skips steps to stay live; "all" takes every step
     #[arg(long, default_value = "latest")]
     policy: Policy,
-    /// The variable to show or record (may be repeated) [default: show the largest field, and record all]
+    /// The variable or mesh to show or record (may be repeated) [default: show the largest field, and record all]
     #[arg(long)]
     variable: Vec<String>,
+    /// The appended variable that holds the particles' positions, if several could
+    #[arg(long, value_name = "NAME")]
+    positions: Option<String>,
     /// With --frames or --record, pass over steps until the variables come, however long that takes
     #[arg(long)]
     late: bool,
@@ -151,8 +163,10 @@ fn run(arguments: &Arguments, launch: &Launch) -> anyhow::Result<Option<PageThre
     let address = address.filter(|_| team.rank() == 0);
     let shared_state = address.map(|address| server::start(address, &token_file, state)).transpose()?;
     let variable = arguments.variable.first().cloned();
+    let positions = arguments.positions.clone();
     let frame_id = getrandom::u32()?;
-    let mut renderer = Renderer { team, shared_state, variable, files, is_stopped, last_run: None, frame_id };
+    let mut renderer =
+        Renderer { team, shared_state, variable, positions, files, is_stopped, last_run: None, frame_id };
     match watch_runs(arguments, &mut renderer, reader, launch.is_shared())? {
         StopReason::LeavesLaunch if team.rank() == 0 => Ok(Some(keep_page_up(arguments.clone(), renderer))),
         _ => Ok(None),
@@ -216,10 +230,11 @@ fn watch_runs(
 
 /// Keeps the page up without MPI, on a thread of its own, since `MPI_Finalize` may wait long for the other programs.
 fn keep_page_up(arguments: Arguments, renderer: Renderer) -> PageThread {
-    let Renderer { shared_state, variable, files, is_stopped, last_run, frame_id, .. } = renderer;
+    let Renderer { shared_state, variable, positions, files, is_stopped, last_run, frame_id, .. } = renderer;
     std::thread::spawn(move || {
         let team = &ViewerRanks::alone();
-        let mut renderer = Renderer { team, shared_state, variable, files, is_stopped, last_run, frame_id };
+        let mut renderer =
+            Renderer { team, shared_state, variable, positions, files, is_stopped, last_run, frame_id };
         watch_runs(&arguments, &mut renderer, open(&arguments, team)?, false)
     })
 }

@@ -14,9 +14,10 @@ use png::ColorType;
 use space::Camera;
 
 use crate::field::{Kind, with_units};
-use crate::frame::{self, Frame, Part};
+use crate::frame::Frame;
 use crate::look::{DisplayOptions, Scale};
-use crate::rulers::Ruler;
+use crate::part::{self, Part};
+use crate::ruler::Ruler;
 use crate::scalars::Reading;
 use crate::view::Role;
 use crate::volume::Rendering;
@@ -70,7 +71,7 @@ impl Picture<'_> {
     fn paint(&self) -> Canvas {
         let Self { frame, look, layout, volume, readings } = *self;
         let mut canvas = Canvas::new(layout.size);
-        let charted = frame::range(readings.iter().flatten().flat_map(|reading| &reading.value));
+        let charted = part::range(readings.iter().flatten().flat_map(|reading| &reading.value));
         let own_scale = look.scale(frame.range.or(charted));
         let scale = volume.map_or(&own_scale, |volume| &volume.scale);
         self.write_title(&mut canvas, scale);
@@ -90,7 +91,7 @@ impl Picture<'_> {
             let axes = [0, 1, 2].map(|axis| {
                 let ruler = &frame.rulers[axis];
                 let ends = [ruler.position(0), ruler.position(ruler.count - 1)];
-                (&*ruler.name, ruler.units.as_deref(), frame::range(ends.iter()).unwrap_or_default())
+                (&*ruler.name, ruler.units.as_deref(), part::range(ends.iter()).unwrap_or_default())
             });
             camera.label(&mut canvas, layout.text, axes);
             let span = (scale.ends.1 - scale.ends.0) / 1000.0;
@@ -128,14 +129,14 @@ impl Picture<'_> {
     fn paint_part(&self, canvas: &mut Canvas, panel: Area, part: &Part, scale: &Scale) -> String {
         let Self { frame, look, layout, .. } = *self;
         let strides = &part.patch.strides;
-        let thinned = strides.iter().any(|stride| *stride > 1).then(|| "thinned".to_owned());
+        let thinned =
+            (!frame.is_sampled && strides.iter().any(|stride| *stride > 1)).then(|| "thinned".to_owned());
+        let arrows =
+            part.longest_arrow.map(|longest| format!("longest arrow {}", number(longest, longest, 3)));
         let held = match part.patch.role {
             Role::Slice(cut) => {
-                let axes =
-                    Vec::from_iter(frame.rulers.iter().enumerate().filter(|(axis, _)| Some(*axis) != cut));
-                let is_stretched = look.stretches(&[axes[0].1, axes[1].1]);
-                plots::slice(canvas, panel, layout.text, part, [axes[0], axes[1]], is_stretched, scale);
-                cut.map(|axis| place(&frame.rulers[axis], part.patch.start[axis]))
+                plots::slice(canvas, panel, layout.text, part, frame, look, scale);
+                cut.map(|axis| place(&frame.rulers[axis], part.patch.start[axis], frame.is_sampled))
             }
             Role::Line => {
                 let points = part.positions[0].iter().zip(&part.values).map(|(x, y)| [*x, *y]).collect();
@@ -143,27 +144,25 @@ impl Picture<'_> {
                 plots::chart(canvas, panel, layout.text, &[Series { name: None, points }], titles, scale);
                 None
             }
-            _ => {
-                space::points(
-                    canvas,
-                    layout.stage(panel),
-                    layout.text,
-                    &part.values,
-                    frame.units.as_deref(),
-                    look,
-                    scale,
-                );
-                return format!("{} of {} points", part.values.len() / 4, frame.shape[0]);
+            role => {
+                space::scene(canvas, layout.stage(panel), layout.text, part, frame, look, scale);
+                let points = format!("{} of {} points", part.values.len() / 4, frame.shape[0]);
+                return Vec::from_iter(
+                    [if role == Role::Points { points } else { "surface".to_owned() }]
+                        .into_iter()
+                        .chain(arrows),
+                )
+                .join(", ");
             }
         };
-        Vec::from_iter(held.into_iter().chain(thinned)).join(", ")
+        Vec::from_iter(held.into_iter().chain(thinned).chain(arrows)).join(", ")
     }
 
     fn write_title(&self, canvas: &mut Canvas, scale: &Scale) {
         let frame = self.frame;
         let Layout { title: area, text, .. } = *self.layout;
         let mut facts = vec![self.quantity()];
-        facts.extend(frame.outer.iter().map(|axis| place(&axis.ruler, axis.index)));
+        facts.extend(frame.outer.iter().map(|axis| place(&axis.ruler, axis.index, false)));
         facts.push(format!("step {}", frame.step));
         facts.extend(frame.time.map(|time| format!("time {}", number(time, time, 12))));
         let pen = Pen { room: area.width, ..Pen::new(1.3 * text, INK) };
@@ -171,8 +170,9 @@ impl Picture<'_> {
         let parameters = frame.parameters.iter().take(MAX_PARAMETERS);
         let mut details = vec![format!("run {}", frame.run)];
         details.extend(parameters.map(|own| format!("{} {}", own.name, number(own.value, own.value, 12))));
-        let notes =
-            frame.notes.iter().map(String::as_str).chain(scale.note.filter(|_| frame.kind == Kind::Field));
+        let gaps = (scale.log && frame.kind != Kind::Field)
+            .then_some("The scale is logarithmic, without values at or below zero.");
+        let notes = frame.notes.iter().map(String::as_str).chain(gaps.or(scale.note));
         let line = format!("{}. {}", details.join(", "), Vec::from_iter(notes).join(" "));
         canvas.write(&line, [area.left, 2.6 * text], Pen { size: text, colour: SOFT, ..pen });
     }
@@ -189,7 +189,7 @@ impl Picture<'_> {
         let name = match component.and_then(|component| components.get(component)) {
             _ if components.is_empty() || *kind == Kind::Scalar => variable.clone(),
             Some(component) => format!("{variable}, {component}"),
-            None => format!("{variable}, magnitude"),
+            None => format!("{variable}, {}", self.frame.whole),
         };
         with_units(&name, units.as_deref())
     }
@@ -207,14 +207,22 @@ impl Picture<'_> {
 }
 
 /// Says where on an axis a slice lies.
-fn place(ruler: &Ruler, index: usize) -> String {
+fn place(ruler: &Ruler, index: usize, is_sampled: bool) -> String {
     let position = ruler.position(index);
     if position == index as f64 && ruler.units.is_none() {
         return format!("{} = {index}", ruler.name);
     }
-    let position = number(position, (ruler.edge(index + 1) - ruler.edge(index)) / 10.0, 4);
+    let width = ruler.edge(index + 1) - ruler.edge(index);
+    let position = if is_sampled {
+        // As on the page, a cut is placed to a 512th of the mesh's side.
+        let unit = 10f64.powf((width * ruler.count as f64 / 512.0).log10().floor());
+        number((position / unit).round() * unit, unit, 1)
+    } else {
+        number(position, width / 10.0, 4)
+    };
     let units = ruler.units.as_ref().map(|units| format!(" {units}")).unwrap_or_default();
-    format!("{} = {position}{units} (index {index})", ruler.name)
+    let index = if is_sampled { String::new() } else { format!(" (index {index})") };
+    format!("{} = {position}{units}{index}", ruler.name)
 }
 
 fn encode(

@@ -5,12 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use slabwire::{Selection, Step, Variable};
 
-use crate::catalogue::Catalogue;
-use crate::field::{self, Kind};
+use crate::catalogue::{Catalogue, MAX_FOLLOWED};
+use crate::field;
 use crate::source::{Need, fetch, is_subscribed};
-
-/// The most scalars that are followed before anyone has chosen them.
-const MAX_FOLLOWED: usize = 256;
 
 /// The most scalars that are requested from one step because no subscription brought them. Each takes a round trip.
 const MAX_REQUESTED: usize = 8;
@@ -33,7 +30,7 @@ pub struct Reading {
 pub struct Readings(BTreeMap<String, Vec<Reading>>);
 
 pub fn need(variable: &Variable) -> Need {
-    (variable.name().to_owned(), Selection::all())
+    (variable.name().to_owned(), Selection::all().into())
 }
 
 pub fn read(step: &Step, variable: &Variable) -> slabwire::Result<Vec<Reading>> {
@@ -50,18 +47,11 @@ pub fn read(step: &Step, variable: &Variable) -> slabwire::Result<Vec<Reading>> 
     Ok(readings.collect())
 }
 
-/// The scalars to fetch from every step. One that is computed only on request is left out, since it may be costly.
-pub fn followed(catalogue: &Catalogue) -> impl Iterator<Item = &Variable> {
-    let is_followed =
-        |own: &&Variable| field::kind(own) == Ok(Kind::Scalar) && !catalogue.is_on_request(own.name());
-    catalogue.variables().into_iter().filter(is_followed).take(MAX_FOLLOWED)
-}
-
 impl Readings {
     /// A scalar that cannot be fetched keeps its earlier reading, which names its own step.
     pub fn add_step(&mut self, step: &Step, catalogue: &Catalogue) {
         let present =
-            followed(catalogue).filter(|known| step.variables().any(|own| own.name() == known.name()));
+            catalogue.followed().filter(|known| step.variables().any(|own| own.name() == known.name()));
         let (brought, others): (Vec<_>, Vec<_>) = present.partition(|own| is_subscribed(step, &need(own)));
         for variable in brought.into_iter().chain(others.into_iter().take(MAX_REQUESTED)) {
             self.0.extend(read(step, variable).map(|readings| (variable.name().to_owned(), readings)));

@@ -47,8 +47,8 @@ const FILES: &[(&str, &str, &str)] = files![
     "text/css": "page.css" "vendor/libraries.css";
     "text/javascript": "address.js" "axis.js" "chart.js" "charts.js" "colour-bar.js" "dom.js" "feed.js" "format.js";
     "text/javascript": "header.js" "history.js" "line.js" "main.js" "number-box.js" "pace.js" "panel.js" "panels.js";
-    "text/javascript": "scale.js" "scene.js" "shaders.js" "shown.js" "snapshot.js" "space.js" "steering.js";
-    "text/javascript": "transfer.js" "variables.js" "vendor/libraries.js";
+    "text/javascript": "scale.js" "scene.js" "shaders.js" "shapes.js" "shown.js" "side.js" "snapshot.js";
+    "text/javascript": "solids.js" "space.js" "steering.js" "transfer.js" "variables.js" "vendor/libraries.js" "warp.js";
 ];
 
 type Shared = extract::State<Arc<SharedState>>;
@@ -128,7 +128,10 @@ async fn status(shared_state: Shared, Json(poll): Json<Poll>) -> Reply {
     let (frame, id) = new(&status).map(|(_, frame, id)| (frame, id)).unzip();
     let fault = frame.clone().and_then(Result::err);
     let frame = frame.and_then(Result::ok);
-    let Status { state, serial, skipped, rate, ended_at, .. } = status;
+    let Status { mut state, serial, skipped, rate, ended_at, .. } = status;
+    if poll.serial == Some(serial) {
+        state.entries = Arc::default();
+    }
     let [age, frame_age] = [ended_at, frame.as_ref().and_then(|frame| frame.ended_at)]
         .map(|time| Some(time?.elapsed().as_secs_f64()));
     let frame = frame.as_deref();
@@ -149,14 +152,19 @@ fn lengths_of(frame: Option<&Frame>) -> Vec<usize> {
     frame.iter().flat_map(|frame| &frame.parts).map(|part| part.values.len()).collect()
 }
 
-/// Returns the length of a JSON text (u32), that text, and the values (f64) of a frame's parts. The text is padded so that
-/// the values start at a multiple of 8.
+/// Returns the length of a JSON text (u32), that text, the values (f64) of a frame's parts, and their shapes (f32).
+/// The text is padded so that the values start at a multiple of 8.
 fn with_values(reply: &serde_json::Value, frame: Option<&Frame>) -> Vec<u8> {
     let mut text = reply.to_string().into_bytes();
     text.resize((text.len() + 4).next_multiple_of(8) - 4, b' ');
     let len = (text.len() as u32).to_le_bytes();
     let values = frame.iter().flat_map(|frame| &frame.parts).map(|part| bytemuck::cast_slice(&part.values));
-    Vec::from_iter([&len[..], &text].into_iter().chain(values)).concat()
+    let shapes = frame
+        .iter()
+        .flat_map(|frame| &frame.parts)
+        .flat_map(|part| part.shapes.lists())
+        .map(bytemuck::cast_slice);
+    Vec::from_iter([&len[..], &text].into_iter().chain(values).chain(shapes)).concat()
 }
 
 async fn request(shared_state: Shared, Json(RequestBody { browser, request }): Json<RequestBody>) -> Reply {

@@ -1,11 +1,9 @@
 //! What a browser wants to see, and the parts of a variable that it amounts to.
 
-use anyhow::{Context, anyhow};
 use serde::{Deserialize, Serialize};
 use slabwire::{Axis, Distribution, Selection, Spread, Variable};
 
-use crate::field::{self, Kind};
-use crate::scalars;
+use crate::field;
 use crate::source::Need;
 use crate::team::ViewerRanks;
 
@@ -14,9 +12,6 @@ const MAX_SIDE: usize = 512;
 
 /// The most points of a line.
 const MAX_LINE: usize = 4096;
-
-/// The most particles that are shown.
-const MAX_POINTS: usize = 1 << 17;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -34,7 +29,16 @@ pub struct View {
     pub zoom: [Option<[[usize; 2]; 2]>; 3],
     /// The indices of the cell whose value is charted over time.
     pub probe: Option<Vec<usize>>,
-    /// The most cells of the volume that the browser can take. With 0 it gets none.
+    /// For a mesh, the z, y and x at which it is cut. They stand in for `at`.
+    #[cfg_attr(test, ts(skip))]
+    pub planes: [Option<f64>; 3],
+    /// Whether the edges of a mesh's cells are drawn, or those of an adaptive grid's blocks.
+    pub edges: bool,
+    /// The vector field of the same mesh or particles to draw as arrows.
+    pub arrows: Option<String>,
+    /// The field of the same particles that gives their sizes.
+    pub sizes: Option<String>,
+    /// The most cells of the volume that the browser can take. With 0 it gets no volume, and no surface.
     pub cells: usize,
 }
 
@@ -56,29 +60,12 @@ pub enum Role {
     Slice(Option<usize>),
     Line,
     Volume,
+    Surface,
     Points,
     Probe,
 }
 
 impl View {
-    /// Returns the variable that this view shows. If there is none, the error lists those that could be shown.
-    pub fn choose<'a>(&self, variables: &[&'a Variable]) -> anyhow::Result<&'a Variable> {
-        let drawable = variables.iter().copied().filter(|variable| field::kind(variable).is_ok());
-        let Some(name) = &self.variable else {
-            let rank = |own: &&Variable| {
-                (field::kind(own).ok(), !own.is_static(), field::extents(own).iter().product::<usize>())
-            };
-            return drawable.rev().max_by_key(rank).context("no variable that can be drawn has been put");
-        };
-        let variable = variables.iter().find(|variable| variable.name() == name).with_context(|| {
-            let names = Vec::from_iter(drawable.map(Variable::name).take(50));
-            format!("there is no variable {name:?}; choose one of {names:?}")
-        })?;
-        field::kind(variable)
-            .map(|_| *variable)
-            .map_err(|why| anyhow!("{name:?} cannot be drawn, because {why}"))
-    }
-
     /// Returns the index on each of the variable's axes before those that are drawn.
     pub fn outer_indices(&self, variable: &Variable) -> Vec<usize> {
         let extents = field::extents(variable);
@@ -88,29 +75,16 @@ impl View {
             .collect()
     }
 
-    /// Returns what this rank must fetch for the view. The volume gets at most `cells` cells.
-    pub fn needs(
-        &self,
-        variable: &Variable,
-        cells: usize,
-        team: &ViewerRanks,
-    ) -> slabwire::Result<Vec<Need>> {
-        if field::kind(variable) == Ok(Kind::Scalar) {
-            return Ok(vec![scalars::need(variable)]);
-        }
-        self.patches(variable, cells).iter().map(|patch| self.need(patch, variable, team)).collect()
-    }
-
     /// Returns this rank's part of a patch. The ranks divide the first axis that has several cells, so their parts
     /// join in row-major order.
     pub fn need(&self, patch: &Patch, variable: &Variable, team: &ViewerRanks) -> slabwire::Result<Need> {
         let name = variable.name().to_owned();
         let Patch { role, start, strides, count } = patch;
         // The subscription stays the same while the number of rows varies.
-        if *role == Role::Points || (*role == Role::Line && self.zoom[0].is_none()) {
+        if *role == Role::Line && self.zoom[0].is_none() && variable.is_appended() {
             let mut axes = vec![Axis::ALL; variable.shape().len()];
             axes[0] = Axis::every(strides[0] as i64);
-            return Ok((name, own_share(axes, team)?));
+            return Ok((name, own_share(axes, team)?.into()));
         }
         let split = count.iter().position(|&count| count > 1).unwrap_or(0);
         let axes = (0..count.len()).map(|axis| {
@@ -119,7 +93,7 @@ impl View {
                 [places.start, places.end].map(|place| Some((start[axis] + place * strides[axis]) as i64));
             Axis::Slice { start, stop, step: strides[axis] as i64 }
         });
-        Ok((name, self.select(variable, axes)))
+        Ok((name, self.select(variable, axes).into()))
     }
 
     /// Selects these indices of the axes that are drawn.
@@ -128,24 +102,16 @@ impl View {
         Selection::new(outer.chain(drawn))
     }
 
-    /// Returns the patches that this view shows. The volume gets at most `cells` cells, which is what the link can
-    /// take.
-    pub fn patches(&self, variable: &Variable, cells: usize) -> Vec<Patch> {
-        let shape = drawn_shape(variable);
+    /// Returns the patches that this view shows of a grid. The volume gets at most `cells` cells, which is what the link
+    /// can take. An adaptive grid is thinned only by powers of two, so that the same holds for its coarser levels.
+    pub fn patches(&self, shape: &[usize], cells: usize, is_adaptive: bool) -> Vec<Patch> {
+        let rounded = |stride: usize| if is_adaptive { stride.next_power_of_two() } else { stride };
         let whole = |role| Patch {
             role,
             start: vec![0; shape.len()],
             strides: vec![1; shape.len()],
             count: shape.to_vec(),
         };
-        if field::is_points(variable) {
-            // The stride is a power of two, so that the subscription stays the same while the number of points varies
-            // a little.
-            return vec![whole(Role::Points).thinned(|_| shape[0].div_ceil(MAX_POINTS).next_power_of_two())];
-        }
-        if field::kind(variable) == Ok(Kind::Scalar) || variable.shape().contains(&0) {
-            return Vec::new();
-        }
         let cuts = if shape.len() < 3 { vec![None] } else { vec![Some(0), Some(1), Some(2)] };
         let mut patches = Vec::from_iter(cuts.into_iter().zip(self.zoom).map(|(cut, zoom)| {
             let mut slice = whole(if shape.len() == 1 { Role::Line } else { Role::Slice(cut) });
@@ -159,12 +125,12 @@ impl View {
                 slice.start[axis] = self.at[axis].unwrap_or(shape[axis] / 2).min(shape[axis] - 1);
                 slice.count[axis] = 1;
             }
-            slice.thinned(|count| count.div_ceil(if shape.len() == 1 { MAX_LINE } else { MAX_SIDE }))
+            slice.thinned(|count| rounded(count.div_ceil(if shape.len() == 1 { MAX_LINE } else { MAX_SIDE })))
         }));
         if shape.len() == 3 && self.cells > 0 {
             // No side is thinned below 8 cells, or is longer than every browser's textures may be.
             let thinned = |stride: usize| {
-                whole(Role::Volume).thinned(|count| stride.min(count / 8).max(count.div_ceil(256)))
+                whole(Role::Volume).thinned(|count| rounded(stride.min(count / 8).max(count.div_ceil(256))))
             };
             let strides = 1..=shape.iter().copied().max().unwrap_or(1);
             patches.extend(
@@ -185,6 +151,19 @@ impl View {
 impl Patch {
     pub fn cells(&self) -> usize {
         self.count.iter().product()
+    }
+
+    pub fn is_slice(&self) -> bool {
+        matches!(self.role, Role::Slice(_))
+    }
+
+    /// The vertical axis of a slice, and the one across. For the probe, they are the last two.
+    pub fn sides(&self) -> [usize; 2] {
+        match self.role {
+            Role::Slice(Some(1)) => [0, 2],
+            Role::Slice(Some(2)) => [0, 1],
+            _ => [self.count.len() - 2, self.count.len() - 1],
+        }
     }
 
     fn thinned(mut self, stride: impl Fn(usize) -> usize) -> Self {

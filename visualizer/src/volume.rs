@@ -6,13 +6,15 @@
 use std::array::from_fn;
 use std::ops::Range;
 
+use slabwire::raw::levels;
 use slabwire::{Axis, Step, Variable};
 
 use crate::colours::NO_VALUE;
 use crate::field;
-use crate::frame;
 use crate::look::{DisplayOptions, Scale};
-use crate::rulers::{self, Ruler};
+use crate::part;
+use crate::ruler::Ruler;
+use crate::rulers;
 use crate::source::{Need, Source, fetch};
 use crate::team::ViewerRanks;
 use crate::view::{View, drawn_shape};
@@ -26,6 +28,9 @@ const DENSITY: f64 = 120.0;
 
 /// The opacity of cells with no value.
 const NO_VALUE_OPACITY: f64 = 0.15;
+
+/// An adaptive grid is rendered as if all of it were at its finest level, but only up to this many cells.
+const MAX_ADAPTIVE_CELLS: usize = 1 << 27;
 
 /// Red, green and blue, each multiplied by the opacity that follows.
 pub type Pixel = [f32; 4];
@@ -76,7 +81,12 @@ struct Interpolation {
 
 /// Whether the variable can be drawn as a volume.
 pub fn has_volume(variable: &Variable) -> bool {
-    drawn_shape(variable).len() == 3 && !variable.shape().contains(&0)
+    let is_too_fine =
+        levels::of(variable).is_some() && variable.shape().iter().product::<usize>() > MAX_ADAPTIVE_CELLS;
+    drawn_shape(variable).len() == 3
+        && !variable.shape().contains(&0)
+        && !variable.is_appended()
+        && !is_too_fine
 }
 
 pub fn need(variable: &Variable, view: &View, team: &ViewerRanks) -> Need {
@@ -86,7 +96,7 @@ pub fn need(variable: &Variable, view: &View, team: &ViewerRanks) -> Need {
     } else {
         own.start.saturating_sub(GHOSTS) as i64..(own.end + GHOSTS) as i64
     };
-    (variable.name().to_owned(), view.select(variable, [Axis::from(planes)]))
+    (variable.name().to_owned(), view.select(variable, [Axis::from(planes)]).into())
 }
 
 /// Renders a variable that [has a volume](has_volume). All ranks call it.
@@ -102,12 +112,12 @@ pub fn render(
     let values =
         fetch(step, &need(variable, view, team), |array| field::scalars(array, variable, view.component));
     let (values, rulers) = team.agree(
-        values.and_then(|values| Ok((values, rulers::for_drawing(step, variable, source, &mut Vec::new())?))),
+        values.and_then(|values| Ok((values, rulers::of(step, variable, true, source, &mut Vec::new())?))),
     )?;
     let rulers: [&Ruler; 3] = from_fn(|axis| &rulers[rulers.len() - 3 + axis]);
-    let ends = team.gather(frame::range(values.iter()).map_or(Vec::new(), |(low, high)| vec![low, high]));
+    let ends = team.gather(part::range(values.iter()).map_or(Vec::new(), |(low, high)| vec![low, high]));
     let range =
-        team.broadcast(frame::range(ends.iter()).map(|(low, high)| (low.to_bits(), high.to_bits())))?;
+        team.broadcast(part::range(ends.iter()).map(|(low, high)| (low.to_bits(), high.to_bits())))?;
     let range = range.map(|(low, high)| (f64::from_bits(low), f64::from_bits(high)));
     let scale = look.scale(range);
     let shape = rulers.map(|ruler| ruler.count);

@@ -8,17 +8,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use slabwire::{Error, Reader, Step, Variable};
+use slabwire::{Error, Reader, Step};
 
 use crate::budget::VolumeBudget;
 use crate::catalogue::Catalogue;
-use crate::field::{self, Kind};
+use crate::field::Kind;
 use crate::files::Files;
 use crate::frame::{Frame, run_name};
 use crate::look::DisplayOptions;
 use crate::scalars::{self, Readings};
 use crate::server::{Phase, Request, SharedState, Status, still};
-use crate::source::{Source, ask_for_absent};
+use crate::source::{Source, ask_for_absent, is_lasting};
+use crate::subject::Subject;
 use crate::team::ViewerRanks;
 use crate::view::View;
 use crate::{picture, volume};
@@ -39,6 +40,8 @@ pub struct Renderer<'a> {
     pub shared_state: Option<Arc<SharedState>>,
     /// The variable to show in views that name none.
     pub variable: Option<String>,
+    /// What `--positions` names.
+    pub positions: Option<String>,
     pub files: Files,
     /// A signal sets this. The reader is then closed, so that the simulation does not wait for it.
     pub is_stopped: Arc<AtomicBool>,
@@ -72,9 +75,9 @@ impl Renderer<'_> {
     /// ranks. After an error the reader is dropped instead, so that the step in hand is not released.
     pub fn watch(&mut self, reader: Reader) -> anyhow::Result<(Reader, slabwire::Result<()>)> {
         let mut watch = Watch {
+            source: Source::new(self.positions.clone()),
             renderer: self,
             reader,
-            source: Source::default(),
             catalogue: Catalogue::default(),
             first_field: None,
             readings: Readings::default(),
@@ -217,40 +220,46 @@ impl Watch<'_, '_> {
     ) -> anyhow::Result<(Frame, volume::Rendering)> {
         let team = self.renderer.team;
         let step = self.step.as_ref().context("there is no step to render")?;
-        let name = self.choose(view)?.name();
+        let name = &self.choose(view)?;
         let variable = step.variables().find(|own| own.name() == name);
         let variable =
             variable.with_context(|| format!("the newest step lacks {name:?}, and earlier ones are gone"))?;
-        anyhow::ensure!(volume::has_volume(variable), "{name:?} is no volume");
-        let mut frame = Frame::cut(step, variable, view, self.cells, &mut self.source, team)?;
+        anyhow::ensure!(
+            volume::has_volume(variable),
+            "{name:?} is no volume, or an adaptive grid that is too fine to render whole"
+        );
+        let mut frame = Frame::cut(step, name, view, self.cells, &mut self.source, team)?;
         frame.scalars.extend(self.readings.except(variable.name()));
         let size = size.map(|side| side.clamp(SIDES.0, SIDES.1));
         Ok((frame, volume::render(step, variable, view, look, size, &mut self.source, team)?))
     }
 
     /// The name of the variable that a view shows, if that is settled.
-    fn name_for<'v>(&'v self, view: &'v View) -> Option<&'v String> {
-        view.variable.as_ref().or(self.renderer.variable.as_ref()).or(self.first_field.as_ref())
+    fn name_for<'v>(&'v self, view: &'v View) -> Option<&'v str> {
+        view.variable.as_deref().or(self.renderer.variable.as_deref()).or(self.first_field.as_deref())
     }
 
-    /// Returns a view's variable as it was last put.
-    fn choose(&self, view: &View) -> anyhow::Result<&Variable> {
-        View { variable: self.name_for(view).cloned(), ..View::default() }.choose(&self.catalogue.variables())
+    /// Returns the name of a view's variable, going by all variables as they were last put.
+    fn choose(&self, view: &View) -> anyhow::Result<String> {
+        let subjects = self.source.subjects(self.catalogue.variables());
+        Ok(subjects.choose(self.name_for(view))?.variable.name().to_owned())
     }
 
     /// Subscriptions go by all variables so far. So they stay in place through steps that lack their variables.
     fn subscribe(&mut self) -> anyhow::Result<()> {
         let team = self.renderer.team;
-        let variables = self.catalogue.variables();
-        let mut needs = self.renderer.files.needs(&variables, team)?;
+        let subjects = self.source.subjects(self.catalogue.variables());
+        let mut needs = self.renderer.files.needs(&subjects, &self.source, team)?;
         for view in &self.views {
-            match self.choose(view) {
-                Ok(variable) => needs.extend(view.needs(variable, self.cells, team)?),
-                Err(_) => needs.extend(self.name_for(view).and_then(|name| ask_for_absent(name, &variables))),
+            match subjects.choose(self.name_for(view)) {
+                Ok(subject) => {
+                    needs.extend(Frame::needs(&subject, &subjects, view, self.cells, &self.source, team)?)
+                }
+                Err(_) => needs.extend(self.name_for(view).and_then(|name| ask_for_absent(name, &subjects))),
             }
         }
         if self.renderer.shared_state.is_some() {
-            needs.extend(scalars::followed(&self.catalogue).map(scalars::need));
+            needs.extend(self.catalogue.followed().map(scalars::need));
         }
         Ok(self.source.require(&mut self.reader, needs)?)
     }
@@ -264,17 +273,21 @@ impl Watch<'_, '_> {
         self.renderer.last_run = Some(step.run());
         self.catalogue.add_step(&step);
         if self.first_field.is_none() {
-            let largest = self.choose(&View::default()).ok();
-            let field = largest.filter(|own| field::kind(own) == Ok(Kind::Field) && !own.is_static());
-            self.first_field = field.map(|own| own.name().to_owned());
+            let largest = self.source.subjects(step.variables()).choose(None).ok();
+            let field = largest.filter(Subject::is_changing_field);
+            self.first_field = field.map(|own| own.variable.name().to_owned());
         }
         if self.renderer.shared_state.is_some() {
             self.readings.add_step(&step, &self.catalogue);
         }
         self.renderer.update_status(|status| {
-            status.state.entries = self.catalogue.entries();
-            let fields = status.state.entries.iter().filter(|entry| entry.kind == Some(Kind::Field));
-            status.state.variables = fields.map(|entry| entry.name.clone()).collect();
+            let entries = self.catalogue.entries(&self.source.subjects(self.catalogue.variables()));
+            // A list that is unchanged keeps its address, which makes it quick to compare.
+            if *status.state.entries != entries {
+                let fields = entries.iter().filter(|entry| entry.kind == Some(Kind::Field));
+                status.state.variables = Arc::new(fields.map(|entry| entry.name.clone()).collect());
+                status.state.entries = Arc::new(entries);
+            }
             status.state.phase = Phase::Live;
             status.state.run = Some(run_name(&step));
             status.state.detail = String::new();
@@ -297,7 +310,7 @@ impl Watch<'_, '_> {
         self.source.begin_run();
         self.renderer.files.begin_run(step, self.renderer.team);
         if self.renderer.last_run != Some(step.run()) {
-            self.renderer.update_status(|status| status.frames.clear());
+            self.renderer.shared_state.iter().for_each(|shared_state| shared_state.begin_run());
         }
     }
 
@@ -336,19 +349,23 @@ impl Watch<'_, '_> {
     /// Returns a view's new frame, or why it can have none. With `None`, the view keeps what it has.
     fn frame_for(&mut self, view: &View, step: &Step) -> Option<Result<Arc<Frame>, String>> {
         let name = match self.choose(view) {
-            Ok(variable) => variable.name(),
+            Ok(name) => name,
             Err(_) if self.name_for(view).is_some_and(|name| self.catalogue.is_on_request(name)) => {
                 return None;
             }
             Err(error) => return Some(Err(error.to_string())),
         };
-        let Some(variable) = step.variables().find(|own| own.name() == name) else {
-            return self.earlier_frame(view, name).map(Ok);
+        if step.variables().all(|own| own.name() != name) {
+            return self.earlier_frame(view, &name).map(Ok);
+        }
+        let mut frame = match Frame::cut(step, &name, view, self.cells, &mut self.source, self.renderer.team)
+        {
+            Ok(frame) => frame,
+            Err(error) if is_lasting(&error) => return Some(Err(error.to_string())),
+            // The writer may have given the step up, or kept only what was subscribed. A later step will do.
+            Err(_) => return None,
         };
-        // The writer may have given the step up, or kept only what was subscribed. A later step will do.
-        let mut frame =
-            Frame::cut(step, variable, view, self.cells, &mut self.source, self.renderer.team).ok()?;
-        frame.scalars.extend(self.readings.except(variable.name()));
+        frame.scalars.extend(self.readings.except(&name));
         Some(Ok(frame.into()))
     }
 

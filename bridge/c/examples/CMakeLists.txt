@@ -9,3 +9,6 @@ target_link_libraries(particles Slabwire::static MPI::MPI_C m)
 
 add_executable(heat heat.f90)
 target_link_libraries(heat Slabwire::fortran_mpi)
+
+add_executable(pipe pipe.f90)
+target_link_libraries(pipe Slabwire::fortran_mpi)

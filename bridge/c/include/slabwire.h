@@ -325,6 +325,67 @@ int slabwire_reader_stop(slabwire_reader *reader);
 int slabwire_reader_close(slabwire_reader **reader);
 int slabwire_reader_abort(slabwire_reader **reader);
 
+/* ---- Meshes, particles and adaptive grids ---- */
+
+/* Cells of one type. The names are meshio's, such as "tetra" or "quad8", and the order of the nodes is VTK's. */
+typedef struct slabwire_cells {
+    const char *name;
+    size_t count;
+    const void *nodes; /* a row for each cell, of the piece's `node_type` */
+} slabwire_cells;
+
+/* One rank's piece of a mesh, in its own numbering. Leave what you do not need zero. */
+typedef struct slabwire_piece {
+    const slabwire_block *points;     /* a row of one to three floats or doubles for each: x, y and z */
+    const slabwire_cells *cells;      /* with none, the points are particles */
+    size_t cell_lists;
+    int node_type;                    /* an integer of 32 or 64 bits */
+    int first_node;                   /* the number of the first point: 0 or 1 */
+    const slabwire_block *global_ids; /* an integer for each point; readers merge those that have the same */
+    const slabwire_block *ghosts;     /* an integer for each cell or particle; readers take those that have 0 */
+} slabwire_piece;
+
+/* How many nodes a cell of this type has. */
+int slabwire_cell_nodes(const char *name, size_t *nodes);
+
+/* Copies this rank's piece of a mesh that keeps its cells. It needs no open step, and is part of every later one. */
+int slabwire_put_static_mesh(slabwire_writer *writer, const char *name, const slabwire_piece *piece);
+/* Copies this rank's piece for the open step. For a static mesh, give only its points, to move them. */
+int slabwire_put_mesh(slabwire_writer *writer, const char *name, const slabwire_piece *piece);
+/* Copies a row for each point or each cell of this rank's piece. `on` is "points" or "cells". */
+int slabwire_put_field(slabwire_writer *writer, const char *mesh, const char *field, const slabwire_block *values,
+                       const char *on);
+/* As slabwire_put, for a block of an adaptive grid. `shape` is that of the whole domain at this level. */
+int slabwire_put_level(slabwire_writer *writer, const char *name, int level, const slabwire_block *block,
+                       const size_t *shape, const size_t *start);
+
+/* Keeps the cells or particles at which a field lies between two limits. */
+typedef struct slabwire_filter {
+    const char *field;
+    double low, high;
+} slabwire_filter;
+
+/* The part of a mesh that a reader takes. Leave what you do not need zero. */
+typedef struct slabwire_mesh_selection {
+    const char *const *fields;     /* NULL is all of them */
+    size_t field_count;
+    const double *low, *high;      /* x, y and z of a box: the cells whose bounds meet it, or the particles inside */
+    const double *origin, *normal; /* x, y and z of a plane: the cells that it cuts */
+    const slabwire_filter *filters;
+    size_t filter_count;
+    int surface;                   /* the outer faces of the selected cells, in their place */
+    int share;                     /* this rank's share of what is selected */
+    int first_node;                /* the number that the cells are to give the first point: 0 or 1 */
+} slabwire_mesh_selection;
+
+/* Asks for a part of a mesh in every step; NULL is all of it. slabwire_read then takes its arrays, joined and renumbered:
+ * "LABEL/points", "LABEL/cells/TYPE" (SLABWIRE_INT64), "LABEL/global_ids" and "LABEL/FIELD". */
+int slabwire_subscribe_mesh(slabwire_reader *reader, const char *label, const char *name,
+                            const slabwire_mesh_selection *selection);
+/* Fetches a part of a mesh of the current step, for slabwire_read to take in the same way. It takes a round trip. */
+int slabwire_get_mesh(slabwire_reader *reader, const char *label, const char *name,
+                      const slabwire_mesh_selection *selection, double timeout);
+
 /* ---- Steering ---- */
 
 typedef struct slabwire_parameter {

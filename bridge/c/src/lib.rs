@@ -13,6 +13,7 @@ mod distribution;
 mod fortran_numbers;
 mod group;
 mod linked;
+mod mesh;
 mod options;
 mod parameters;
 mod reader;

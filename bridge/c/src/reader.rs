@@ -1,12 +1,12 @@
 //! The reader's calls.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use slabwire::raw::Conversion;
-use slabwire::{Array, ElementType, Error, Policy, Reader, Result, Selection, Step};
+use slabwire::raw::{Conversion, Query, mesh_names};
+use slabwire::{Array, ElementType, Error, Mesh, Policy, Reader, Result, Selection, Step};
 
 use crate::arguments::{Buffer, Out, Text, given, open, timeout};
 use crate::array::CArray;
@@ -27,6 +27,8 @@ pub struct CReader {
     step: Option<Step>,
     /// These arrays have been moved out of the step, so that the caller can share them.
     arrays: HashMap<String, Arc<Array>>,
+    /// The labels of the meshes whose arrays are among those.
+    meshes: HashSet<String>,
     variables: Variables,
     pub parameters: Parameters,
 }
@@ -47,8 +49,23 @@ impl CReader {
             .ok_or_else(|| Error::Usage("the reader has no step yet; call slabwire_next".into()))
     }
 
+    /// Keeps each of a mesh's arrays under `LABEL/PART`, in place of those of an earlier mesh.
+    pub fn hold_mesh(&mut self, label: &str, mesh: Mesh) {
+        if !self.meshes.insert(label.to_owned()) {
+            self.arrays.retain(|name, _| !name.starts_with(&mesh_names::of(label, "")));
+        }
+        let arrays = mesh.into_arrays().into_iter();
+        self.arrays.extend(arrays.map(|(part, array)| (mesh_names::of(label, &part), array.into())));
+    }
+
     fn array(&mut self, name: Text) -> Result<Arc<Array>> {
         let name = name.get("name")?;
+        for label in name.match_indices('/').map(|(slash, _)| &name[..slash]) {
+            if !self.meshes.contains(label) && matches!(self.step()?.query(label), Some(Query::Mesh(_))) {
+                let mesh = self.step()?.mesh(label)?;
+                self.hold_mesh(label, mesh);
+            }
+        }
         if !self.arrays.contains_key(name) {
             let array = self.step()?.take(name)?;
             self.arrays.insert(name.to_owned(), array.into());
@@ -83,6 +100,7 @@ extern "C" fn slabwire_reader_open(
             reader,
             step: None,
             arrays: HashMap::new(),
+            meshes: HashSet::new(),
             variables: Variables::default(),
             parameters: Parameters::default(),
         })
@@ -151,6 +169,7 @@ extern "C" fn slabwire_next(reader: ReaderHandle, seconds: f64, out: Out<CStep>)
         }
         reader.step = Some(step);
         reader.arrays = HashMap::new();
+        reader.meshes.clear();
         Ok(())
     });
     if has_ended { status::fail(SLABWIRE_END, "the writer has closed") } else { status }

@@ -10,7 +10,7 @@ use crate::distribution::shape_for;
 use crate::options::{Place, options};
 use crate::status::call;
 
-type WriterHandle<'a> = Option<&'a mut Writer>;
+pub type WriterHandle<'a> = Option<&'a mut Writer>;
 
 #[repr(C)]
 struct Summary {
@@ -109,7 +109,7 @@ extern "C" fn slabwire_wants(writer: WriterHandle, name: Text, yes: Out<c_int>) 
 }
 
 /// Returns the block, the shape of its variable, and its start.
-fn block_with_place<'a>(
+pub fn block_with_place<'a>(
     block: Option<&'a CBlock>,
     shape: &'a List<usize>,
     start: &'a List<usize>,

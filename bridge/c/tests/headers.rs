@@ -15,14 +15,18 @@ const HEADERS: &str = concat!(
 );
 
 /// Each struct's name in the headers, and in Rust.
-const STRUCTS: [(&str, &str); 12] = [
+const STRUCTS: [(&str, &str); 16] = [
     ("slabwire_array", "CArray"),
     ("slabwire_attribute", "CAttribute"),
     ("slabwire_axis", "CAxis"),
     ("slabwire_block", "CBlock"),
+    ("slabwire_cells", "CCells"),
     ("slabwire_envelope", "Envelope"),
     ("slabwire_field", "CField"),
+    ("slabwire_filter", "CFilter"),
+    ("slabwire_mesh_selection", "CMeshSelection"),
     ("slabwire_parameter", "CParameter"),
+    ("slabwire_piece", "CPiece"),
     ("slabwire_place", "Place"),
     ("slabwire_record", "CRecord"),
     ("slabwire_step", "CStep"),

@@ -160,6 +160,23 @@ impl<'a> Block<'a> {
         }
     }
 
+    /// Hands plain elements to `visit` a few thousand at a time, each time with the number of those before.
+    #[doc(hidden)]
+    pub fn scan(&self, mut visit: impl FnMut(usize, &[u8]) -> Result<(), String>) -> Result<(), String> {
+        let pattern = self.pattern()?;
+        let size = self.element.size();
+        let mut scratch = vec![0; SCRATCH_BYTES.min(pattern.bytes())];
+        for offset in (0..pattern.bytes()).step_by(SCRATCH_BYTES) {
+            let part = &mut scratch[..SCRATCH_BYTES.min(pattern.bytes() - offset)];
+            pattern.gather(&self.bytes, offset, part);
+            if self.is_big_endian {
+                part.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+            }
+            visit(offset / size, part)?;
+        }
+        Ok(())
+    }
+
     /// Large records go straight to their places, so that no scratch memory grows with them.
     fn copy_by_field(
         &self,

@@ -6,6 +6,7 @@
 
 use slabwire_peer::MAX_CHUNK;
 
+use crate::levels::LEVEL_OF;
 use crate::{ElementType, Variable};
 
 /// The most array bytes in one compressed chunk. It leaves room for a chunk that compression makes larger.
@@ -82,14 +83,7 @@ impl Compression {
     /// Returns how to compress a variable, if at all. A static one, such as the coordinates of a grid, loses nothing
     /// unless an entry names it.
     pub fn codec(&self, variable: &Variable) -> Option<Codec> {
-        let find =
-            |wanted| self.0.iter().rfind(|(name, _)| name.as_deref() == wanted).map(|(_, choice)| *choice);
-        let tolerance = match (find(Some(variable.name())), find(None)) {
-            (Some(Choice::None), _) | (None, None | Some(Choice::None)) => return None,
-            (Some(Choice::Within(tolerance)), _) => Some(tolerance),
-            (None, Some(Choice::Within(tolerance))) if !variable.is_static() => Some(tolerance),
-            _ => None,
-        };
+        let tolerance = self.tolerance(variable)?;
         Some(match variable.element_type() {
             ElementType::F32 => Codec { width: 4, tolerance },
             ElementType::F64 => Codec { width: 8, tolerance },
@@ -98,6 +92,25 @@ impl Compression {
                 tolerance: tolerance.map(|whole| whole * TOLERANCE_PER_PART),
             },
             element => Codec { width: 1 << element.size().trailing_zeros().min(3), tolerance: None },
+        })
+    }
+
+    /// The largest error that an element of this variable may arrive with, if it may have any.
+    pub fn error_bound(&self, variable: &Variable) -> Option<f64> {
+        self.codec(variable)?.tolerance.and(self.tolerance(variable)?)
+    }
+
+    /// The outer `None` is for no compression, and the inner one for a lossless one.
+    fn tolerance(&self, variable: &Variable) -> Option<Option<f64>> {
+        let find =
+            |wanted| self.0.iter().rfind(|(name, _)| name.as_deref() == wanted).map(|(_, choice)| *choice);
+        // An entry for an adaptive grid is for all its levels.
+        let grid = variable.attributes.get(LEVEL_OF).and_then(|grid| find(Some(grid.text()?)));
+        Some(match (find(Some(variable.name())).or(grid), find(None)) {
+            (Some(Choice::None), _) | (None, None | Some(Choice::None)) => return None,
+            (Some(Choice::Within(tolerance)), _) => Some(tolerance),
+            (None, Some(Choice::Within(tolerance))) if !variable.is_static() => Some(tolerance),
+            _ => None,
         })
     }
 }

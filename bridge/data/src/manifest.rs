@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use slabwire_slab::{Placement, Region, SlabError, check_shape};
 
+use crate::mesh::{Association, names};
 use crate::steering::Controls;
 use crate::{Attribute, ElementType, subscription};
 
@@ -61,6 +62,19 @@ pub enum Kind {
     Put,
     Append,
     Static,
+    /// Rows that are joined as appended ones are, and never change: a part of a static mesh.
+    StaticRows,
+}
+
+impl Kind {
+    pub fn is_static(self) -> bool {
+        matches!(self, Self::Static | Self::StaticRows)
+    }
+
+    /// Whether the first axis is all ranks' rows, joined in rank order.
+    pub fn is_rows(self) -> bool {
+        matches!(self, Self::Append | Self::StaticRows)
+    }
 }
 
 /// One rank's part in a step. Static variables and attributes are part of every step, so they are complete when
@@ -110,17 +124,28 @@ impl Variable {
 
     /// Whether it was written once, with `put_static`.
     pub fn is_static(&self) -> bool {
-        self.array.kind == Kind::Static
+        self.array.kind.is_static()
     }
 
     /// Whether it is rows that were written with `append`.
     pub fn is_appended(&self) -> bool {
-        self.array.kind == Kind::Append
+        self.array.kind.is_rows()
     }
 
     /// What the writer has said of it with `describe`.
     pub fn attributes(&self) -> &BTreeMap<String, Attribute> {
         &self.attributes
+    }
+
+    /// The name of the mesh that it is a part or a field of.
+    pub fn mesh(&self) -> Option<&str> {
+        let mesh = self.attributes.get(names::MESH)?.text()?;
+        (self.is_appended() && self.name.strip_prefix(mesh)?.starts_with('/')).then_some(mesh)
+    }
+
+    /// Where its values lie, if it is a field of a mesh.
+    pub fn association(&self) -> Option<Association> {
+        self.mesh().and(self.attributes.get(names::ASSOCIATION))?.text()?.parse().ok()
     }
 
     /// Returns the bytes of the value that unwritten elements hold.
@@ -142,7 +167,11 @@ impl Variable {
 impl Arrangement {
     /// Whether both can be parts of one variable.
     pub fn agrees_with(&self, other: &Self) -> bool {
-        let free = usize::from(self.kind == Kind::Append);
+        let free = usize::from(self.kind.is_rows());
+        // Without rows there are no elements to disagree about, and an empty array's type is often an accident.
+        if self.kind == other.kind && (self.has_no_rows() || other.has_no_rows()) {
+            return true;
+        }
         self.kind == other.kind
             && self.element == other.element
             && (self.tile == other.tile || self.is_empty() || other.is_empty())
@@ -159,17 +188,23 @@ impl Arrangement {
             Kind::Append => {
                 format!("appended {element} rows of shape {:?}", shape.get(1..).unwrap_or_default())
             }
+            Kind::StaticRows => {
+                format!("static {element} rows of shape {:?}", shape.get(1..).unwrap_or_default())
+            }
             Kind::Static => format!("static {element} of shape {shape:?}{tiling}"),
         }
     }
 
     /// Adds the blocks and branches of `other`, which agrees with this one. Appended rows go after those that it has.
     pub fn extend(&mut self, other: &Self) -> Result<(), SlabError> {
+        if self.has_no_rows() && !other.has_no_rows() {
+            *self = other.emptied();
+        }
         if self.is_empty() {
             self.tile.clone_from(&other.tile);
         }
         let mut rows_before = 0;
-        if self.kind == Kind::Append {
+        if self.kind.is_rows() {
             rows_before = self.shape[0];
             check_shape(&[&[rows_before + other.shape[0]], &self.shape[1..]].concat(), self.element.size())?;
             self.shape[0] += other.shape[0];
@@ -206,7 +241,7 @@ impl Arrangement {
     /// Returns the same type and shape, with no blocks yet.
     pub fn emptied(&self) -> Self {
         let mut emptied = Self { tile: None, ..self.without_blocks() };
-        if self.kind == Kind::Append {
+        if self.kind.is_rows() {
             emptied.shape[0] = 0;
         }
         emptied
@@ -221,6 +256,10 @@ impl Arrangement {
             blocks: Vec::new(),
             branches: Vec::new(),
         }
+    }
+
+    fn has_no_rows(&self) -> bool {
+        self.kind.is_rows() && self.shape.first() == Some(&0)
     }
 
     fn is_empty(&self) -> bool {
@@ -240,14 +279,14 @@ impl Arrangement {
             return Err(SlabError::AxisCount { what: "list of fields", found: 0, expected: 1 });
         }
         check_shape(&self.shape, self.element.size())?;
-        if self.kind == Kind::Append && self.shape.is_empty() {
+        if self.kind.is_rows() && self.shape.is_empty() {
             return Err(SlabError::AxisCount { what: "count", found: 0, expected: 1 });
         }
         Region::whole(self.tile()).check(&self.shape)?;
         if self
             .tile
             .as_ref()
-            .is_some_and(|tile| self.kind == Kind::Append || (tile.contains(&0) && !self.shape.contains(&0)))
+            .is_some_and(|tile| self.kind.is_rows() || (tile.contains(&0) && !self.shape.contains(&0)))
         {
             return Err(SlabError::BadCut);
         }
@@ -279,6 +318,10 @@ impl Branch {
 impl Layout {
     pub fn all_arrays(&self) -> impl Iterator<Item = (&String, &Arrangement)> {
         self.arrays.iter().chain(&*self.statics)
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Arrangement> {
+        self.arrays.get(name).or(self.statics.get(name))
     }
 
     /// Whether it is the same as `other`, and shares its static variables and attributes.

@@ -49,6 +49,15 @@ impl Subscription {
 }
 
 impl Wanted {
+    /// Whether a subscription names this variable, a part of this mesh or adaptive grid, or all fields of this field's mesh.
+    pub fn covers(&self, name: &str) -> bool {
+        let all_fields = name.find('/').map(|slash| &name[..=slash]);
+        let prefix = format!("{name}/");
+        let first_part = self.subscriptions.partition_point(|subscription| subscription.variable < prefix);
+        [name].into_iter().chain(all_fields).any(|name| self.of(name).next().is_some())
+            || self.subscriptions.get(first_part).is_some_and(|own| own.variable.starts_with(&prefix))
+    }
+
     pub fn of<'a>(&'a self, variable: &'a str) -> impl Iterator<Item = &'a Subscription> {
         let first = self.subscriptions.partition_point(|subscription| *subscription.variable < *variable);
         self.subscriptions[first..].iter().take_while(move |subscription| subscription.variable == variable)

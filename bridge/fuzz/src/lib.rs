@@ -28,7 +28,7 @@ struct Sample {
 /// The first byte picks a decoder for the rest. What decodes is then checked and used, as a peer's would be.
 pub fn decode_any(bytes: &[u8]) {
     let Some((decoder, bytes)) = bytes.split_first() else { return };
-    match decoder % 7 {
+    match decoder % 8 {
         0 => Conversation::new(true).receive(bytes).into_iter().flatten().for_each(use_message),
         1 => {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
@@ -43,6 +43,7 @@ pub fn decode_any(bytes: &[u8]) {
         // Behind the checksum.
         4 => [1, 2].into_iter().for_each(|format| drop(decode_head(bytes, format))),
         6 => [4, 8].into_iter().for_each(|width| drop(Codec { width, tolerance: Some(0.5) }.decode(bytes))),
+        7 => (0..3).for_each(|fields| drop(slabwire_data::mesh::answer::read(bytes, fields))),
         _ => RustHeap::<Sample>::new().into_iter().for_each(|heap| {
             let mut packet = bytes.to_vec();
             drop(heap.adopt(|heap| packets::decode(heap, || Ok(std::mem::take(&mut packet)))))

@@ -22,6 +22,8 @@ pub enum Input {
     Compressed(LinkId, Chunk, usize),
     /// A worker has decompressed what came on this link, or has found it faulty.
     Decompressed(LinkId, Option<Data>),
+    /// A worker has answered a question that came on this link.
+    Answered(LinkId, slabwire_data::Result<Bytes>),
     Closed(LinkId, LinkError),
     News(News),
 }

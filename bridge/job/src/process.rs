@@ -90,7 +90,8 @@ impl<R: Rank, G: Gatherer, L: Leader> Process<R, G, L> {
             | Input::Data(link, _)
             | Input::Sent(link, _)
             | Input::Compressed(link, ..)
-            | Input::Decompressed(link, _) => {
+            | Input::Decompressed(link, _)
+            | Input::Answered(link, _) => {
                 if let Err(Violation(what)) = self.route(input, now) {
                     let fault = LinkError::Protocol(what.to_owned());
                     self.out.actions.push(Action::Close(link, Some(fault.clone())));
@@ -222,6 +223,8 @@ impl<R: Rank, G: Gatherer, L: Leader> Process<R, G, L> {
                 | Message::Damaged(..)
                 | Message::Lookup(_)
                 | Message::Found(_)
+                | Message::Ask(_)
+                | Message::Answer(..)
                 | Message::Posts(_)
                 | Message::Shortcut(..)
                 | Message::ShortcutWorks

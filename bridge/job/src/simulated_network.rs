@@ -653,7 +653,7 @@ fn link_of(input: &Input) -> Option<LinkId> {
         | Input::Data(link, _)
         | Input::Sent(link, _)
         | Input::Closed(link, _) => Some(*link),
-        Input::News(_) | Input::Compressed(..) | Input::Decompressed(..) => None,
+        Input::News(_) | Input::Compressed(..) | Input::Decompressed(..) | Input::Answered(..) => None,
     }
 }
 

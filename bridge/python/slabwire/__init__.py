@@ -36,12 +36,14 @@ from ._errors import (
     UsageError,
 )
 from ._group import Group, Request, Status, waitall
+from ._meshes import Box, Mesh, Plane
 from ._reader import Reader
 from ._selections import Hyperslab, HyperslabSet, Share
 from ._step import Parameter, Step, Variable
 from ._writer import OpenStep, Summary, Writer
 
 __all__ = [
+    "Box",
     "ConfigError",
     "Distribution",
     "Duplicate",
@@ -51,12 +53,14 @@ __all__ = [
     "Hyperslab",
     "HyperslabSet",
     "InvalidArgument",
+    "Mesh",
     "Mismatch",
     "NetworkError",
     "OpenStep",
     "Overrun",
     "Parameter",
     "PeerLost",
+    "Plane",
     "Reader",
     "Refused",
     "Request",

@@ -1,5 +1,6 @@
 """The reading end of a stream."""
 
+from collections.abc import Iterable
 from os import PathLike
 from typing import Literal
 
@@ -7,6 +8,7 @@ from . import _native
 from ._arguments import Communicator, options
 from ._closing import Closing
 from ._errors import Stopped
+from ._meshes import Box, Limits, Plane, mesh_selection
 from ._selections import Selection, native
 from ._step import Step, Variable, by_name
 
@@ -49,6 +51,27 @@ class Reader(Closing):
         With a `label`, steps hold the part under that, so a reader can take several parts of one variable.
         """
         self._native.subscribe(label or name, name, native(selection))
+
+    def subscribe_mesh(
+        self,
+        name: str,
+        fields: Iterable[str] | None = None,
+        *,
+        within: Box | None = None,
+        cut_by: Plane | None = None,
+        where: Limits | None = None,
+        surface: bool = False,
+        share: bool = False,
+        label: str | None = None,
+    ) -> None:
+        """Asks for a mesh in every step, by default with all its fields. `step.mesh(name)` then has it.
+
+        The writer's ranks cut out what the other arguments leave: the cells whose bounds meet the box `within`, those
+        that the plane `cut_by` cuts, and those `where` fields lie between limits. With `surface`, their outer faces
+        come in their place. With `share`, the reader's ranks divide them.
+        """
+        selection = mesh_selection(fields, within, cut_by, where, surface, share)
+        self._native.subscribe_mesh(label or name, name, selection)
 
     def unsubscribe(self, name: str) -> None:
         """Ends the subscription with this name or label."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._errors import InvalidArgument
+from ._meshes import Box, Limits, Mesh, Plane, joined, mesh_selection
 from ._selections import Selection, from_native, native
 
 
@@ -67,6 +68,7 @@ class Step:
         self._names = step.names()
         self.index, self.time, self.skipped, self.age, self.run = step.header()
         self._arrays: dict[str, _native.Array] = {}
+        self._meshes: dict[str, Mesh] = {}
         for name in self._names:
             # A selection that does not fit this step's shape raises when it is asked for.
             with contextlib.suppress(InvalidArgument):
@@ -110,6 +112,32 @@ class Step:
         It raises `StepGone` if the writer no longer holds the step.
         """
         return np.asarray(self._native.get(name, native(selection), timeout))
+
+    def meshes(self) -> list[str]:
+        """The names of all of its meshes, subscribed or not."""
+        return self._native.meshes()
+
+    def mesh(self, name: str) -> Mesh:
+        """What a subscription to a mesh brought: the pieces joined, and their nodes renumbered."""
+        if name not in self._meshes:
+            self._meshes[name] = joined(self._native.mesh(name))
+        return self._meshes[name]
+
+    def get_mesh(
+        self,
+        name: str,
+        fields: Iterable[str] | None = None,
+        *,
+        within: Box | None = None,
+        cut_by: Plane | None = None,
+        where: Limits | None = None,
+        surface: bool = False,
+        share: bool = False,
+        timeout: float | None = None,
+    ) -> Mesh:
+        """As `get`, for a part of a mesh. The arguments are those of `Reader.subscribe_mesh`."""
+        selection = mesh_selection(fields, within, cut_by, where, surface, share)
+        return joined(self._native.get_mesh(name, selection, timeout))
 
     def read_into(self, name: str, out: NDArray[Any], timeout: float | None = None) -> None:
         """Fills `out`, of any strides, with what a subscription brought, or else with the whole variable.

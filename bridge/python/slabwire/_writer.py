@@ -2,10 +2,10 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +15,7 @@ from ._arguments import Communicator, Extents, as_array, exactly, naturals, opti
 from ._closing import Closing
 from ._distribution import Distribution
 from ._errors import InvalidArgument, UsageError
+from ._meshes import piece_arrays
 from ._step import parameters
 
 
@@ -79,6 +80,18 @@ class Writer(Closing):
     ) -> None:
         """As `OpenStep.put`, for a variable that never changes. Every reader gets it, however late."""
         self._native.put(name, True, *_block_with_place(name, data, shape, start, distribution))
+
+    def put_static_mesh(
+        self,
+        name: str,
+        points: ArrayLike,
+        cells: Mapping[str, ArrayLike] | None = None,
+        *,
+        global_ids: ArrayLike | None = None,
+        ghosts: ArrayLike | None = None,
+    ) -> None:
+        """As `OpenStep.put_mesh`, for a mesh that keeps its cells. Every reader gets it once, however late."""
+        self._native.put_mesh(name, True, piece_arrays(name, points, cells, global_ids, ghosts))
 
     def declare(self, name: str, value: float, low: float = math.nan, high: float = math.nan) -> None:
         """A parameter that readers may change within a range. Its type is that of `value`: float, int or bool.
@@ -158,6 +171,42 @@ class OpenStep:
         """Copies rows of a variable whose first axis is all ranks' rows, joined in rank order."""
         self._open().append(name, as_array(name, rows))
 
+    def put_mesh(
+        self,
+        name: str,
+        points: ArrayLike,
+        cells: Mapping[str, ArrayLike] | None = None,
+        *,
+        global_ids: ArrayLike | None = None,
+        ghosts: ArrayLike | None = None,
+    ) -> None:
+        """Copies this rank's piece of a mesh. With no cells it is particles, or the moved points of a static mesh.
+
+        `cells` has a row for each cell, by type, as in `{"tetra": nodes}`. The rows count this piece's points from 0.
+        Readers merge the points that have the same `global_ids`, and leave out the cells that `ghosts` marks.
+        """
+        self._open().put_mesh(name, False, piece_arrays(name, points, cells, global_ids, ghosts))
+
+    def put_field(
+        self, mesh: str, field: str, values: ArrayLike, on: Literal["points", "cells"] = "points"
+    ) -> None:
+        """Copies a row for each point or each cell of this rank's piece. They become the variable `MESH/FIELD`."""
+        self._open().put_field(mesh, field, as_array(field, values), on)
+
+    def put_level(
+        self,
+        name: str,
+        level: int,
+        data: ArrayLike,
+        shape: Extents | None = None,
+        start: Extents | None = None,
+    ) -> None:
+        """As `put`, for a block of an adaptive grid. `shape` is that of the whole domain at this level.
+
+        Higher levels are finer. Readers see `name` at the finest level, and each level as `NAME/levelN`.
+        """
+        self._open().put_level(name, naturals("the level", level)[0], *_block_at(name, data, shape, start))
+
     def _open(self) -> _native.Writer:
         if self._writer is None:
             raise UsageError("this step has ended; put inside its `with` block")
@@ -171,11 +220,17 @@ def _block_with_place(
     start: Extents | None,
     distribution: Distribution | None,
 ) -> tuple[NDArray[Any], Sequence[int], Sequence[int] | _native.Distribution]:
+    if distribution is None:
+        return _block_at(name, data, shape, start)
+    if start is not None:
+        raise InvalidArgument(f"{name!r} has both a start and a distribution; give one")
+    return as_array(name, data), distribution._shape(shape), distribution._distribution
+
+
+def _block_at(
+    name: str, data: ArrayLike, shape: Extents | None, start: Extents | None
+) -> tuple[NDArray[Any], Sequence[int], Sequence[int]]:
     array = as_array(name, data)
-    if distribution is not None:
-        if start is not None:
-            raise InvalidArgument(f"{name!r} has both a start and a distribution; give one")
-        return array, distribution._shape(shape), distribution._distribution
     whole = array.shape if shape is None else naturals(f"the shape of {name!r}", shape)
     if start is None and whole != array.shape:
         raise InvalidArgument(f"{name!r} has the shape {whole} and a block of {array.shape}; give its start")

@@ -6,6 +6,7 @@ mod dtypes;
 mod exiting;
 mod group;
 mod handle;
+mod meshes;
 mod options;
 mod parameters;
 mod reader;
@@ -19,6 +20,7 @@ mod _native {
         arrays::{Array, Values, convert},
         exiting::begin_exit,
         group::{Group, Request},
+        meshes::MeshSelection,
         options::Options,
         reader::{Reader, Step},
         selection::{Distribution, Selection},

@@ -11,6 +11,7 @@ use slabwire::{Attribute, Variable};
 use crate::arrays::Array;
 use crate::calls::{call, timeout};
 use crate::handle::{Handle, Stopper};
+use crate::meshes::{Mesh, MeshSelection, describe_mesh};
 use crate::options::Options;
 use crate::parameters::{DescribedParameter, describe_parameters};
 use crate::selection::Selection;
@@ -41,6 +42,10 @@ impl Reader {
 
     fn subscribe(&self, py: Python, label: &str, name: &str, selection: &Selection) -> PyResult<()> {
         self.0.call(py, |reader| reader.subscribe_as(label, name, selection.0.clone()))
+    }
+
+    fn subscribe_mesh(&self, py: Python, label: &str, name: &str, selection: &MeshSelection) -> PyResult<()> {
+        self.0.call(py, |reader| reader.subscribe_mesh_as(label, name, selection.0.clone()))
     }
 
     fn unsubscribe(&self, py: Python, label: &str) -> PyResult<()> {
@@ -128,6 +133,24 @@ impl Step {
 
     fn get(&self, py: Python, name: &str, selection: &Selection, seconds: Option<f64>) -> PyResult<Array> {
         call(py, || self.0.read().get(name, &selection.0, timeout(seconds)?).map(Array::from))
+    }
+
+    fn meshes(&self) -> Vec<String> {
+        self.0.read().meshes().map(str::to_owned).collect()
+    }
+
+    fn mesh(&self, py: Python, name: &str) -> PyResult<Mesh> {
+        call(py, || self.0.read().mesh(name).map(describe_mesh))
+    }
+
+    fn get_mesh(
+        &self,
+        py: Python,
+        name: &str,
+        selection: &MeshSelection,
+        seconds: Option<f64>,
+    ) -> PyResult<Mesh> {
+        call(py, || self.0.read().get_mesh(name, &selection.0, timeout(seconds)?).map(describe_mesh))
     }
 }
 

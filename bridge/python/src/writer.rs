@@ -9,6 +9,7 @@ use crate::arrays::View;
 use crate::calls::{call, timeout};
 use crate::exiting::GilPermit;
 use crate::handle::{Handle, Stopper};
+use crate::meshes::PieceArrays;
 use crate::options::Options;
 use crate::parameters::{DescribedParameter, describe_parameters};
 use crate::selection::Distribution;
@@ -111,6 +112,29 @@ impl Writer {
     fn append(&self, name: &str, array: &Bound<PyAny>) -> PyResult<()> {
         let view = View::of(array)?;
         self.0.call(array.py(), |writer| writer.append(name, view.block()?))
+    }
+
+    fn put_mesh(&self, py: Python, name: &str, is_static: bool, piece: PieceArrays) -> PyResult<()> {
+        let views = piece.views()?;
+        let put = if is_static { slabwire::Writer::put_static_mesh } else { slabwire::Writer::put_mesh };
+        self.0.call(py, |writer| put(writer, name, views.piece()?))
+    }
+
+    fn put_field(&self, mesh: &str, field: &str, array: &Bound<PyAny>, on: &str) -> PyResult<()> {
+        let view = View::of(array)?;
+        self.0.call(array.py(), |writer| writer.put_field(mesh, field, view.block()?, on.parse()?))
+    }
+
+    fn put_level(
+        &self,
+        name: &str,
+        level: usize,
+        array: &Bound<PyAny>,
+        shape: Vec<usize>,
+        start: Vec<usize>,
+    ) -> PyResult<()> {
+        let view = View::of(array)?;
+        self.0.call(array.py(), |writer| writer.put_level(name, level, view.block()?, &shape, &start))
     }
 
     fn end_step(&self, py: Python) -> PyResult<()> {

@@ -44,6 +44,7 @@ pub use reader::{Reader, Step};
 pub use request::Request;
 #[doc(hidden)]
 pub use slabwire_data::allocation;
+pub use slabwire_data::mesh::{Association, CellType, MeshSelection, Piece};
 pub use slabwire_data::{
     Attribute, Block, Complex32, Complex64, Element, ElementType, Error, FOREVER, Field, Parameter, Policy,
     Record, RecordType, Result, Variable,
@@ -52,16 +53,20 @@ pub use slabwire_derive::{Node, Record};
 pub use slabwire_group::linked::rust::Node;
 pub use slabwire_group::{Operation, Status};
 pub use slabwire_slab::{Axis, Distribution, Selection, SelectionError, Spread};
-pub use slabwire_stream::{Array, Summary};
+pub use slabwire_stream::{Array, Mesh, Summary};
 pub use writer::Writer;
 
 /// For the bindings, the derive macros and Slabwire's own tools. It may change in any release.
 #[doc(hidden)]
 pub mod raw {
-    pub use slabwire_data::{Conversion, Packing, Plain};
+    pub use slabwire_data::mesh::names as mesh_names;
+    pub use slabwire_data::numbers::for_each_real;
+    pub use slabwire_data::{Conversion, Packing, Plain, levels};
     pub use slabwire_group::linked::rust::{Describing, Loading, Member, Saving};
     pub use slabwire_group::linked::{Contents, Heap, Kind, Sent, for_each_node};
     pub use slabwire_group::{Arrival, Collective, Parts, Pending, Raw};
+    pub use slabwire_slab::Region;
+    pub use slabwire_stream::reader::query::{Outcome, Query};
 
     pub use crate::coupling::{Coupling, parse as parse_coupling_file};
     pub use crate::group::opening::{MESSAGES, open_group};

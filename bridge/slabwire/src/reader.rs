@@ -6,11 +6,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use slabwire_data::mesh::MeshSelection;
 use slabwire_data::steering::SteerCommand;
 use slabwire_data::{Error, Policy, Result, Selection, Variable};
 use slabwire_job::{Identity, Interruptions, Process, Shared};
 use slabwire_stream::reader::gatherer::ReaderGatherer;
 use slabwire_stream::reader::leader::ReaderLeader;
+use slabwire_stream::reader::query::Query;
 use slabwire_stream::reader::rank::ReaderRank;
 use slabwire_stream::reader::state::ReaderState;
 pub use step::Step;
@@ -93,8 +95,24 @@ impl Reader {
     /// As [`subscribe`](Self::subscribe), but steps hold the part under `label`. So a reader can take several
     /// parts of one variable.
     pub fn subscribe_as(&mut self, label: &str, name: &str, selection: Selection) -> Result<()> {
-        selection.check().map_err(|error| Error::Invalid(format!("selection of {name:?} {error}")))?;
-        self.shared()?.lock().subscribe(label, name, selection)?;
+        self.subscribe_to(label, name, selection.into())
+    }
+
+    /// Asks for this part of a mesh in every step, in place of any part asked for before. [`Step::mesh`] then has it.
+    /// The cells of a static mesh cross the link only once.
+    pub fn subscribe_mesh(&mut self, name: &str, selection: MeshSelection) -> Result<()> {
+        self.subscribe_mesh_as(name, name, selection)
+    }
+
+    /// As [`subscribe_mesh`](Self::subscribe_mesh), but steps hold the part under `label`.
+    pub fn subscribe_mesh_as(&mut self, label: &str, name: &str, selection: MeshSelection) -> Result<()> {
+        self.subscribe_to(label, name, Query::Mesh(selection))
+    }
+
+    #[doc(hidden)]
+    pub fn subscribe_to(&mut self, label: &str, name: &str, query: Query) -> Result<()> {
+        query.check(name)?;
+        self.shared()?.lock().subscribe(label, name, query)?;
         self.background.shared.wake_background();
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod abort;
 mod copy_subscribed;
+mod meshes;
 mod narrowed_stream;
 pub(crate) mod replay;
 mod spooler;
@@ -13,12 +14,13 @@ mod without_threads;
 use std::path::Path;
 
 use copy_subscribed::copy_subscribed;
+use meshes::{Meshes, Streams};
 use narrowed_stream::NarrowedStream;
 use slabwire_data::manifest::Kind;
 use slabwire_stream::writer::put::{Place, Put};
 use stream::Stream;
 
-use crate::{Attribute, Block, Distribution, Error, Options, Result, Summary};
+use crate::{Association, Attribute, Block, Distribution, Error, Options, Piece, Result, Summary};
 
 /// One rank's end of a stream of steps.
 ///
@@ -30,6 +32,7 @@ pub struct Writer {
     rank: usize,
     main: Stream,
     narrowed: Vec<NarrowedStream>,
+    meshes: Meshes,
 }
 
 impl Writer {
@@ -58,6 +61,7 @@ impl Writer {
             rank: identity.rank,
             main: Stream::start(identity, coupling, options.interruptions)?,
             narrowed,
+            meshes: Meshes::default(),
         })
     }
 
@@ -104,7 +108,7 @@ impl Writer {
         self.main.store().check_process()?;
         self.main.store().lock().ask_for_subscriptions();
         let is_kept = !self.main.settings.keep_for.is_empty()
-            || self.narrowed.iter().any(|narrowed| narrowed.keeps(name));
+            || self.narrowed.iter().any(|narrowed| narrowed.wants(name));
         self.main.draft.wants(name, is_kept)
     }
 
@@ -130,6 +134,36 @@ impl Writer {
     pub fn append(&mut self, name: &str, rows: Block) -> Result<()> {
         let start = vec![0; rows.count.len()];
         self.put_any(Kind::Append, name, &rows, rows.count, Place::At(&start))
+    }
+
+    /// Copies this rank's piece of a mesh that keeps its cells. It needs no open step, and is part of every later one.
+    /// A rank that has no piece need not call it.
+    pub fn put_static_mesh(&mut self, name: &str, piece: Piece) -> Result<()> {
+        self.with_meshes(|meshes, writer| meshes.put_piece(writer, Kind::StaticRows, name, &piece))
+    }
+
+    /// Copies this rank's piece of a mesh for the open step. For a static mesh, give only its points, to move them.
+    pub fn put_mesh(&mut self, name: &str, piece: Piece) -> Result<()> {
+        self.with_meshes(|meshes, writer| meshes.put_piece(writer, Kind::Append, name, &piece))
+    }
+
+    /// Copies a row of `values` for each point or each cell of this rank's piece. They become the variable `MESH/FIELD`.
+    pub fn put_field(&mut self, mesh: &str, field: &str, values: Block, on: Association) -> Result<()> {
+        self.with_meshes(|meshes, writer| meshes.put_field(writer, mesh, field, &values, on))
+    }
+
+    /// As [`put`](Self::put), for a block of an adaptive grid. `shape` is that of the whole domain at this `level`, and
+    /// higher levels are finer. Readers see `name` at the finest level, and each level as `NAME/levelN`.
+    pub fn put_level(
+        &mut self,
+        name: &str,
+        level: usize,
+        block: Block,
+        shape: &[usize],
+        start: &[usize],
+    ) -> Result<()> {
+        let put = Put { kind: Kind::Put, name, block: &block, shape, place: Place::At(start) };
+        self.with_meshes(|meshes, writer| meshes.put_level(writer, level, put))
     }
 
     /// Hands the step to the background thread. Every rank ends every step, even with nothing put.
@@ -183,25 +217,46 @@ impl Writer {
         shape: &[usize],
         place: Place,
     ) -> Result<()> {
-        slabwire_data::check_name("a variable", name)?;
-        let put = Put { kind, name, block, shape, place };
-        let for_main = match self.main.draft.subscriptions_to_copy().filter(|_| kind != Kind::Static) {
-            Some(wanted) => copy_subscribed(&mut self.main, put, &wanted)?,
-            None => vec![self.main.copy(put)?],
-        };
-        let for_narrowed =
-            self.narrowed.iter_mut().map(|narrowed| narrowed.copy(put)).collect::<Result<Vec<_>>>()?;
-        // Every stream has its copy by now, so all take the block, or none does.
-        for_main.into_iter().try_for_each(|copy| self.main.add(copy))?;
-        for (narrowed, copy) in self.narrowed.iter_mut().zip(for_narrowed) {
-            copy.map_or(Ok(()), |copy| narrowed.stream.add(copy))?;
-        }
-        Ok(())
+        self.put_together(&[Put { kind, name, block, shape, place }], None)
+    }
+
+    fn with_meshes(&mut self, call: impl FnOnce(&mut Meshes, &mut Self) -> Result<()>) -> Result<()> {
+        let mut meshes = std::mem::take(&mut self.meshes);
+        let outcome = call(&mut meshes, self);
+        self.meshes = meshes;
+        outcome
     }
 
     fn finish_step(&mut self, whole: bool) -> Result<()> {
+        self.meshes.end_step();
         self.narrowed.iter_mut().try_for_each(|narrowed| narrowed.stream.end_step(whole))?;
         self.main.end_step(whole)
+    }
+}
+
+impl Streams for Writer {
+    fn put_together(&mut self, puts: &[Put], group: Option<&str>) -> Result<()> {
+        let mut for_main = Vec::new();
+        let mut for_narrowed = Vec::new();
+        for &put in puts {
+            slabwire_data::check_name("a variable", put.name)?;
+            match self.main.draft.subscriptions_to_copy() {
+                Some(wanted) if !put.kind.is_static() => {
+                    for_main.extend(copy_subscribed(&mut self.main, put, &wanted, group)?)
+                }
+                _ => for_main.push(self.main.copy(put)?),
+            }
+            for (place, narrowed) in self.narrowed.iter_mut().enumerate() {
+                for_narrowed.extend(narrowed.copy(put, group)?.map(|copy| (place, copy)));
+            }
+        }
+        // Every stream has its copies by now, so all take the blocks, or none does.
+        for_main.into_iter().try_for_each(|copy| self.main.add(copy))?;
+        for_narrowed.into_iter().try_for_each(|(place, copy)| self.narrowed[place].stream.add(copy))
+    }
+
+    fn describe(&mut self, variable: &str, key: &str, value: Attribute) -> Result<()> {
+        Writer::describe(self, variable, key, value)
     }
 }
 

@@ -12,4 +12,5 @@ pub mod spool;
 pub mod writer;
 
 pub use reader::array::Array;
+pub use reader::mesh::Mesh;
 pub use writer::summary::Summary;

@@ -1,6 +1,7 @@
 //! A writer's state machines. The user's thread fills a draft, the store holds the steps, the rank serves them, the
 //! gatherers sum up what the ranks hold, and the leader decides which steps each reader is offered.
 
+mod answerer;
 mod child;
 mod descriptions;
 pub mod draft;

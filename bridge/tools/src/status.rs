@@ -9,12 +9,13 @@ use slabwire_link::{Directory, Event, LinkId, Links, Listing};
 use slabwire_wire::Conversation;
 use slabwire_wire::message::Message;
 use slabwire_wire::status::JobStatus;
+use tokio::time::{Instant, timeout_at};
 
-/// How long `status` waits for the leaders.
+/// How long `status` waits while no leader is heard from.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// This many leaders are asked at once, which fits the usual limit of 1,024 open files.
-const BATCH: usize = 256;
+/// This many leaders are asked at once, so that even a busy node finishes some handshakes within the timeout.
+const BATCH: usize = 64;
 
 /// Asks every listed leader for its job's status. A leader that does not answer is reported as such, and its file is
 /// removed from the folder.
@@ -51,22 +52,23 @@ async fn ask(links: &mut Links, listings: &[Listing]) -> Result<Vec<Option<JobSt
     }
     let mut answers = vec![None; listings.len()];
     let mut unanswered = listings.len();
-    let listening = async {
-        while unanswered > 0 {
-            match links.next().await {
-                (LinkId(id), Event::Frame(body)) => {
-                    if let (Some(answer), Ok(Some(Message::Status(status)))) =
-                        (answers.get_mut(id as usize), conversation.receive(&body))
-                    {
-                        *answer = Some(*status);
-                    }
+    // Many handshakes at once take a while on a busy node, so the wait goes on for as long as links open or answer.
+    let mut deadline = Instant::now() + STATUS_TIMEOUT;
+    while unanswered > 0 {
+        let Ok((id, event)) = timeout_at(deadline, links.next()).await else { break };
+        let Some(answer) = answers.get_mut(id.0 as usize) else { continue };
+        match event {
+            Event::Frame(body) => {
+                if let Ok(Some(Message::Status(status))) = conversation.receive(&body) {
+                    *answer = Some(*status);
                 }
-                (id, Event::Closed(_)) if id < LinkId::ACCEPTED => unanswered -= 1,
-                _ => {}
             }
+            Event::Closed(_) => unanswered -= 1,
+            Event::Opened(_) => {}
+            _ => continue,
         }
-    };
-    let _ = tokio::time::timeout(STATUS_TIMEOUT, listening).await;
+        deadline = Instant::now() + STATUS_TIMEOUT;
+    }
     Ok(answers)
 }
 

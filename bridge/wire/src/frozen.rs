@@ -129,7 +129,15 @@ macro_rules! frozen_as_they_are {
 }
 
 frozen_as_they_are!((), bool, u8, u16, u32, u64, usize, i64, f64, String, Bytes, Duration, SocketAddr);
-frozen_as_they_are!([u8; 16], Range<u64>, Range<usize>, RangeInclusive<f64>, BTreeSet<String>);
+frozen_as_they_are!(
+    [u8; 16],
+    [f64; 3],
+    [usize; 3],
+    Range<u64>,
+    Range<usize>,
+    RangeInclusive<f64>,
+    BTreeSet<String>
+);
 
 /// A value that the live type holds in an `Arc`. It has the same bytes as the value itself.
 #[derive(Serialize, Deserialize)]

@@ -15,7 +15,7 @@ pub mod report;
 mod sections;
 pub mod status;
 pub mod v1;
-mod v2;
+pub mod v2;
 mod within_job;
 
 pub use conversation::Conversation;

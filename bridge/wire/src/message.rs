@@ -10,6 +10,7 @@ use std::time::Duration;
 use slabwire_data::compression::Codec;
 use slabwire_data::manifest::{Branch, Manifest};
 use slabwire_data::outline::OutlineChange;
+use slabwire_data::question::Question;
 use slabwire_data::steering::SteerCommand;
 use slabwire_data::subscription::{Subscription, Wanted};
 use slabwire_data::{Error, Policy, Result};
@@ -99,6 +100,9 @@ pub enum Message {
     Damaged(u64, String),
     Lookup(Lookup),
     Found(Found),
+    Ask(Box<Ask>),
+    /// The answer to the `Ask` with this ticket has so many bytes, or there is none. They come in chunks that bear the ticket.
+    Answer(u64, Result<usize>),
 
     // Between the leaders of jobs that exchange messages, and between each and its ranks.
     /// The jobs that a leader expects, and its own.
@@ -228,6 +232,19 @@ pub struct Fetch {
     /// Someone waits in `get`.
     pub urgent: bool,
     pub codec: Option<Codec>,
+}
+
+/// Asks a writer rank to work something out from its blocks. The reply is `Answer`, `Gone` or `Damaged`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Ask {
+    pub ticket: u64,
+    /// The step's number.
+    pub step: u64,
+    /// Someone waits in `get`.
+    pub urgent: bool,
+    /// The most bytes that the reader can take.
+    pub limit: usize,
+    pub question: Question,
 }
 
 /// How many offers to an `all` reader may be ahead of the slowest rank. A step takes two round trips from offer to release, so

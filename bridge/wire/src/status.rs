@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 use slabwire_data::Policy;
-use slabwire_data::manifest::Kind;
 use slabwire_data::outline::Outline;
 use slabwire_peer::{Bulk, ONE_ROOM, Route, Transport};
 
@@ -72,7 +71,7 @@ impl VariableStatus {
             name: name.clone(),
             dtype: array.element.to_string(),
             shape: array.shape.clone(),
-            is_static: array.kind == Kind::Static,
+            is_static: array.kind.is_static(),
         });
         variables.collect()
     }

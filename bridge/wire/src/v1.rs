@@ -13,7 +13,7 @@ mod messages;
 mod streams;
 
 pub use arrays::{Attribute, ElementType, Layout};
-pub(crate) use arrays::{Attributes, Controls, Kind, Placement, Region};
+pub(crate) use arrays::{Attributes, Controls, Placement, Region};
 pub use errors::Error;
 pub(crate) use groups::Batch;
 pub(crate) use jobs::{Contact, ReaderStatus, VariableStatus};

@@ -1,15 +1,16 @@
-//! Version 2 of the wire, which adds outlines, lookups and shortcuts to version 1. Nothing in this file may change its bytes.
+//! Version 2 of the wire, which adds outlines, lookups, questions and shortcuts to version 1. Nothing in this file may change its bytes.
 //!
 //! The meaning of each field is told at its live type.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
-use slabwire_data::{manifest, outline};
+use slabwire_data::mesh::{self, answer};
+use slabwire_data::{manifest, outline, question};
 
 use crate::frozen::InArc;
 use crate::v1::{
-    Attributes, Batch, Contact, Controls, ElementType, Kind, Placement, ReaderStatus, Region, VariableStatus,
+    Attributes, Batch, Contact, Controls, ElementType, Error, Placement, ReaderStatus, Region, VariableStatus,
 };
 use crate::{frozen_enum, frozen_struct, message, status};
 
@@ -24,6 +25,55 @@ frozen_enum!(Message for message::Message {
     Shortcut(port: u16, key: [u8; 16]),
     ShortcutWorks,
     NumberedPosts(number: u64, batch: Batch),
+    Ask(ask: Box<Ask>),
+    Answer(ticket: u64, len: Result<usize, Error>),
+});
+
+frozen_struct!(Ask for message::Ask { ticket: u64, step: u64, urgent: bool, limit: usize, question: Question });
+
+frozen_enum!(Question for question::Question { Mesh(question: MeshQuestion) });
+
+frozen_struct!(MeshQuestion for answer::MeshQuestion {
+    mesh: String,
+    portion: Portion,
+    fields: Vec<(String, Association)>,
+    sent_fields: usize,
+    is_moved: bool,
+    is_particles: bool,
+    has_geometry: bool,
+});
+
+frozen_struct!(Portion for mesh::Portion {
+    within: Option<([f64; 3], [f64; 3])>,
+    plane: Option<([f64; 3], [f64; 3])>,
+    conditions: Vec<(String, RangeInclusive<f64>)>,
+    is_surface: bool,
+    gap: usize,
+    fraction: Option<[usize; 3]>,
+    has_bounds: bool,
+});
+
+frozen_enum!(Association for mesh::Association { Points, Cells });
+
+frozen_enum!(Kind for manifest::Kind { Put, Append, Static, StaticRows });
+
+frozen_struct!(OwnArrangement for manifest::Arrangement {
+    kind: Kind,
+    element: ElementType,
+    shape: Vec<usize>,
+    tile: Option<Vec<usize>>,
+    blocks: Vec<Placement>,
+} without branches);
+
+// A spool holds this. It has the bytes of version 1's layout, with one more kind.
+frozen_struct!(Layout for manifest::Layout {
+    arrays: BTreeMap<String, OwnArrangement>,
+    statics: InArc<BTreeMap<String, OwnArrangement>>,
+    attributes: InArc<BTreeMap<String, Attributes>>,
+    fault: Option<String>,
+    edition: Option<u64>,
+    declined: BTreeSet<String>,
+    controls: InArc<Controls>,
 });
 
 frozen_struct!(JobStatus for status::JobStatus {

@@ -3,10 +3,12 @@
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
 from builds import COMMIT, NEW, OLD, RELEASED, assert_has
+from compilers import PROGRAMS
 from conftest import need
 from sites import ROOT, eventually
 
@@ -203,3 +205,18 @@ def test_an_old_and_a_new_site_tune_together(site):
     ]
     for side in sides:
         assert "run.tuned.toml" in side.finish()
+
+
+def test_an_old_reader_gets_the_arrays_of_a_new_writer_s_mesh(site):
+    writing = site.start("mpiexec", "-n", 3, sys.executable, PROGRAMS / "meshes.py", "write")
+    script = """import slabwire
+assert not hasattr(slabwire, "Mesh")
+with slabwire.Reader("run.toml", policy="all") as reader:
+    reader.subscribe("roof/T")
+    for step in reader:
+        print(step.get("roof/cells/quad").tolist(), step.get("roof/points")[:, 0])
+        print(step["roof/T"][-1], step.get("rho/level0").sum())
+"""
+    printed = site.run(sys.executable, "-c", script, PYTHONPATH=str(RELEASED / "python"))
+    assert printed == "[[0, 1, 2, 3], [0, 1, 2, 3]] [0. 2. 2. 0. 1. 2. 4. 4. 2. 3.]\n23.0 10.0\n"
+    writing.finish()

@@ -1,11 +1,11 @@
 //! The panels that have two axes: slices and charts.
 
 use super::axis::Axis;
-use super::canvas::{Area, Canvas, Colour, EDGE, Pen};
+use super::canvas::{Area, Canvas, Colour, EDGE, INK, MESH_EDGE, Pen};
 use crate::colours::NO_VALUE;
-use crate::frame::{self, Part};
-use crate::look::Scale;
-use crate::rulers::Ruler;
+use crate::frame::Frame;
+use crate::look::{DisplayOptions, Scale};
+use crate::part::{self, OUTSIDE, Part};
 
 /// The colours of a chart's lines, in turn.
 const LINES: [Colour; 4] = [[0x5c, 0xc8, 0xb4], [0xf0, 0xc0, 0x5a], [0x7f, 0xa7, 0xf0], [0xf4, 0x7c, 0x7c]];
@@ -19,20 +19,26 @@ pub struct Series {
     pub points: Vec<[f64; 2]>,
 }
 
-/// Draws a slice with its axes. Those are given as the vertical one and the one across.
+/// Draws a slice with its axes, its edges and its arrows.
 pub fn slice(
     canvas: &mut Canvas,
     panel: Area,
     text: f64,
     part: &Part,
-    axes: [(usize, &Ruler); 2],
-    is_stretched: bool,
+    frame: &Frame,
+    look: &DisplayOptions,
     scale: &Scale,
 ) {
-    let edges = axes.map(|(axis, _)| &part.edges[axis]);
+    let (rulers, edges) = match &part.warp {
+        Some(warp) => (warp.rulers.each_ref(), warp.edges.each_ref()),
+        None => (
+            part.patch.sides().map(|axis| &frame.rulers[axis]),
+            part.patch.sides().map(|axis| &part.edges[axis]),
+        ),
+    };
     let [upright, across] = [0, 1].map(|side| {
-        let (low, high) = frame::range(edges[side].iter()).unwrap_or_default();
-        let ruler = axes[side].1;
+        let (low, high) = part::range(edges[side].iter()).unwrap_or_default();
+        let ruler = rulers[side];
         Axis {
             ends: if ruler.is_downward && side == 0 { (high, low) } else { (low, high) },
             log: false,
@@ -40,7 +46,7 @@ pub fn slice(
         }
     });
     let mut area = inside_axes(panel, text, &upright, &across, 0.0);
-    if !is_stretched {
+    if !look.stretches(&rulers) {
         let aspect = ((across.ends.1 - across.ends.0) / (upright.ends.1 - upright.ends.0)).abs();
         let [width, height] = [area.width.min(area.height * aspect), area.height.min(area.width / aspect)]
             .map(|side| side.max(MIN_SIDE).round());
@@ -56,14 +62,35 @@ pub fn slice(
     };
     let rows = cells(0, (upright.ends.1, upright.ends.0), area.height);
     let columns = cells(1, across.ends, area.width);
-    canvas.fill(area, |y, x, _| {
-        match scale.level(part.values[rows[y] * (edges[1].len() - 1) + columns[x]]) {
+    canvas.fill(area, |y, x, behind| {
+        let cell = rows[y] * (edges[1].len() - 1) + columns[x];
+        let value = match part.shapes.cells.get(cell) {
+            Some(cell) if *cell < 0.0 => return behind,
+            Some(cell) => part.values[*cell as usize],
+            None if frame.is_sampled && part.values[cell] == OUTSIDE => return behind,
+            None => part.values[cell],
+        };
+        match scale.level(value) {
             level if level.is_nan() => {
                 NO_VALUE.map(|channel| if (x + y) % 8 < 4 { channel } else { channel / 2 })
             }
             level => scale.colour(level),
         }
     });
+    let position = |side: usize, fraction: f32| {
+        edges[side][0] + f64::from(fraction) * (edges[side][edges[side].len() - 1] - edges[side][0])
+    };
+    let pixel = |end: &[f32]| {
+        [
+            area.left + across.place(position(1, end[1])) * area.width,
+            area.bottom() - upright.place(position(0, end[0])) * area.height,
+        ]
+    };
+    let edge = if frame.is_sampled { MESH_EDGE } else { INK };
+    for (ends, colour) in [(&part.shapes.lines, edge), (&part.shapes.arrows, INK)] {
+        ends.chunks_exact(4)
+            .for_each(|line| canvas.line([pixel(&line[..2]), pixel(&line[2..])], colour, 1.0, area));
+    }
     upright.draw_beside(canvas, area, text, false, area.left - panel.left);
     across.draw_below(canvas, area, text);
 }
@@ -77,7 +104,7 @@ pub fn chart(
     [upright, across]: [String; 2],
     scale: &Scale,
 ) {
-    let ends = frame::range(lines.iter().flat_map(|line| &line.points).map(|[x, _]| x)).unwrap_or_default();
+    let ends = part::range(lines.iter().flat_map(|line| &line.points).map(|[x, _]| x)).unwrap_or_default();
     let across = Axis { ends, log: false, title: across };
     let upright = Axis { ends: scale.ends, log: scale.log, title: upright };
     let area = inside_axes(panel, text, &upright, &across, 7.0 * text);

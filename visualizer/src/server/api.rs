@@ -90,8 +90,9 @@ mod tests {
     use super::*;
     use crate::catalogue::Entry;
     use crate::field::Kind;
-    use crate::frame::{OuterAxis, Parameter, ParameterKind, Part};
-    use crate::rulers::Ruler;
+    use crate::frame::{OuterAxis, Parameter, ParameterKind};
+    use crate::part::{Part, Shapes};
+    use crate::ruler::{Ruler, Warp};
     use crate::scalars::Reading;
     use crate::server::Phase;
     use crate::view::Role;
@@ -108,7 +109,8 @@ mod tests {
         }
         let sent = declare!(Poll, RequestBody, Request, View, DisplayOptions);
         let replies = declare!(StatusReply, StillReply, State, Entry, Kind, Phase, Palette, ColourMap);
-        let frames = declare!(Frame, OuterAxis, Reading, Part, Role, Ruler, Parameter, ParameterKind);
+        let frames =
+            declare!(Frame, OuterAxis, Reading, Part, Shapes, Warp, Role, Ruler, Parameter, ParameterKind);
         let all = [sent.concat(), replies.concat(), frames.concat()].concat();
         let text = format!("// Generated from the server's Rust types by `{COMMAND}`.\n{all}");
         text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect()

@@ -34,9 +34,9 @@ pub struct State {
     /// The run of the newest step, as frames name it.
     pub run: Option<String>,
     /// The names of the run's fields.
-    pub variables: Vec<String>,
-    /// All that the run has put or offered so far.
-    pub entries: Vec<Entry>,
+    pub variables: Arc<Vec<String>>,
+    /// All that the run has put or offered so far. It is empty in a reply to a browser that has this state already.
+    pub entries: Arc<Vec<Entry>>,
     pub parameters: Vec<Parameter>,
     pub is_steerable: bool,
     pub is_paused: bool,
@@ -128,6 +128,15 @@ impl SharedState {
         }
         views.insert(browser, (view.clone(), Instant::now() + GONE_AFTER));
         Ok(views.len())
+    }
+
+    /// Forgets the frames and the pause of the run before.
+    pub fn begin_run(&self) {
+        self.browsers().pausers.clear();
+        self.update(|status| {
+            status.frames.clear();
+            status.state.was_pause_abandoned = false;
+        });
     }
 
     pub fn leave(&self, browser: u32) {

@@ -132,7 +132,7 @@ contains
     integer, intent(in) :: count
     integer :: order(count), i
     order = [(i, i = 1, count)]
-    if (key == "origin" .or. key == "spacing" .or. key == "coordinates") order = count + 1 - order
+    if (key == "origin" .or. key == "spacing" .or. key == "coordinates" .or. key == "dims") order = count + 1 - order
   end function
 
   function listed(values) result(text)

@@ -4,9 +4,11 @@
   use slabwire_selections
   use slabwire_writing
   use slabwire_reading
+  use slabwire_meshes
   implicit none
   private
   public :: slabwire_put, slabwire_put_static, slabwire_append, slabwire_read, slabwire_get
+  public :: slabwire_put_level, slabwire_put_mesh, slabwire_put_static_mesh, slabwire_put_field
   integer, parameter :: element_code = CODE
 
   interface slabwire_put
@@ -19,6 +21,22 @@
 
   interface slabwire_append
     module procedure append
+  end interface
+
+  interface slabwire_put_level
+    module procedure put_level
+  end interface
+
+  interface slabwire_put_mesh
+    module procedure put_mesh
+  end interface
+
+  interface slabwire_put_static_mesh
+    module procedure put_static_mesh
+  end interface
+
+  interface slabwire_put_field
+    module procedure put_field
   end interface
 
   interface slabwire_read
@@ -67,6 +85,57 @@ contains
     ELEMENT, intent(in), contiguous, target :: array(..)
     integer, intent(out) :: ierr
     ierr = write_block(writer, as_rows, name, address(array), element_code, extents(array))
+  end subroutine
+
+  !> As slabwire_put, for a block of an adaptive grid. `shape` is that of the whole domain at this level. Levels count from 0.
+  subroutine put_level(writer, name, level, array, ierr, shape, start, halo, upper_halo)
+    type(slabwire_writer), intent(in) :: writer
+    character(*), intent(in) :: name
+    integer, intent(in) :: level
+    ELEMENT, intent(in), contiguous, target :: array(..)
+    integer, intent(out) :: ierr
+    class(*), intent(in), optional :: shape(:), start(:)
+    integer, intent(in), optional :: halo(:), upper_halo(:)
+    ierr = write_block(writer, as_put, name, address(array), element_code, extents(array), &
+      shape, start, halo, upper_halo, level=level)
+  end subroutine
+
+  !> Copies this rank's piece of a mesh. `points` has a column for each point, and `nodes` one for each cell of `cell_type`.
+  !> For several types, give `cell_types` and `cell_counts`, and their nodes end to end. Nodes count the points from 1.
+  !> With no cells, the points are particles, or the moved points of a static mesh.
+  subroutine put_mesh(writer, name, points, ierr, cell_type, nodes, cell_types, cell_counts, global_ids, ghosts)
+    type(slabwire_writer), intent(in) :: writer
+    character(*), intent(in) :: name
+    ELEMENT, intent(in), contiguous, target :: points(..)
+    integer, intent(out) :: ierr
+    character(*), intent(in), optional :: cell_type, cell_types(:)
+    class(*), intent(in), optional :: cell_counts(:)
+    type(*), intent(in), optional, contiguous, target :: nodes(..), global_ids(..), ghosts(..)
+    ierr = write_piece(writer, as_put, name, address(points), element_code, extents(points), &
+      cell_type, cell_types, cell_counts, nodes, global_ids, ghosts)
+  end subroutine
+
+  !> The same for a mesh that keeps its cells. It needs no open step, and is part of every later one.
+  subroutine put_static_mesh(writer, name, points, ierr, cell_type, nodes, cell_types, cell_counts, global_ids, ghosts)
+    type(slabwire_writer), intent(in) :: writer
+    character(*), intent(in) :: name
+    ELEMENT, intent(in), contiguous, target :: points(..)
+    integer, intent(out) :: ierr
+    character(*), intent(in), optional :: cell_type, cell_types(:)
+    class(*), intent(in), optional :: cell_counts(:)
+    type(*), intent(in), optional, contiguous, target :: nodes(..), global_ids(..), ghosts(..)
+    ierr = write_piece(writer, as_static, name, address(points), element_code, extents(points), &
+      cell_type, cell_types, cell_counts, nodes, global_ids, ghosts)
+  end subroutine
+
+  !> Copies a field, whose last dimension runs over this rank's points, or with on="cells" over its cells.
+  subroutine put_field(writer, mesh, field, array, ierr, on)
+    type(slabwire_writer), intent(in) :: writer
+    character(*), intent(in) :: mesh, field
+    ELEMENT, intent(in), contiguous, target :: array(..)
+    integer, intent(out) :: ierr
+    character(*), intent(in), optional :: on
+    ierr = write_field(writer, mesh, field, address(array), element_code, extents(array), on)
   end subroutine
 
   !> Fills the array with what a subscription brought. slabwire_inquire tells the shape that it must have.

@@ -114,6 +114,15 @@ module slabwire_writing
       integer(c_int), intent(inout) :: yes
     end function
 
+    integer(c_int) function c_put_level(writer, name, level, block, shape, start) bind(c, name="slabwire_put_level")
+      import
+      type(c_ptr), value :: writer
+      character(kind=c_char), intent(in) :: name(*)
+      integer(c_int), value :: level
+      type(c_block), intent(in) :: block
+      integer(c_int64_t), intent(in), optional :: shape(*), start(*)
+    end function
+
     integer(c_int) function c_append(writer, name, block) bind(c, name="slabwire_append")
       import
       type(c_ptr), value :: writer
@@ -169,7 +178,7 @@ contains
     end select
   end subroutine
 
-  !> Sets an attribute to a list. Give `origin`, `spacing` and `coordinates` in Fortran's order of axes.
+  !> Sets an attribute to a list. Give `origin`, `spacing`, `dims` and `coordinates` in Fortran's order of axes.
   subroutine describe_list(writer, variable, key, values, ierr)
     type(slabwire_writer), intent(in) :: writer
     character(*), intent(in) :: variable, key
@@ -301,9 +310,10 @@ contains
 
   !> Every call that copies an array ends up here. `extents` are those of the whole array, with its halo.
   integer function write_block(writer, how, name, data, type, extents, shape, start, halo, upper_halo, &
-    distribution) result(ierr)
+    distribution, level) result(ierr)
     type(slabwire_writer), intent(in) :: writer
     integer, intent(in) :: how, type
+    integer, intent(in), optional :: level
     character(*), intent(in) :: name
     type(c_ptr), intent(in) :: data
     integer(c_int64_t), intent(in) :: extents(:)
@@ -341,6 +351,8 @@ contains
     block = c_block(data, int(type, c_int), size(extents, kind=c_int), c_loc(count), c_loc(buffer), c_loc(corner))
     if (how == as_rows) then
       ierr = c_append(writer%handle, to_c(name), block)
+    else if (present(level)) then
+      ierr = c_put_level(writer%handle, to_c(name), int(level, c_int), block, global, first)
     else if (present(distribution)) then
       if (how == as_put) ierr = c_put_distributed(writer%handle, to_c(name), block, c_null_ptr, distribution%handle)
       if (how /= as_put) ierr = c_put_static_distributed(writer%handle, to_c(name), block, c_null_ptr, distribution%handle)

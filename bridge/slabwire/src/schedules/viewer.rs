@@ -12,6 +12,7 @@ use slabwire_stream::reader::fetcher::Request;
 use slabwire_stream::reader::gatherer::ReaderGatherer;
 use slabwire_stream::reader::leader::ReaderLeader;
 use slabwire_stream::reader::planning::Get;
+use slabwire_stream::reader::query::Outcome;
 use slabwire_stream::reader::rank::ReaderRank;
 use slabwire_stream::reader::state::{Delivery, ReaderState};
 use slabwire_wire::message::Message;
@@ -179,9 +180,9 @@ impl Viewer {
         Turn::Computes(Duration::ZERO)
     }
 
-    fn check_get(&mut self, got: Result<Array>, step: u64) {
+    fn check_get(&mut self, got: Result<Outcome>, step: u64) {
         match got {
-            Ok(array) => check(&array, step, [1, 1], &self.script),
+            Ok(outcome) => check(outcome.array().unwrap(), step, [1, 1], &self.script),
             Err(Error::StepGone { .. })
                 if !self.own.is_kept
                     || self.script.linger < Duration::from_secs(60)
@@ -244,19 +245,25 @@ impl Viewer {
         let subscribed =
             delivery.arrays.get("u").unwrap_or_else(|| panic!("step {step} lacks u: {script:?}"));
         let shape = script.shape(step);
-        let stride = |axis: usize| match subscribed.selection.axes()[axis] {
+        let stride = |axis: usize| match subscribed.query.selection().unwrap().axes()[axis] {
             Axis::Slice { step, .. } => step as usize,
             _ => 1,
         };
-        let array = subscribed.array.as_ref().unwrap();
-        let section = subscribed.selection.resolve(&shape, self.identity.rank, self.own.ranks).unwrap();
+        let array = subscribed.outcome.as_ref().unwrap().array().unwrap();
+        let section = subscribed
+            .query
+            .selection()
+            .unwrap()
+            .resolve(&shape, self.identity.rank, self.own.ranks)
+            .unwrap();
         assert_eq!(array.shape(), section.shape());
         check(array, step, [stride(0), stride(1)], &script);
         if script.appends {
             self.check_appended(delivery);
         }
-        let last_selection = self.last_selection.replace(subscribed.selection.clone());
-        self.read.changes += usize::from(last_selection.is_some_and(|last| last != subscribed.selection));
+        let last_selection = self.last_selection.replace(subscribed.query.selection().unwrap().clone());
+        self.read.changes +=
+            usize::from(last_selection.is_some_and(|last| Some(&last) != subscribed.query.selection()));
         self.read.steps.push((step, delivery.offer.passed));
         self.read.parameters.extend(delivery.manifest.controls.parameters.first().map(|first| first.value()));
         self.read.oldest = self.read.oldest.max(delivery.offer.age);
@@ -265,9 +272,14 @@ impl Viewer {
             1 if matches!(script.scenario, Scenario::Retain { .. }) => self.subscribe(rng.i64(1..4)),
             1 if script.ranks < 100 => {
                 let row = rng.i64(..shape[0] as i64).rem_euclid(shape[0] as i64);
-                let variable = delivery.manifest.find("u").unwrap();
-                let get = Get::new(&self.state, &delivery.offer, variable, &Selection::new([(row..).into()]));
-                self.locating = Some((get.unwrap(), step));
+                let get = Get::new(
+                    &self.state,
+                    &delivery.offer,
+                    &delivery.manifest,
+                    "u",
+                    &Selection::new([(row..).into()]).into(),
+                );
+                self.locating = Some((get.unwrap().unwrap(), step));
             }
             _ => {}
         }
@@ -277,8 +289,13 @@ impl Viewer {
         let step = delivery.offer.index;
         let shape = [self.script.appended_rows(step, self.script.ranks - 1).end, APPENDED_COLUMNS];
         let subscribed = &delivery.arrays["p"];
-        let array = subscribed.array.as_ref().unwrap();
-        let section = subscribed.selection.resolve(&shape, self.identity.rank, self.own.ranks).unwrap();
+        let array = subscribed.outcome.as_ref().unwrap().array().unwrap();
+        let section = subscribed
+            .query
+            .selection()
+            .unwrap()
+            .resolve(&shape, self.identity.rank, self.own.ranks)
+            .unwrap();
         assert_eq!(array.shape(), section.shape(), "step {step}: {:?}", self.script);
         check(array, step, [1, 1], &self.script);
         self.read.appended_rows += array.shape()[0];

@@ -9,12 +9,18 @@ use crate::host::log;
 use crate::{Error, Result};
 
 /// Copies each subscription's part of the block as a variable of its own. The whole block is copied only if some
-/// subscription needs it. Otherwise just its variable's shape and type are recorded.
-pub(super) fn copy_subscribed(stream: &mut Stream, put: Put, wanted: &Wanted) -> Result<Vec<PendingBlock>> {
+/// subscription needs it. Otherwise just its variable's shape and type are recorded. A subscription to the block's
+/// `group`, which is its mesh or its adaptive grid, needs all of it.
+pub(super) fn copy_subscribed(
+    stream: &mut Stream,
+    put: Put,
+    wanted: &Wanted,
+    group: Option<&str>,
+) -> Result<Vec<PendingBlock>> {
     stream.store().check_process()?;
     let checked = stream.draft.check(put)?;
     let mut copies = Vec::new();
-    let mut is_wanted_whole = false;
+    let mut is_wanted_whole = group.is_some_and(|group| wanted.of(group).next().is_some());
     for subscription in wanted.of(put.name) {
         let Some((region, indices)) = checked.region().zip(subscription.strides(put.shape)) else {
             is_wanted_whole = true;

@@ -61,17 +61,30 @@ impl NarrowedStream {
         self.stream.describe(variable, key, wider.unwrap_or(value.clone()))
     }
 
-    pub fn keeps(&self, name: &str) -> bool {
+    pub fn wants(&self, name: &str) -> bool {
+        self.keeps_group(name) || name.split_once('/').is_some_and(|(mesh, _)| self.keeps(mesh))
+    }
+
+    fn keeps(&self, name: &str) -> bool {
         self.narrowing.variables.is_empty() || self.narrowing.variables.iter().any(|kept| kept == name)
     }
 
-    /// Copies what the reader takes of a block that has been checked. Appended and distributed variables are not thinned.
-    pub fn copy(&mut self, put: Put) -> Result<Option<PendingBlock>> {
+    /// A mesh is kept for any of its fields, and its fields for the mesh. An adaptive grid is kept with all its levels.
+    fn keeps_group(&self, group: &str) -> bool {
+        let is_member = |kept: &String| kept.strip_prefix(group).is_some_and(|rest| rest.starts_with('/'));
+        self.keeps(group.trim_end_matches('/')) || self.narrowing.variables.iter().any(is_member)
+    }
+
+    /// Copies what the reader takes of a block that has been checked. Appended and distributed variables, meshes and
+    /// adaptive grids are not thinned.
+    pub fn copy(&mut self, put: Put, group: Option<&str>) -> Result<Option<PendingBlock>> {
         let Put { kind, name, shape, place, .. } = put;
-        if kind != Kind::Static && !self.keeps(name) {
+        if !kind.is_static() && !self.keeps(name) && !group.is_some_and(|group| self.keeps_group(group)) {
             return Ok(None);
         }
-        let (Place::At(start), Kind::Put | Kind::Static) = (place, kind) else {
+        let (Place::At(start), Kind::Put | Kind::Static, None) = (place, kind, group) else {
+            // The attributes of an adaptive grid are given for the whole grid.
+            let name = group.filter(|_| kind == Kind::Put).unwrap_or(name);
             if self.unthinned.insert(name.to_owned())
                 && let Some(spacing) = self.spacings.remove(name)
             {

@@ -31,7 +31,7 @@ impl Writer {
             spooler: None,
             abort: Arc::new(Abort { identity: identity.clone(), store: stopped, is_replay: true }),
         };
-        Self { rank: identity.rank, main, narrowed: Vec::new() }
+        Self { rank: identity.rank, main, narrowed: Vec::new(), meshes: Default::default() }
     }
 
     /// Ends the step, `whole` or aborted, at a time of the caller's clock.

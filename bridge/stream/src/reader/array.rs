@@ -3,7 +3,7 @@
 use std::sync::Weak;
 
 use parking_lot::Mutex;
-use slabwire_data::allocation::Purpose;
+use slabwire_data::allocation::{self, Purpose};
 use slabwire_data::pool::{Buffer, Pool};
 use slabwire_data::{Conversion, Element, ElementType, Error, Record, Result};
 use slabwire_slab::{Pattern, Plan, Section};
@@ -18,6 +18,8 @@ pub struct Array {
     start: Vec<usize>,
     missing: usize,
     holes: Vec<Pattern>,
+    /// An array that the reader has put together has a mask in place of holes, unless nothing is missing.
+    mask: Option<Vec<bool>>,
     spares: Weak<Mutex<Spares>>,
 }
 
@@ -43,8 +45,35 @@ impl Array {
             start: section.start(),
             missing: plan.missing,
             holes: plan.holes.clone(),
+            mask: None,
             spares,
         }
+    }
+
+    /// Makes an array for the reader to fill. What it holds at first is unspecified.
+    pub(super) fn fresh(element: ElementType, shape: Vec<usize>) -> Result<Self> {
+        let len = shape.iter().fold(element.size(), |len, &extent| len.saturating_mul(extent));
+        let buffer = (isize::try_from(len).is_ok()).then(|| Pool::default().take(len, 0)).flatten();
+        let buffer = buffer.ok_or_else(|| allocation::refused(len, Purpose::Array))?;
+        let start = vec![0; shape.len()];
+        Ok(Self {
+            buffer,
+            element,
+            shape,
+            start,
+            missing: 0,
+            holes: Vec::new(),
+            mask: None,
+            spares: Weak::new(),
+        })
+    }
+
+    /// Says where it begins in its variable, and which of its elements no rank wrote.
+    pub(super) fn placed(mut self, start: Vec<usize>, is_missing: Vec<bool>) -> Self {
+        self.start = start;
+        self.missing = is_missing.iter().filter(|is_missing| **is_missing).count();
+        self.mask = (self.missing > 0).then_some(is_missing);
+        self
     }
 
     /// Its shape, as NumPy would give it for the selection.
@@ -72,6 +101,9 @@ impl Array {
     /// It allocates only its result, of one byte for each element. As for any `Vec`, the process aborts if the system
     /// refuses that.
     pub fn missing_mask(&self) -> Vec<bool> {
+        if let Some(mask) = &self.mask {
+            return mask.clone();
+        }
         let size = self.element.size();
         let mut mask = vec![false; self.buffer.len() / size];
         self.holes.iter().for_each(|hole| hole.mark(&mut mask, size));

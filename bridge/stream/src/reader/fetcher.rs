@@ -10,14 +10,19 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rangemap::RangeSet;
 use slabwire_data::compression::Codec;
+use slabwire_data::question::Question;
 use slabwire_data::{Error, Result, pool};
 use slabwire_job::{Data, Handled, Input, Outbox, Violation};
 use slabwire_peer::LinkId;
 use slabwire_slab::{MAX_CUT_BYTES, Part};
-use slabwire_wire::message::{Fetch, Message};
+use slabwire_wire::message::{Ask, Fetch, Message};
 
+use super::answer::Answer;
 use super::array::{Array, Spares};
+use super::mesh::MeshPieces;
+use super::mesh_inquiry::{Answers, MeshInquiry, Recall};
 use super::plan::FetchPlan;
+use super::query::{Fetched, Goal, Task};
 use super::request_state::RequestState;
 use super::writer_links::WriterLinks;
 use crate::settings::ReaderSettings;
@@ -31,14 +36,24 @@ const FETCHES_PER_FRAME: usize = 1 << 14;
 /// About the memory that is spent on each writer rank that sends a part of an array, beside the bytes.
 const TRANSFER_COST: usize = 256;
 
+const UNASKED: Violation = Violation("bytes that were not asked of it");
+
+/// Without the setting `memory`, answers are limited as if a step of this size had come.
+const HUGE_STEP: usize = 1 << 40;
+
+/// The most steps whose meshes are on their way. An answer counts as large as the last, until it has come.
+const MAX_ASKING: usize = 4;
+
 /// Names the arrays that are fetched together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Request(u64);
 
 #[derive(Debug)]
 pub(super) struct Fetcher {
-    settings: ReaderSettings,
+    pub settings: ReaderSettings,
     unsent: BTreeMap<usize, Vec<Fetch>>,
+    unsent_asks: Vec<(usize, Ask)>,
+    recall: Recall,
     /// The chunks that have come since the last poll, and are compressed.
     compressed: Vec<(LinkId, Codec, Data)>,
     sent_plans: HashMap<usize, SentPlans>,
@@ -59,18 +74,34 @@ pub(super) struct Fetcher {
 /// The arrays of one request, while they are filled.
 #[derive(Debug)]
 struct Assembly {
-    arrays: Vec<(Arc<FetchPlan>, Array)>,
+    slots: Vec<Slot>,
     tickets: std::ops::Range<u64>,
     unfinished: usize,
     cost: usize,
+    /// The part of the cost that is for answers, whose size was a guess.
+    expected: usize,
     state: RequestState,
 }
 
-/// What one writer rank sends for one array. A ticket names it on the wire.
+/// Where the bytes for one task go.
+#[derive(Debug)]
+enum Slot {
+    Array(Task, Array),
+    /// There is an answer for each rank that was asked.
+    Asking {
+        inquiry: Arc<MeshInquiry>,
+        geometry: Option<Arc<Answers>>,
+        answers: Vec<Answer>,
+    },
+    Answered(Result<MeshPieces>),
+}
+
+/// What one writer rank sends for one task. A ticket names it on the wire.
 #[derive(Debug)]
 struct Transfer {
     request: Request,
-    array: usize,
+    slot: usize,
+    /// Its place among the plan's parts, or among the answers.
     part: usize,
     rank: usize,
     /// Ranges are kept, and not a count, because bytes may come twice.
@@ -122,6 +153,8 @@ impl Fetcher {
         Self {
             settings: settings.clone(),
             unsent: BTreeMap::new(),
+            unsent_asks: Vec::new(),
+            recall: Recall::default(),
             compressed: Vec::new(),
             sent_plans: HashMap::new(),
             requests: HashMap::new(),
@@ -135,89 +168,74 @@ impl Fetcher {
         }
     }
 
-    /// Whether a step of these plans fits beside those that are held.
-    pub fn has_room(&self, plans: &[Arc<FetchPlan>]) -> bool {
-        let cost = cost(plans);
+    /// Whether a step of these tasks fits beside those that are held.
+    pub fn has_room(&self, tasks: &[Task]) -> bool {
+        // Only the first answers to a question show how large they are, and only they bring a static mesh's cells.
+        let is_new =
+            |task: &Task| matches!(&task.goal, Goal::Mesh(inquiry) if self.recall.size(inquiry).is_none());
+        let is_asking = |own: &Assembly| {
+            own.state == RequestState::Arriving
+                && own.slots.iter().any(|slot| matches!(slot, Slot::Asking { .. }))
+        };
+        let most = if tasks.iter().any(is_new) { 1 } else { MAX_ASKING };
+        if self.requests.values().filter(|own| is_asking(own)).count() >= most {
+            return false;
+        }
+        let cost = self.cost(tasks);
         // Once two steps are on their way, room is left for the arrays that the user gives back. Otherwise every step
         // would touch fresh memory.
         let needed = cost.saturating_mul(if self.used / 2 < cost { 1 } else { 2 });
         self.used == 0
-            || self.used.saturating_add(needed).saturating_add(bookkeeping(plans))
+            || self.used.saturating_add(needed).saturating_add(bookkeeping(tasks))
                 <= self.settings.memory.for_steps(self.largest_step.max(cost))
     }
 
-    /// Allocates an array for each plan, and queues the fetches that fill them.
+    /// Allocates an array for each task, and queues the fetches that fill them. For a mesh, it queues questions.
     ///
     /// An `urgent` request is a `get`. Its array goes straight to the caller, so it waits for no room.
     pub fn start(
         &mut self,
         step: u64,
-        plans: Vec<Arc<FetchPlan>>,
+        tasks: Vec<Task>,
         urgent: bool,
         links: &WriterLinks,
     ) -> Result<Request> {
-        let cost = cost(&plans);
-        let bookkeeping = bookkeeping(&plans);
+        let cost = self.cost(&tasks);
+        let expected = self.cost(tasks.iter().filter(|task| matches!(task.goal, Goal::Mesh(_))));
+        let bookkeeping = bookkeeping(&tasks);
         let too_large = |limit| Error::TooLarge { what: "this rank's selection".into(), needed: cost, limit };
         if cost > self.settings.memory.for_steps(cost) {
             return Err(too_large(self.settings.memory.for_steps(cost)));
         }
-        let mut arrays = Vec::new();
-        for plan in plans {
-            let room = self
-                .settings
-                .memory
-                .for_steps(self.largest_step.max(cost))
-                .saturating_sub(self.used.saturating_add(cost));
-            let mut buffer = self.spares.lock().pool.take(plan.bytes(), room).ok_or_else(|| {
-                Error::Invalid(format!(
-                    "the system has no {} bytes for {:?}; select less of it",
-                    plan.bytes(),
-                    plan.variable.name
-                ))
-            })?;
-            plan.pieces.holes.iter().for_each(|hole| hole.fill(&mut buffer, &plan.variable.fill()));
-            let array = Array::new(
-                buffer,
-                plan.variable.element_type().clone(),
-                &plan.section,
-                &plan.pieces,
-                Arc::downgrade(&self.spares),
-            );
-            arrays.push((plan, array));
-        }
+        let room = self
+            .settings
+            .memory
+            .for_steps(self.largest_step.max(cost))
+            .saturating_sub(self.used.saturating_add(cost));
+        let mut slots = tasks.iter().map(|task| self.allocate(task, room)).collect::<Result<Vec<_>>>()?;
         self.largest_step = self.largest_step.max(cost);
-        arrays.iter().for_each(|(plan, _)| plan.is_counted.store(true, Relaxed));
+        tasks.iter().for_each(|task| task.plan.is_counted.store(true, Relaxed));
         let cost = cost + bookkeeping;
         self.set_used(self.used + cost);
 
         let request = Request(self.serial);
         self.serial += 1;
         let first_ticket = self.serial;
-        let mut state = RequestState::Whole;
-        for (array, (plan, _)) in arrays.iter().enumerate() {
-            let step = (!plan.variable.is_static()).then_some(step);
-            let codec = self.settings.compression.codec(&plan.variable);
-            for (part, from) in plan.pieces.parts.iter().enumerate() {
-                match links.obstacle(from.rank) {
-                    Some(cause) => state = RequestState::Lost(from.rank, cause),
-                    None if state == RequestState::Whole => state = RequestState::Arriving,
-                    None => {}
+        let mut state = RequestState::Arriving;
+        for (place, (slot, Task { plan, .. })) in slots.iter_mut().zip(&tasks).enumerate() {
+            let ranks = match slot {
+                Slot::Asking { inquiry, geometry, answers } => {
+                    self.queue_questions(step, urgent, plan, inquiry, geometry.is_some(), answers)
                 }
-                let fetch = Fetch {
-                    ticket: self.serial,
-                    step,
-                    plan: self.serial,
-                    cuts: Vec::new(),
-                    forget: Vec::new(),
-                    urgent,
-                    codec,
-                };
-                let fetch = self.sent_plans.entry(from.rank).or_default().complete(fetch, plan, from);
-                self.unsent.entry(from.rank).or_default().push(fetch);
+                _ => self.queue_fetches(step, urgent, plan),
+            };
+            for (part, (rank, codec)) in ranks.into_iter().enumerate() {
+                if let Some(cause) = links.obstacle(rank) {
+                    state = RequestState::Lost(rank, cause);
+                }
                 self.transfers.insert(
                     self.serial,
-                    Transfer { request, array, part, rank: from.rank, received: RangeSet::new(), codec },
+                    Transfer { request, slot: place, part, rank, received: RangeSet::new(), codec },
                 );
                 self.serial += 1;
             }
@@ -225,17 +243,86 @@ impl Fetcher {
         let unfinished = (self.serial - first_ticket) as usize;
         self.requests.insert(
             request,
-            Assembly { arrays, tickets: first_ticket..self.serial, unfinished, cost, state },
+            Assembly { slots, tickets: first_ticket..self.serial, unfinished, cost, expected, state },
         );
+        if unfinished == 0 {
+            self.complete(request);
+        }
         Ok(request)
+    }
+
+    /// Afterwards the spare buffers take at most `room`.
+    fn allocate(&self, task @ Task { plan, goal }: &Task, room: usize) -> Result<Slot> {
+        if let Goal::Mesh(inquiry) = goal {
+            return Ok(Slot::Asking {
+                inquiry: inquiry.clone(),
+                geometry: self.recall.geometry(inquiry),
+                answers: Vec::new(),
+            });
+        }
+        let mut buffer = self.spares.lock().pool.take(plan.bytes(), room).ok_or_else(|| {
+            Error::Invalid(format!(
+                "the system has no {} bytes for {:?}; select less of it",
+                plan.bytes(),
+                plan.variable.name
+            ))
+        })?;
+        plan.pieces.holes.iter().for_each(|hole| hole.fill(&mut buffer, &plan.variable.fill()));
+        let element = plan.variable.element_type().clone();
+        Ok(Slot::Array(
+            task.clone(),
+            Array::new(buffer, element, &plan.section, &plan.pieces, Arc::downgrade(&self.spares)),
+        ))
+    }
+
+    /// The fetches get the next tickets. Returns the rank and the codec of each.
+    fn queue_fetches(
+        &mut self,
+        step: u64,
+        urgent: bool,
+        plan: &Arc<FetchPlan>,
+    ) -> Vec<(usize, Option<Codec>)> {
+        let step = (!plan.variable.is_static()).then_some(step);
+        let codec = self.settings.compression.codec(&plan.variable);
+        for (ticket, part) in (self.serial..).zip(&plan.pieces.parts) {
+            let fetch =
+                Fetch { ticket, step, plan: ticket, cuts: Vec::new(), forget: Vec::new(), urgent, codec };
+            let fetch = self.sent_plans.entry(part.rank).or_default().complete(fetch, plan, part);
+            self.unsent.entry(part.rank).or_default().push(fetch);
+        }
+        plan.pieces.parts.iter().map(|part| (part.rank, codec)).collect()
+    }
+
+    /// As `queue_fetches`. It adds to `answers` one that waits for each question.
+    fn queue_questions(
+        &mut self,
+        step: u64,
+        urgent: bool,
+        plan: &FetchPlan,
+        inquiry: &MeshInquiry,
+        has_geometry: bool,
+        answers: &mut Vec<Answer>,
+    ) -> Vec<(usize, Option<Codec>)> {
+        let holders = Vec::from_iter(plan.pieces.parts.iter().map(|part| part.rank));
+        let limit = self.settings.memory.for_steps(HUGE_STEP);
+        let mut ranks = Vec::new();
+        for (ticket, (rank, question)) in (self.serial..).zip(inquiry.questions(&holders, has_geometry)) {
+            self.unsent_asks
+                .push((rank, Ask { ticket, step, urgent, limit, question: Question::Mesh(question) }));
+            answers.push(Answer::new(limit));
+            ranks.push((rank, None));
+        }
+        ranks
     }
 
     /// Returns a request that has failed before it could start.
     pub fn failed(&mut self, state: RequestState) -> Request {
         let request = Request(self.serial);
         self.serial += 1;
-        self.requests
-            .insert(request, Assembly { arrays: Vec::new(), tickets: 0..0, unfinished: 0, cost: 0, state });
+        self.requests.insert(
+            request,
+            Assembly { slots: Vec::new(), tickets: 0..0, unfinished: 0, cost: 0, expected: 0, state },
+        );
         request
     }
 
@@ -243,12 +330,26 @@ impl Fetcher {
         self.requests.get(&request).map_or(&RequestState::Gone, |assembly| &assembly.state)
     }
 
+    /// Ends a request that is whole, and returns what each task has brought.
+    pub fn take(&mut self, request: Request) -> Result<Vec<Fetched>> {
+        let fetched = |slot| match slot {
+            Slot::Array(task, array) => Ok(Fetched::Array(task, array)),
+            Slot::Answered(pieces) => pieces.map(Fetched::Mesh),
+            Slot::Asking { .. } => {
+                Err(Error::Internal("a step was taken before its answers had come".into()))
+            }
+        };
+        let slots = self.requests.get_mut(&request).map(|assembly| std::mem::take(&mut assembly.slots));
+        self.forget(request);
+        slots.into_iter().flatten().map(fetched).collect()
+    }
+
     /// Ends the request. Its arrays no longer count, and bytes that still come for them are dropped.
-    pub fn take(&mut self, request: Request) -> Vec<Array> {
-        let Some(assembly) = self.requests.remove(&request) else { return Vec::new() };
-        assembly.tickets.for_each(|ticket| drop(self.transfers.remove(&ticket)));
-        self.set_used(self.used - assembly.cost);
-        assembly.arrays.into_iter().map(|(_, array)| array).collect()
+    pub fn forget(&mut self, request: Request) {
+        if let Some(assembly) = self.requests.remove(&request) {
+            assembly.tickets.for_each(|ticket| drop(self.transfers.remove(&ticket)));
+            self.set_used(self.used - assembly.cost);
+        }
     }
 
     /// Takes a chunk as it has come on `link`. `from` is the writer rank that has sent it, if a writer rank has.
@@ -269,29 +370,102 @@ impl Fetcher {
         from.map_or(Ok(()), |_| self.deposit(from, &data))
     }
 
+    /// Takes the length of an answer, or the reason why there is none.
+    pub fn on_answer(&mut self, from: Option<usize>, ticket: u64, len: Result<usize>) -> Handled {
+        self.advance(from, ticket, |transfer, slot| match slot {
+            Slot::Asking { answers, .. } => {
+                answers[transfer.part].on_length(len).map(|()| answers[transfer.part].is_finished())
+            }
+            _ => Err(Violation("an answer to no question")),
+        })
+    }
+
     fn deposit(&mut self, from: Option<usize>, data: &Data) -> Handled {
-        let Some(transfer) = self.transfers.get_mut(&data.ticket) else { return Ok(()) };
-        let Some(assembly) = self.requests.get_mut(&transfer.request) else { return Ok(()) };
-        let (plan, array) = &mut assembly.arrays[transfer.array];
-        let part = &plan.pieces.parts[transfer.part];
-        if from != Some(transfer.rank) || data.offset.saturating_add(data.len()) > part.bytes() {
-            return Err(Violation("bytes that were not asked of it"));
+        self.advance(from, data.ticket, |transfer, slot| match slot {
+            Slot::Array(task, array) => {
+                let part = &task.plan.pieces.parts[transfer.part];
+                if data.offset.saturating_add(data.len()) > part.bytes() {
+                    return Err(UNASKED);
+                }
+                let mut offset = data.offset;
+                for fragment in &data.fragments {
+                    part.deposit(&mut array.buffer, offset, fragment);
+                    offset += fragment.len();
+                }
+                transfer.received.insert(data.offset..offset);
+                Ok(transfer.received.first() == Some(&(0..part.bytes())))
+            }
+            Slot::Asking { answers, .. } => {
+                answers[transfer.part].on_data(data).map(|()| answers[transfer.part].is_finished())
+            }
+            Slot::Answered(_) => Ok(false),
+        })
+    }
+
+    /// Applies what a rank has sent for a ticket. `apply` returns whether that finishes the transfer.
+    fn advance(
+        &mut self,
+        from: Option<usize>,
+        ticket: u64,
+        apply: impl FnOnce(&mut Transfer, &mut Slot) -> Result<bool, Violation>,
+    ) -> Handled {
+        let Some(transfer) = self.transfers.get_mut(&ticket) else { return Ok(()) };
+        let request = transfer.request;
+        let Some(assembly) = self.requests.get_mut(&request) else { return Ok(()) };
+        if from != Some(transfer.rank) {
+            return Err(UNASKED);
         }
-        let mut offset = data.offset;
-        for fragment in &data.fragments {
-            part.deposit(&mut array.buffer, offset, fragment);
-            offset += fragment.len();
-        }
-        transfer.received.insert(data.offset..offset);
-        if transfer.received.first() == Some(&(0..part.bytes())) {
-            self.transfers.remove(&data.ticket);
+        let slot = &mut assembly.slots[transfer.slot];
+        if apply(transfer, slot)? {
+            self.transfers.remove(&ticket);
             assembly.unfinished -= 1;
-            if assembly.unfinished == 0 && assembly.state == RequestState::Arriving {
-                assembly.state = RequestState::Whole;
-                self.has_news = true;
+            if assembly.unfinished == 0 {
+                self.complete(request);
             }
         }
         Ok(())
+    }
+
+    /// Marks a request as whole, unless it has failed, and learns from its answers.
+    fn complete(&mut self, request: Request) {
+        let Some(assembly) =
+            self.requests.get_mut(&request).filter(|own| own.state == RequestState::Arriving)
+        else {
+            return;
+        };
+        assembly.state = RequestState::Whole;
+        self.has_news = true;
+        let answered = assembly
+            .slots
+            .iter()
+            .flat_map(|slot| if let Slot::Asking { answers, .. } = slot { &answers[..] } else { &[] });
+        let answered: usize = answered.map(Answer::len).sum();
+        let unforeseen = answered.saturating_sub(assembly.expected);
+        assembly.cost += unforeseen;
+        self.largest_step = self.largest_step.max(answered);
+        for slot in &mut assembly.slots {
+            let Slot::Asking { inquiry, geometry, answers } = slot else { continue };
+            let pieces = answers.drain(..).map(Answer::into_bytes).collect::<Result<_>>().and_then(|bytes| {
+                let answers = Arc::new(Answers { bytes, fields: inquiry.fields.len() });
+                let limit = self.settings.memory.for_steps(answers.len());
+                if answers.len() > limit {
+                    return Err(Error::TooLarge {
+                        what: "this rank's selection".into(),
+                        needed: answers.len(),
+                        limit,
+                    });
+                }
+                self.recall.add(
+                    inquiry,
+                    &answers,
+                    geometry,
+                    self.settings.memory.for_steps(self.largest_step) / 2,
+                );
+                Ok(MeshPieces { inquiry: inquiry.clone(), answers, geometry: geometry.take() })
+            });
+            *slot = Slot::Answered(pieces);
+        }
+        self.set_used(self.used + unforeseen);
     }
 
     /// Fails the request that this ticket belongs to, if it belongs to one.
@@ -321,6 +495,7 @@ impl Fetcher {
                 Input::Decompressed(link, raw.map(|raw| Data { fragments: vec![raw.into()], ..data }))
             });
         }
+        self.unsent_asks.drain(..).for_each(|(rank, ask)| links.send(rank, Message::Ask(Box::new(ask)), out));
         for (rank, fetches) in std::mem::take(&mut self.unsent) {
             let is_small =
                 |fetch: &Fetch| fetch.cuts.iter().map(|cut| cut.footprint()).sum::<usize>() < LARGE_CUTS;
@@ -346,15 +521,19 @@ impl Fetcher {
         self.used = used;
         self.spares.lock().room = self.settings.memory.for_steps(self.largest_step).saturating_sub(used);
     }
+
+    /// The memory that the arrays of these tasks take, and that their answers are expected to.
+    fn cost<'a>(&self, tasks: impl IntoIterator<Item = &'a Task>) -> usize {
+        let cost = |task: &Task| match &task.goal {
+            Goal::Mesh(inquiry) => self.recall.size(inquiry).unwrap_or_default(),
+            _ => pool::capacity(task.plan.bytes()),
+        };
+        tasks.into_iter().map(cost).fold(0, usize::saturating_add)
+    }
 }
 
-/// The memory that the arrays of these plans take.
-fn cost(plans: &[Arc<FetchPlan>]) -> usize {
-    plans.iter().map(|plan| pool::capacity(plan.bytes())).fold(0, usize::saturating_add)
-}
-
-/// What a step with these plans takes beside its arrays. A plan counts with the first step that uses it.
-fn bookkeeping(plans: &[Arc<FetchPlan>]) -> usize {
+/// What a step with these tasks takes beside its arrays. A plan counts with the first step that uses it.
+fn bookkeeping(tasks: &[Task]) -> usize {
     let own = |plan: &FetchPlan| if plan.is_counted.load(Relaxed) { 0 } else { plan.footprint() };
-    plans.iter().map(|plan| own(plan) + TRANSFER_COST * plan.pieces.parts.len()).sum()
+    tasks.iter().map(|Task { plan, .. }| own(plan) + TRANSFER_COST * plan.pieces.parts.len()).sum()
 }

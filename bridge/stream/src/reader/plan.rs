@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use slabwire_data::{Error, Result, Selection, Variable};
-use slabwire_slab::{Method, Placement, Plan, Section, SlabError};
+use slabwire_slab::{Method, Placement, Plan, Region, Section, SlabError};
 
 use super::locator::SearchKey;
 
@@ -18,6 +18,8 @@ pub(super) struct FetchPlan {
     pub section: Section,
     /// The parts that the writer's ranks hold, and the holes that none of them wrote.
     pub pieces: Plan,
+    /// Where the blocks lie, unless the plan is for just the selection.
+    pub blocks: Vec<Region>,
     /// Its own memory has been counted, with the first step that used it.
     pub is_counted: AtomicBool,
 }
@@ -29,10 +31,19 @@ pub(super) struct PlanInputs {
     /// A writer that retains only what is subscribed holds the selected elements as a variable of their own.
     pub part: Option<Arc<Variable>>,
     pub selection: Selection,
+    pub extent: Extent,
     /// This rank, and the number of ranks in its job.
     pub place: (usize, usize),
     /// The blocks that a search has found, if the manifest does not list them all.
     pub found: Option<Arc<Vec<Placement>>>,
+}
+
+/// How much a plan fetches of the blocks that meet the selection.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    Selection,
+    WholeBlocks,
+    Nothing,
 }
 
 impl FetchPlan {
@@ -44,7 +55,7 @@ impl FetchPlan {
     /// About the memory that the plan itself takes. The places in the array take as much as the cuts.
     pub fn footprint(&self) -> usize {
         self.pieces.parts.iter().map(|part| 2 * part.footprint()).sum::<usize>()
-            + 128 * self.pieces.holes.len()
+            + 128 * (self.pieces.holes.len() + self.blocks.len())
     }
 }
 
@@ -99,8 +110,46 @@ impl PlanInputs {
         }
         let blocks = self.found.as_deref().unwrap_or(&array.blocks);
         let size = array.element.size();
+        if self.extent != Extent::Selection {
+            let within = Plan::bounds(&section, array.tile());
+            let meeting =
+                blocks.iter().filter(|block| within.as_ref().is_some_and(|own| block.region.meets(own)));
+            return self.lay_end_to_end(meeting.collect(), goes_on);
+        }
         let pieces = Plan::by(Method::Chosen, wanted, &array.shape, array.tile(), blocks, size, goes_on)?;
-        Ok(FetchPlan { variable: self.variable.clone(), section, pieces, is_counted: AtomicBool::new(false) })
+        Ok(self.plan_of(section, pieces, Vec::new()))
+    }
+
+    /// Plans as if the blocks were the parts of a variable with one axis.
+    fn lay_end_to_end(
+        &self,
+        blocks: Vec<&Placement>,
+        goes_on: impl FnMut() -> bool,
+    ) -> Result<FetchPlan, SlabError> {
+        let mut length = 0usize;
+        let mut line = Vec::new();
+        for block in blocks.iter().filter(|_| self.extent == Extent::WholeBlocks) {
+            line.push(Placement {
+                region: Region { start: vec![length], count: vec![block.region.elements()] },
+                ..**block
+            });
+            length = length.saturating_add(block.region.elements());
+        }
+        let size = self.variable.element_type().size();
+        slabwire_slab::check_shape(&[length], size)?;
+        let section = Selection::all().resolve(&[length], 0, 1)?;
+        let pieces = Plan::by(Method::Chosen, &section, &[length], &[length], &line, size, goes_on)?;
+        Ok(self.plan_of(section, pieces, blocks.into_iter().map(|block| block.region.clone()).collect()))
+    }
+
+    fn plan_of(&self, section: Section, pieces: Plan, blocks: Vec<Region>) -> FetchPlan {
+        FetchPlan {
+            variable: self.variable.clone(),
+            section,
+            pieces,
+            blocks,
+            is_counted: AtomicBool::new(false),
+        }
     }
 }
 

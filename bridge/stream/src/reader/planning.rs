@@ -4,15 +4,15 @@
 //! it needs under the lock, plans without it, and takes it again to start the fetch. It plans on the thread that calls
 //! it, which keeps the state machine deterministic.
 
-use std::sync::Arc;
-
-use slabwire_data::{Error, Result, Selection, Variable};
+use slabwire_data::manifest::Manifest;
+use slabwire_data::{Error, Result};
 use slabwire_job::{Outbox, Shared, Time};
 use slabwire_wire::message::Offer;
 
 use super::fetcher::Request;
 use super::locator::{Located, SearchKey};
 use super::plan::{Check, PlanInputs};
+use super::query::{Goal, Query, Task};
 use super::state::ReaderState;
 use super::subscriptions::Chosen;
 
@@ -20,57 +20,60 @@ use super::subscriptions::Chosen;
 #[derive(Debug)]
 pub struct Get {
     offer: Offer,
-    inputs: PlanInputs,
-    /// The search for its blocks, if the manifest does not list them.
-    search: Option<SearchKey>,
+    /// Each has the search for its blocks, if the manifest does not list them.
+    tasks: Vec<(PlanInputs, Goal, Option<SearchKey>)>,
 }
 
 impl Get {
-    /// The caller must not hold the lock, and is to wake the background thread afterwards.
+    /// Returns `None` if the step has nothing of this name. The caller must not hold the lock, and is to wake the
+    /// background thread afterwards.
     pub fn new(
         shared: &Shared<ReaderState>,
         offer: &Offer,
-        variable: &Arc<Variable>,
-        selection: &Selection,
-    ) -> Result<Self> {
+        manifest: &Manifest,
+        name: &str,
+        query: &Query,
+    ) -> Result<Option<Self>> {
         let place = {
             let state = shared.lock();
             state.check_can_get(offer)?;
             state.place()
         };
-        let inputs = PlanInputs {
-            variable: variable.clone(),
-            part: None,
-            selection: selection.clone(),
-            place,
-            found: None,
+        let Some(tasks) = query.inputs(manifest, name, place).transpose()? else { return Ok(None) };
+        let with_search = |(inputs, goal): (PlanInputs, Goal)| {
+            let search =
+                inputs.search_key(offer.step).map(|key| shared.lock().begin_search(key, &inputs.variable));
+            (inputs, goal, search)
         };
-        let search = inputs.search_key(offer.step).map(|key| shared.lock().begin_search(key, variable));
-        Ok(Self { offer: offer.clone(), inputs, search })
+        Ok(Some(Self { offer: offer.clone(), tasks: tasks.into_iter().map(with_search).collect() }))
     }
 
     /// Returns whether its blocks have been found. `None` means that the caller must wait.
     pub fn find_blocks(&mut self, state: &mut ReaderState) -> Option<Result<()>> {
-        let Some(key) = &self.search else { return Some(Ok(())) };
-        match state.locate(key, &self.inputs.variable) {
-            Located::Blocks(blocks) => {
-                self.inputs.found = Some(blocks);
-                Some(Ok(()))
+        for (inputs, _, search) in &mut self.tasks {
+            match search.as_ref().map(|key| state.locate(key, &inputs.variable)) {
+                Some(Located::Blocks(blocks)) => inputs.found = Some(blocks),
+                Some(Located::Failed(failure)) => {
+                    return state.get_failure(Some(&failure), self.offer.index).map(Err);
+                }
+                Some(Located::Pending) => return state.get_failure(None, self.offer.index).map(Err),
+                None => {}
             }
-            Located::Failed(failure) => state.get_failure(Some(&failure), self.offer.index).map(Err),
-            Located::Pending => state.get_failure(None, self.offer.index).map(Err),
         }
+        Some(Ok(()))
     }
 
-    /// Frees what the search holds. It is to be called however the wait for the blocks has ended.
+    /// Frees what the searches hold. It is to be called however the wait for the blocks has ended.
     pub fn end_search(&self, state: &mut ReaderState) {
-        self.search.iter().for_each(|key| state.forget_search(key));
+        self.tasks.iter().flat_map(|(.., search)| search).for_each(|key| state.forget_search(key));
     }
 
-    /// Makes the plan and starts the fetch. The caller must not hold the lock.
+    /// Makes the plans and starts the fetch. The caller must not hold the lock.
     pub fn start(self, shared: &Shared<ReaderState>, check: Check<'_>) -> Result<Request> {
-        let plan = self.inputs.plan(check)?;
-        shared.lock().start_get(&self.offer, plan)
+        let tasks =
+            self.tasks.into_iter().map(|(inputs, goal, _)| Ok(Task { plan: inputs.plan(check)?, goal }));
+        let tasks = tasks.collect::<Result<_>>()?;
+        shared.lock().start_get(&self.offer, tasks)
     }
 }
 
@@ -84,7 +87,7 @@ pub(super) fn start_subscribed(shared: &Shared<ReaderState>, now: Time, out: &mu
         let Some((step, mut chosen)) = shared.lock().choose_for_next_offer() else { return };
         let is_slow = chosen.iter().any(Chosen::needs_plan);
         let mut is_pending = false;
-        for inputs in chosen.iter_mut().filter_map(Chosen::unplanned) {
+        for inputs in chosen.iter_mut().flat_map(Chosen::unplanned) {
             match find_blocks(shared, step, inputs) {
                 Some(Located::Blocks(blocks)) => inputs.found = Some(blocks),
                 Some(Located::Pending) => is_pending = true,

@@ -9,16 +9,15 @@ use std::sync::Arc;
 use slabwire_data::manifest::Manifest;
 use slabwire_data::outline::Outline;
 use slabwire_data::steering::SteerCommand;
-use slabwire_data::{Error, Result, Selection, Variable, check_name};
+use slabwire_data::{Error, Result, Variable, check_name};
 use slabwire_job::{Identity, Time};
 use slabwire_wire::message::Offer;
 use slabwire_wire::report::Progress;
 
-use super::array::Array;
 use super::current_step::CurrentStep;
 use super::fetcher::{Fetcher, Request};
 use super::locator::{Located, Locator, SearchKey};
-use super::plan::FetchPlan;
+use super::query::{Outcome, Query, Task};
 use super::request_state::RequestState;
 use super::subscriptions::{Chosen, Subscriptions};
 use super::writer_links::WriterLinks;
@@ -92,8 +91,8 @@ struct Queued {
     offer: Offer,
     heard_at: Time,
     manifest: Arc<Manifest>,
-    /// The labels that it is fetched for, each with its selection and the fault in that, if any.
-    labels: Vec<(String, Selection, Option<Error>)>,
+    /// The labels that it is fetched for, each with its query, and the number of its tasks or the fault in it.
+    labels: Vec<(String, Query, Result<usize>)>,
     /// The subscriptions that apply to it, while their blocks are looked up, and how many searches had ended by then.
     locating: Option<(Vec<Chosen>, u64)>,
     /// It is `None` until there is room for the step.
@@ -112,8 +111,8 @@ pub struct Delivery {
 /// What one subscription has brought in a step.
 #[derive(Debug)]
 pub struct Subscribed {
-    pub selection: Selection,
-    pub array: Result<Array>,
+    pub query: Query,
+    pub outcome: Result<Outcome>,
 }
 
 /// What the user's thread calls. The background thread's calls are in `background`.
@@ -160,10 +159,10 @@ impl ReaderState {
         }
     }
 
-    pub fn subscribe(&mut self, label: &str, name: &str, selection: Selection) -> Result<()> {
+    pub fn subscribe(&mut self, label: &str, name: &str, query: impl Into<Query>) -> Result<()> {
         check_name("a variable", name)?;
         check_name("a subscription", label)?;
-        self.subscriptions.add(label, name, selection);
+        self.subscriptions.add(label, name, query.into());
         Ok(())
     }
 
@@ -213,11 +212,11 @@ impl ReaderState {
             return self.end.clone().map(|end| end.map(|()| None));
         }
         let Queued { number, mut offer, heard_at, manifest, labels, request, .. } = self.queue.pop_front()?;
-        self.current = Some(CurrentStep::new(number, labels.iter().any(|(.., fault)| fault.is_some())));
+        self.current = Some(CurrentStep::new(number, labels.iter().any(|(.., tasks)| tasks.is_err())));
         self.is_asking = false;
         self.taken = offer.step.saturating_add(1);
-        let mut fetched = match request? {
-            Ok(request) => self.fetcher.take(request).into_iter(),
+        let mut fetched = match request?.and_then(|request| self.fetcher.take(request)) {
+            Ok(fetched) => fetched.into_iter(),
             // A void step has nothing that a second try could bring.
             Err(void @ Error::StepVoid { .. }) => return Some(Err(void)),
             Err(error) => {
@@ -225,9 +224,9 @@ impl ReaderState {
                 return Some(Err(error));
             }
         };
-        let arrays = labels.into_iter().filter_map(|(label, selection, fault)| {
-            let array = fault.map_or_else(|| fetched.next().map(Ok), |fault| Some(Err(fault)))?;
-            Some((label, Subscribed { selection, array }))
+        let arrays = labels.into_iter().map(|(label, query, tasks)| {
+            let outcome = tasks.and_then(|tasks| Outcome::of(fetched.by_ref().take(tasks)));
+            (label, Subscribed { query, outcome })
         });
         offer.age = offer.age.saturating_add(now.saturating_sub(heard_at));
         Some(Ok(Some(Delivery { offer, run: self.run, manifest, arrays: arrays.collect() })))
@@ -248,16 +247,18 @@ impl ReaderState {
         Ok(())
     }
 
-    pub(super) fn start_get(&mut self, offer: &Offer, plan: Arc<FetchPlan>) -> Result<Request> {
+    pub(super) fn start_get(&mut self, offer: &Offer, tasks: Vec<Task>) -> Result<Request> {
         // Another thread may have closed the reader while the plan was made.
         self.check_can_get(offer)?;
-        self.fetcher.start(offer.step, vec![plan], true, &self.links)
+        self.fetcher.start(offer.step, tasks, true, &self.links)
     }
 
     /// Returns the outcome of a `get` from the step with this index. `None` means that the caller must wait.
-    pub fn get_outcome(&mut self, request: Request, step: u64) -> Option<Result<Array>> {
+    pub fn get_outcome(&mut self, request: Request, step: u64) -> Option<Result<Outcome>> {
         match self.fetcher.state(request) {
-            RequestState::Whole => self.fetcher.take(request).pop().map(Ok),
+            RequestState::Whole => {
+                Some(self.fetcher.take(request).and_then(|fetched| Outcome::of(fetched.into_iter())))
+            }
             RequestState::Arriving => self.get_failure(None, step).map(Err),
             failure => self.get_failure(Some(failure), step).map(Err),
         }
@@ -307,11 +308,15 @@ impl ReaderState {
 
     /// Ends a request, and frees the arrays that it still has.
     pub fn forget(&mut self, request: Request) {
-        self.fetcher.take(request);
+        self.fetcher.forget(request);
     }
 
     pub fn waiting_for(&self) -> String {
         self.waiting_for.clone()
+    }
+
+    pub fn error_bound(&self, variable: &Variable) -> Option<f64> {
+        self.fetcher.settings.compression.error_bound(variable)
     }
 
     pub fn received_bytes(&self) -> u64 {

@@ -11,6 +11,7 @@ use slabwire_data::{Result, Selection, Variable};
 use slabwire_job::{Outbox, Time};
 
 use super::plan::{Check, FetchPlan, PlanInputs};
+use super::query::{Goal, Query, Task};
 
 /// After this long without a step, older subscriptions are given up. It is far longer than a subscription takes to
 /// reach the writer's ranks.
@@ -33,44 +34,46 @@ pub(super) struct Subscriptions {
 struct ActiveSubscription {
     id: u64,
     name: String,
-    selection: Selection,
+    query: Query,
     /// The first offer that holds its part.
     granted_from: Option<u64>,
     is_sent: bool,
-    cached: Option<CachedPlan>,
+    /// One for each of its tasks.
+    cached: Vec<CachedPlan>,
 }
 
 /// The outcome of planning. It is good while the variable keeps its shape, and the blocks of `source` their places.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct CachedPlan {
     variable: Arc<Variable>,
     source: Arc<Variable>,
+    /// What was taken from a level of an adaptive grid, which depends on the other levels too.
+    of_level: Option<Selection>,
     plan: Result<Arc<FetchPlan>>,
 }
 
-/// A subscription that applies to an offer, and that may still need a plan.
+/// A subscription that applies to an offer, and that may still need plans.
 #[derive(Debug)]
 pub(super) struct Chosen {
     label: String,
     id: u64,
-    inputs: PlanInputs,
-    cached: Option<Result<Arc<FetchPlan>>>,
+    query: Query,
+    tasks: Result<Vec<(PlanInputs, Goal, Option<CachedPlan>)>>,
 }
 
-/// A subscription that applies to an offer, with its plan or the reason why it does not fit the step.
+/// A subscription that applies to an offer, with its tasks or the reason why it does not fit the step.
 pub(super) struct Planned {
     pub label: String,
-    pub selection: Selection,
-    pub plan: Result<Arc<FetchPlan>>,
+    pub query: Query,
+    pub tasks: Result<Vec<Task>>,
     id: u64,
-    /// What the plan was made from, unless it came from the cache.
-    new_inputs: Option<PlanInputs>,
+    plans: Vec<CachedPlan>,
 }
 
 impl Subscriptions {
-    pub fn add(&mut self, label: &str, name: &str, selection: Selection) {
+    pub fn add(&mut self, label: &str, name: &str, query: Query) {
         let versions = self.labels.entry(label.to_owned()).or_default();
-        if versions.last().is_some_and(|last| (&*last.name, &last.selection) == (name, &selection)) {
+        if versions.last().is_some_and(|last| (&*last.name, &last.query) == (name, &query)) {
             return;
         }
         // The version in force stays, and so does the next one. Otherwise a slider that keeps moving would show nothing new.
@@ -82,10 +85,10 @@ impl Subscriptions {
         versions.push(ActiveSubscription {
             id,
             name: name.to_owned(),
-            selection,
+            query,
             granted_from: None,
             is_sent: false,
-            cached: None,
+            cached: Vec::new(),
         });
     }
 
@@ -129,11 +132,15 @@ impl Subscriptions {
 
     /// Returns all subscriptions, if they have changed since the last call. `place` is this rank, and the number of ranks.
     pub fn take_if_changed(&mut self, place: (usize, usize)) -> Option<Vec<Subscription>> {
-        let subscriptions = self.labels.values_mut().flatten().map(
-            |ActiveSubscription { id, name, selection, is_sent, .. }| {
+        let subscriptions = self.labels.values_mut().flatten().flat_map(
+            |ActiveSubscription { id, name, query, is_sent, .. }| {
                 *is_sent = true;
-                let axes = if selection.is_composite() { Vec::new() } else { selection.axes().to_vec() };
-                Subscription { id: *id, variable: name.clone(), axes, place }
+                let axes = match &*query {
+                    Query::Array(selection) if !selection.is_composite() => selection.axes(),
+                    _ => &[],
+                };
+                let wanted = |variable| Subscription { id: *id, variable, axes: axes.to_vec(), place };
+                Vec::from_iter(query.wanted_names(name).into_iter().map(wanted))
             },
         );
         std::mem::take(&mut self.has_changed).then(|| subscriptions.collect())
@@ -151,34 +158,25 @@ impl Subscriptions {
             };
             let Some(newest) = versions.iter().rposition(is_held) else { continue };
             self.has_changed |= versions.drain(..newest).count() > 0;
-            let Some(variable) = variable else { continue };
-            let ActiveSubscription { id, selection, cached, .. } = &versions[0];
-            let part = manifest.find(&part_name(*id)).cloned();
-            let inputs = PlanInputs {
-                variable: variable.clone(),
-                part,
-                selection: selection.clone(),
-                place,
-                found: None,
+            let ActiveSubscription { id, name, query, cached, .. } = &versions[0];
+            let Some(tasks) = query.inputs(manifest, name, place) else { continue };
+            let with_cache = |(mut inputs, goal): (PlanInputs, Goal)| {
+                inputs.part = manifest.find(&part_name(*id)).cloned();
+                let cached = cached.iter().find(|cached| cached.fits(&inputs)).cloned();
+                (inputs, goal, cached)
             };
-            let cached =
-                cached.as_ref().filter(|cached| cached.fits(&inputs)).map(|cached| cached.plan.clone());
-            chosen.push(Chosen { label: label.clone(), id: *id, inputs, cached });
+            let tasks = tasks.map(|tasks| tasks.into_iter().map(with_cache).collect());
+            chosen.push(Chosen { label: label.clone(), id: *id, query: query.clone(), tasks });
         }
         chosen
     }
 
-    /// Keeps a new plan for later steps, unless the user has ended or replaced its subscription in the meantime.
-    pub fn cache(&mut self, planned: &Planned) {
-        if let Some(inputs) = &planned.new_inputs
-            && let Some(versions) = self.labels.get_mut(&planned.label)
+    /// Keeps the plans for later steps, unless the user has ended or replaced their subscription in the meantime.
+    pub fn cache(&mut self, planned: &mut Planned) {
+        if let Some(versions) = self.labels.get_mut(&planned.label)
             && let Some(subscription) = versions.iter_mut().find(|version| version.id == planned.id)
         {
-            subscription.cached = Some(CachedPlan {
-                variable: inputs.variable.clone(),
-                source: inputs.source().clone(),
-                plan: planned.plan.clone(),
-            });
+            subscription.cached = std::mem::take(&mut planned.plans);
         }
     }
 }
@@ -186,6 +184,9 @@ impl Subscriptions {
 impl CachedPlan {
     /// Whether planning from `inputs` would come to the same.
     fn fits(&self, inputs: &PlanInputs) -> bool {
+        if self.of_level.as_ref().is_some_and(|selection| *selection != inputs.selection) {
+            return false;
+        }
         let source = inputs.source();
         let is_alike =
             |old: &Variable| old.shape() == inputs.variable.shape() && old.fill() == inputs.variable.fill();
@@ -198,19 +199,30 @@ impl CachedPlan {
 
 impl Chosen {
     pub fn needs_plan(&self) -> bool {
-        self.cached.is_none()
+        self.tasks.iter().flatten().any(|(.., cached)| cached.is_none())
     }
 
-    /// What its plan is to be made from, if it has none yet.
-    pub fn unplanned(&mut self) -> Option<&mut PlanInputs> {
-        self.needs_plan().then_some(&mut self.inputs)
+    /// What the plans that it still lacks are to be made from.
+    pub fn unplanned(&mut self) -> impl Iterator<Item = &mut PlanInputs> {
+        self.tasks.iter_mut().flatten().filter(|(.., cached)| cached.is_none()).map(|(inputs, ..)| inputs)
     }
 
-    /// Makes the plan, unless the cached one fits. That can take seconds, so never call it with the lock held.
+    /// Makes the plans that the cache lacks. That can take seconds, so never call it with the lock held.
     pub fn plan(self, check: Check<'_>) -> Planned {
-        let Self { label, id, inputs, cached } = self;
-        let new_inputs = cached.is_none().then(|| inputs.clone());
-        let plan = cached.unwrap_or_else(|| inputs.plan(check));
-        Planned { label, selection: inputs.selection, plan, id, new_inputs }
+        let Self { label, id, query, tasks } = self;
+        let mut plans = Vec::new();
+        let mut task = |(inputs, goal, cached): (PlanInputs, Goal, Option<CachedPlan>)| {
+            let cached = cached.unwrap_or_else(|| CachedPlan {
+                plan: inputs.plan(check),
+                source: inputs.source().clone(),
+                of_level: matches!(goal, Goal::Level(_)).then_some(inputs.selection),
+                variable: inputs.variable,
+            });
+            let plan = cached.plan.clone();
+            plans.push(cached);
+            Ok(Task { plan: plan?, goal })
+        };
+        let tasks = tasks.and_then(|tasks| tasks.into_iter().map(&mut task).collect());
+        Planned { label, query, tasks, id, plans }
     }
 }

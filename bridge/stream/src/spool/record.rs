@@ -13,7 +13,7 @@ use bytes::Buf;
 use slabwire_data::manifest::Layout;
 use slabwire_peer::codec;
 use slabwire_wire::frozen::{Frozen, InArc};
-use slabwire_wire::{frozen_enum, v1};
+use slabwire_wire::{frozen_enum, v1, v2};
 
 const SIGNATURE: &[u8; 12] = b"slabwirespl\n";
 
@@ -69,7 +69,7 @@ frozen_enum!(FrozenHead for Head {
     WholeStep { number: u64, index: u64, time: Option<f64>, layout: Option<InArc<v1::Layout>> },
     Marks(marks: BTreeMap<String, u64>),
     Seal { steps: u64 },
-    Lasting(layout: InArc<v1::Layout>),
+    Lasting(layout: InArc<v2::Layout>),
     Step { number: u64, index: u64, time: Option<f64>, ended_at: Duration, lasting_at: u64, layout: Option<InArc<v1::Layout>> },
 });
 

@@ -123,7 +123,7 @@ impl Draft {
     pub fn wants(&mut self, name: &str, is_kept: bool) -> Result<bool> {
         check_name("a variable", name)?;
         let open = self.open.as_mut().ok_or_else(|| no_open_step(name))?;
-        let is_wanted = is_kept || open.wanted.as_ref().is_none_or(|wanted| wanted.of(name).next().is_some());
+        let is_wanted = is_kept || open.wanted.as_ref().is_none_or(|wanted| wanted.covers(name));
         if !is_wanted {
             open.declined.insert(name.to_owned());
         }
@@ -142,7 +142,7 @@ impl Draft {
     pub fn check(&self, Put { kind, name, block, shape, place }: Put) -> Result<PendingBlock> {
         let invalid = |problem: String| Error::Invalid(format!("block of {name:?} {problem}"));
         let slots = match (kind, &self.open) {
-            (Kind::Static, _) => self.static_regions.len(),
+            (Kind::Static | Kind::StaticRows, _) => self.static_regions.len(),
             (_, Some(open)) => open.slots,
             (_, None) => return Err(no_open_step(name)),
         };
@@ -180,7 +180,7 @@ impl Draft {
                 .iter()
                 .fold(pending.array.element.size(), |len, &extent| len.saturating_mul(extent));
             let is_skipped =
-                kind != Kind::Static && self.open.as_ref().is_some_and(|open| open.contents.is_none());
+                !kind.is_static() && self.open.as_ref().is_some_and(|open| open.contents.is_none());
             let what = if subscription::is_part(name) { "a subscription" } else { name };
             let Reservation { block: buffer, size } = store.lock().reserve(what, len, kind, is_skipped)?;
             pending.size = Some(size);
@@ -200,7 +200,7 @@ impl Draft {
     ) -> Result<()> {
         let name = &*name;
         let is_empty = array.blocks.is_empty();
-        let slots = self.open.as_ref().filter(|_| array.kind != Kind::Static).map(|open| open.slots);
+        let slots = self.open.as_ref().filter(|_| !array.kind.is_static()).map(|open| open.slots);
         array.blocks.iter_mut().for_each(|block| block.slot = slots.unwrap_or(self.static_regions.len()));
         let arrays = match &mut self.open {
             // Readers' subscriptions multiply the blocks. That is not the simulation's fault, so the step is skipped
@@ -209,7 +209,7 @@ impl Draft {
                 open.contents = None;
                 return Ok(());
             }
-            Some(open) if array.kind != Kind::Static => {
+            Some(open) if !array.kind.is_static() => {
                 open.slots += usize::from(!is_empty);
                 open.sizes.extend(size);
                 match (&mut open.contents, stored) {

@@ -79,7 +79,7 @@ fn list_blocks(lookup: &Lookup, layout: Option<&Layout>, rank: usize) -> Message
     if let Some(fault) = layout.and_then(|layout| layout.fault.clone()) {
         return Message::Damaged(*ticket, fault);
     }
-    let array = layout.and_then(|layout| layout.arrays.get(variable).or(layout.statics.get(variable)));
+    let array = layout.and_then(|layout| layout.find(variable));
     let Some(array) = array.filter(|array| check_axes(within, array).is_ok()) else {
         return Message::Gone(vec![*ticket]);
     };

@@ -10,6 +10,7 @@ use slabwire_peer::{LinkError, LinkId, Route};
 use slabwire_wire::message::Message;
 use tracing::warn;
 
+use super::answerer::Answerer;
 use super::lookups::Lookups;
 use super::reporter::Reporter;
 use super::server::Server;
@@ -25,6 +26,7 @@ pub struct WriterRank {
     store: Arc<Shared<Store>>,
     server: Server,
     lookups: Lookups,
+    answerer: Answerer,
     reporter: Reporter,
     has_leader: bool,
     /// Why the hub turns this rank away. The simulation goes on, and `close` reports it.
@@ -43,6 +45,7 @@ impl WriterRank {
             store,
             server: Server::new(settings),
             lookups: Lookups::default(),
+            answerer: Answerer::default(),
             reporter: Reporter::new(identity, settings),
             has_leader: identity.rank == 0,
             hub_refusal: None,
@@ -124,6 +127,7 @@ impl WriterRank {
         if store.has_spool() {
             let mut needs = self.server.needs();
             needs.extend(self.lookups.needs().chain(self.reporter.needs.iter().cloned()));
+            needs.extend(self.answerer.need.clone());
             needs.sort_by_key(|need| !need.is_urgent);
             if store.set_needs(needs) {
                 self.store.wake_user();
@@ -159,7 +163,12 @@ impl Rank for WriterRank {
     fn on_input(&mut self, input: Input) -> Handled {
         match input {
             Input::Opened(link, route) => self.server.on_opened(link, &route),
-            Input::Closed(link, _) => self.server.on_closed(link),
+            Input::Closed(link, _) => {
+                self.server.on_closed(link);
+                self.answerer.on_closed(link);
+            }
+            Input::Answered(link, answer) => self.answerer.on_answered(link, answer),
+            Input::Message(link, Message::Ask(ask)) => return self.answerer.on_ask(link, *ask),
             Input::Sent(link, bytes) => self.server.on_sent(link, bytes),
             Input::Compressed(link, chunk, len_before) => self.server.on_compressed(link, chunk, len_before),
             Input::Message(link, Message::Fetch(fetches)) => {
@@ -193,9 +202,12 @@ impl Rank for WriterRank {
     }
 
     fn poll(&mut self, now: Time, out: &mut Outbox) {
+        self.answerer.poll(&self.store, &mut self.server, out);
         if self.server.poll(&self.store, out) {
             out.poll_at(now);
         }
+        // Sending may have made room for the next answer.
+        self.answerer.poll(&self.store, &mut self.server, out);
         self.lookups.poll(&self.store, self.reporter.newest_layout(), self.identity.rank, out);
         self.report(false, out);
         self.update_needs();

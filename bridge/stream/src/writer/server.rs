@@ -8,7 +8,7 @@ use slabwire_data::compression::{Codec, MAX_RAW};
 use slabwire_job::{Action, Handled, Input, Outbox, Shared, Violation};
 use slabwire_peer::{Chunk, LinkId, MAX_CHUNKS_IN_FLIGHT, Recycled, Route};
 use slabwire_slab::{MAX_CUT_BYTES, Patterns};
-use slabwire_wire::message::{Fetch, Message};
+use slabwire_wire::message::{Ask, Fetch, Message};
 
 use super::store::{Absence, Need, Slots, Store};
 use crate::settings::WriterSettings;
@@ -61,6 +61,8 @@ struct Client {
     /// A reader of the first release can only be told that a damaged step is gone.
     knows_damage: bool,
     plans: HashMap<u64, Arc<Cuts>>,
+    /// The bytes of the answers in its queue.
+    answer_bytes: usize,
     /// The memory that all its plans take.
     footprint: usize,
 }
@@ -71,9 +73,15 @@ struct Transfer {
     ticket: u64,
     step: Option<u64>,
     urgent: bool,
-    cuts: Arc<Cuts>,
+    source: Source,
     codec: Option<Codec>,
     sent: usize,
+}
+
+#[derive(Debug)]
+enum Source {
+    Blocks(Arc<Cuts>),
+    Answer(Bytes),
 }
 
 /// The bytes that one plan takes from this rank's blocks.
@@ -146,23 +154,31 @@ impl Server {
         if fetch.codec.is_some_and(|codec| !codec.fits(cuts.patterns.bytes())) {
             return Err(Violation("a compression that does not fit its array"));
         }
-        let place = if fetch.urgent {
-            client.queue.partition_point(|transfer| transfer.urgent)
-        } else {
-            client.queue.len()
-        };
-        client.queue.insert(
-            place,
-            Transfer {
-                ticket: fetch.ticket,
-                step: fetch.step,
-                urgent: fetch.urgent,
-                cuts,
-                codec: fetch.codec,
-                sent: 0,
-            },
-        );
+        let Fetch { ticket, step, urgent, codec, .. } = fetch;
+        client.enqueue(Transfer { ticket, step, urgent, source: Source::Blocks(cuts), codec, sent: 0 });
         Ok(())
+    }
+
+    pub fn is_open(&self, link: LinkId) -> bool {
+        self.clients.contains_key(&link)
+    }
+
+    pub fn send_answer(&mut self, link: LinkId, &Ask { ticket, urgent, .. }: &Ask, answer: Bytes) {
+        let Some(client) = self.clients.get_mut(&link).filter(|_| !answer.is_empty()) else { return };
+        self.busy.insert(link);
+        client.answer_bytes += answer.len();
+        client.enqueue(Transfer {
+            ticket,
+            step: None,
+            urgent,
+            source: Source::Answer(answer),
+            codec: None,
+            sent: 0,
+        });
+    }
+
+    pub fn unsent_answers(&self, link: LinkId) -> usize {
+        self.clients.get(&link).map_or(0, |client| client.answer_bytes)
     }
 
     /// Sends a chunk on each busy link in turn. Returns whether it stopped with more that could be sent.
@@ -213,7 +229,8 @@ impl Server {
     pub fn needs(&self) -> Vec<Need> {
         let queues = self.busy.iter().filter_map(|link| Some(&self.clients.get(link)?.queue));
         let transfers = queues.flat_map(|queue| queue.iter().take(READ_AHEAD).enumerate());
-        let mut needs = Vec::from_iter(transfers.filter_map(|(place, Transfer { step, cuts, .. })| {
+        let mut needs = Vec::from_iter(transfers.filter_map(|(place, Transfer { step, source, .. })| {
+            let Source::Blocks(cuts) = source else { return None };
             Some(Need { step: (*step)?, slots: Slots::These(cuts.slots.clone()), is_urgent: place == 0 })
         }));
         needs.sort_by_key(|need| (!need.is_urgent, need.step));
@@ -231,6 +248,11 @@ fn share_of_budget(budget: usize, others: usize) -> usize {
 }
 
 impl Client {
+    fn enqueue(&mut self, transfer: Transfer) {
+        let place = self.queue.partition_point(|earlier| earlier.urgent || !transfer.urgent);
+        self.queue.insert(place, transfer);
+    }
+
     /// Returns the cuts for a fetch. They come with a plan's first fetch, and are checked and remembered then.
     fn plan(&mut self, fetch: &Fetch) -> Result<Arc<Cuts>, Violation> {
         for plan in fetch.forget.iter().chain((!fetch.cuts.is_empty()).then_some(&fetch.plan)) {
@@ -273,7 +295,7 @@ impl Client {
             let size = self.chunk_size;
             let most = (room / 4).clamp(MIN_CHUNK, if codec.is_some() { size.min(MAX_RAW) } else { size });
             // Compression needs chunks of whole 8-byte words.
-            let len = (transfer.cuts.patterns.bytes() - transfer.sent).min(most - most % 8);
+            let len = (transfer.len() - transfer.sent).min(most - most % 8);
             if self.chunks_in_flight > 0
                 && (self.in_flight + len > room || self.chunks_in_flight == MAX_CHUNKS_IN_FLIGHT)
             {
@@ -291,7 +313,10 @@ impl Client {
                 }
                 Ok(chunk) => Some(chunk),
             };
-            if chunk.is_none() || transfer.sent == transfer.cuts.patterns.bytes() {
+            if let Source::Answer(_) = transfer.source {
+                self.answer_bytes -= len;
+            }
+            if chunk.is_none() || transfer.sent == transfer.len() {
                 self.queue.pop_front();
             }
             if let Some(chunk) = chunk {
@@ -304,23 +329,35 @@ impl Client {
 }
 
 impl Transfer {
+    fn len(&self) -> usize {
+        match &self.source {
+            Source::Blocks(cuts) => cuts.patterns.bytes(),
+            Source::Answer(answer) => answer.len(),
+        }
+    }
+
     fn pack(&mut self, len: usize, store: &Shared<Store>) -> Result<Chunk, Absence> {
-        let bytes = self.borrow(len, store).map_or_else(|| self.gather(len, store), Ok)?;
+        let bytes = match &self.source {
+            Source::Blocks(cuts) => {
+                self.borrow(cuts, len, store).map_or_else(|| self.gather(cuts, len, store), Ok)?
+            }
+            Source::Answer(answer) => answer.slice(self.sent..self.sent + len),
+        };
         self.sent += len;
         Ok(Chunk { ticket: self.ticket, offset: self.sent - len, bytes, urgent: self.urgent })
     }
 
     /// Returns the next bytes without a copy, if they are contiguous in one block and the store lends it.
-    fn borrow(&self, len: usize, store: &Shared<Store>) -> Option<Bytes> {
-        let (&(slot, needed), pattern, offset, range) = self.cuts.patterns.locate(self.sent, len).next()?;
+    fn borrow(&self, cuts: &Cuts, len: usize, store: &Shared<Store>) -> Option<Bytes> {
+        let (&(slot, needed), pattern, offset, range) = cuts.patterns.locate(self.sent, len).next()?;
         let first = pattern.contiguous().filter(|_| range.len() == len)? + offset;
         store.lock().lend(self.step, slot, needed, first..first + len)
     }
 
     /// Copies the next bytes, with the store unlocked. A cut that reaches outside its block is answered as gone.
-    fn gather(&self, len: usize, store: &Shared<Store>) -> Result<Bytes, Absence> {
+    fn gather(&self, cuts: &Cuts, len: usize, store: &Shared<Store>) -> Result<Bytes, Absence> {
         let mut bytes = Recycled::new(len);
-        for (&(slot, needed), pattern, offset, range) in self.cuts.patterns.locate(self.sent, len) {
+        for (&(slot, needed), pattern, offset, range) in cuts.patterns.locate(self.sent, len) {
             let block = store.lock().block(self.step, slot)?;
             pattern.gather(block.get(..needed).ok_or(Absence::Gone)?, offset, &mut bytes.as_mut()[range]);
         }

@@ -115,7 +115,7 @@ impl Store {
     /// Makes room for a block of `len` bytes. It has no effect if it fails.
     pub fn reserve(&mut self, name: &str, len: usize, kind: Kind, is_skipped: bool) -> Result<Reservation> {
         self.memory.check_step_size(name, len)?;
-        let is_static = kind == Kind::Static;
+        let is_static = kind.is_static();
         let largest_before = self.memory.largest_step;
         let size = self.memory.count_block(len, is_static);
         let is_stored = is_static || (!is_skipped && self.can_be_whole());

@@ -78,7 +78,33 @@ frozen_struct!(Region for slabwire_slab::Region { start: Vec<usize>, count: Vec<
 
 frozen_struct!(Placement for slabwire_slab::Placement { rank: usize, slot: usize, region: Region });
 
-frozen_enum!(Kind for manifest::Kind { Put, Append, Static });
+#[derive(Serialize, Deserialize)]
+pub enum Kind {
+    Put,
+    Append,
+    Static,
+}
+
+impl Frozen for Kind {
+    type Live = manifest::Kind;
+
+    /// A reader of this version gets all ranks' rows already joined, and then static rows are just a static variable.
+    fn freeze(live: &Self::Live) -> Converted<Self> {
+        Ok(match live {
+            manifest::Kind::Put => Self::Put,
+            manifest::Kind::Append => Self::Append,
+            manifest::Kind::Static | manifest::Kind::StaticRows => Self::Static,
+        })
+    }
+
+    fn thaw(self) -> Converted<Self::Live> {
+        Ok(match self {
+            Self::Put => manifest::Kind::Put,
+            Self::Append => manifest::Kind::Append,
+            Self::Static => manifest::Kind::Static,
+        })
+    }
+}
 
 frozen_struct!(Arrangement for manifest::Arrangement {
     kind: Kind,

@@ -3,17 +3,38 @@
 use std::sync::Arc;
 
 use slabwire_data::manifest::{Arrangement, Branch, Kind};
+use slabwire_data::mesh::answer::MeshQuestion;
+use slabwire_data::mesh::{Association, Portion};
 use slabwire_data::outline::{Detail, OutlineChange, OutlinedArray};
+use slabwire_data::question::Question;
 use slabwire_data::{Attribute, ElementType};
 use slabwire_peer::Contact;
 use slabwire_slab::{Placement, Region};
 
 use crate::Conversation;
-use crate::message::{Found, Lookup, Message};
+use crate::message::{Ask, Found, Lookup, Message};
 use crate::post::Batch;
 use crate::status::{JobStatus, RouteStatus};
 
 fn examples() -> Vec<Message> {
+    let portion = Portion {
+        within: Some(([0.0; 3], [1.0, 2.0, 3.0])),
+        plane: Some(([0.5; 3], [0.0, 0.0, 1.0])),
+        conditions: vec![("type".into(), 2.0..=3.0)],
+        is_surface: true,
+        gap: 3,
+        fraction: Some([1, 2, 5]),
+        has_bounds: false,
+    };
+    let question = MeshQuestion {
+        mesh: "body".into(),
+        portion,
+        fields: vec![("T".into(), Association::Points), ("type".into(), Association::Cells)],
+        sent_fields: 1,
+        is_moved: true,
+        is_particles: false,
+        has_geometry: true,
+    };
     let contacts = vec![(3, Contact { node: 9, addresses: vec![([10, 0, 0, 1], 7100).into()] })];
     let region = Region { start: vec![2], count: vec![6] };
     let blocks = vec![Placement { rank: 3, slot: 1, region: region.clone() }];
@@ -53,6 +74,14 @@ fn examples() -> Vec<Message> {
         Message::Shortcut(7100, [7; 16]),
         Message::ShortcutWorks,
         Message::NumberedPosts(3, Batch { from: 1, confirmed: 2, ..Batch::default() }),
+        Message::Ask(Box::new(Ask {
+            ticket: 4,
+            step: 9,
+            urgent: true,
+            limit: 1 << 20,
+            question: Question::Mesh(question),
+        })),
+        Message::Answer(4, Ok(300)),
     ]
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rangemap::RangeSet;
-use slabwire_data::manifest::{Kind, Layout};
+use slabwire_data::manifest::Layout;
 use slabwire_data::outline::Outline;
 use slabwire_job::Time;
 use slabwire_slab::Placement;
@@ -160,7 +160,7 @@ impl<T: Fn(String)> SpooledRun<T> {
         let static_slots = slots_of(self.scan.ranks.iter().map(|rank| rank.statics.len()));
         let mut whole = Layout { controls: outline.controls.unheeded().into(), ..Layout::default() };
         for (name, array) in outline.named() {
-            let is_static = array.kind == Kind::Static;
+            let is_static = array.kind.is_static();
             let slots = if is_static { &static_slots } else { &step_slots };
             if array.blocks.iter().any(|block| block.slot >= slots[block.rank].len()) {
                 return Err(format!("a block of {name:?} is missing from the spool"));

@@ -68,7 +68,8 @@ fn during_planning(rank: &ReaderRank, call: impl Fn(&Shared<ReaderState>) + 'sta
 }
 
 fn start_get(rank: &ReaderRank, selection: &Selection, check: Check<'_>) -> Result<Request, Error> {
-    Get::new(&rank.0, &offer(0), &variable(), selection)?.start(&rank.0, check)
+    let manifest = Manifest { variables: vec![variable()], ..Manifest::default() };
+    Get::new(&rank.0, &offer(0), &manifest, "u", &selection.clone().into())?.unwrap().start(&rank.0, check)
 }
 
 /// Polls until the rank asks for no further turn, and returns how many turns it took.
@@ -81,7 +82,9 @@ fn poll(rank: &mut ReaderRank) -> usize {
 fn lengths(rank: &mut ReaderRank, steps: u64) -> Vec<usize> {
     rank.on_leader(Message::Commit(0..steps), Time::ZERO).unwrap();
     let deliveries = (0..steps).map(|_| rank.0.lock().take(Time::ZERO).unwrap().unwrap().unwrap());
-    deliveries.map(|delivery| delivery.arrays["u"].array.as_ref().unwrap().shape()[0]).collect()
+    deliveries
+        .map(|delivery| delivery.arrays["u"].outcome.as_ref().unwrap().array().unwrap().shape()[0])
+        .collect()
 }
 
 #[test]
@@ -123,7 +126,7 @@ fn a_get_is_planned_without_the_lock() {
     let rank = offered(0);
     let plans = during_planning(&rank, |_| {});
     let request = start_get(&rank, &Selection::new([Axis::every(2)]), &mut || Ok(())).unwrap();
-    assert_eq!(rank.0.lock().get_outcome(request, 0).unwrap().unwrap().shape(), [4]);
+    assert_eq!(rank.0.lock().get_outcome(request, 0).unwrap().unwrap().array().unwrap().shape(), [4]);
     assert_eq!(plans.get(), 1);
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slabwire_data::{Error, Result};
+use slabwire_data::{Error, Result, levels};
 use slabwire_job::{Handled, Input, JoinState, OUT_OF_TURN, Outbox, Time, Violation};
 use slabwire_wire::message::Message;
 use slabwire_wire::report::{Presence, RankCount};
@@ -25,7 +25,9 @@ impl ReaderState {
             Message::Contacts(contacts) => self.links.contacts.extend(contacts.iter().cloned()),
             Message::Outline(change) => {
                 self.outline = self.outline.changed_by(&change);
-                self.manifest = Some(Arc::new(self.outline.to_manifest(self.manifest.as_deref())));
+                let mut manifest = self.outline.to_manifest(self.manifest.as_deref());
+                levels::add_grids(&mut manifest, &self.outline.attributes);
+                self.manifest = Some(Arc::new(manifest));
             }
             Message::Manifest(manifest) => self.manifest = Some(manifest),
             Message::Void(offer, reason) => self.on_void(offer, reason),
@@ -61,6 +63,9 @@ impl ReaderState {
                 self.fetcher.on_decompressed(self.links.rank_on(link), data)?
             }
             Input::Message(_, Message::Found(found)) => self.locator.on_found(found, &mut self.links)?,
+            Input::Message(link, Message::Answer(ticket, len)) => {
+                self.fetcher.on_answer(self.links.rank_on(link), ticket, len)?
+            }
             Input::Message(_, Message::Gone(tickets)) => {
                 tickets.into_iter().for_each(|ticket| self.on_failed(ticket, &RequestState::Gone))
             }
@@ -93,7 +98,7 @@ impl ReaderState {
         if let Ok(request) =
             std::mem::replace(request, Err(Error::StepVoid { step: queued.offer.index, reason }))
         {
-            self.fetcher.take(request);
+            self.fetcher.forget(request);
         }
     }
 
@@ -119,7 +124,7 @@ impl ReaderState {
         for dropped in self.queue.drain(first..first + (offers.start - self.decided) as usize) {
             self.dropped = self.dropped.saturating_add(dropped.offer.passed).saturating_add(1);
             if let Some(Ok(request)) = dropped.request {
-                self.fetcher.take(request);
+                self.fetcher.forget(request);
             }
         }
         if !offers.is_empty() {
@@ -254,18 +259,16 @@ impl ReaderState {
     /// or if the user has left in the meantime.
     ///
     /// The user cannot have taken that offer in between, since it is not committed before it has been fetched.
-    pub(in crate::reader) fn start_next_offer(&mut self, planned: Vec<Planned>) -> bool {
-        planned.iter().for_each(|planned| self.subscriptions.cache(planned));
-        let plans = Vec::from_iter(planned.iter().filter_map(|planned| planned.plan.as_ref().ok().cloned()));
-        if !self.is_reading() || !self.fetcher.has_room(&plans) {
+    pub(in crate::reader) fn start_next_offer(&mut self, mut planned: Vec<Planned>) -> bool {
+        planned.iter_mut().for_each(|planned| self.subscriptions.cache(planned));
+        let tasks = Vec::from_iter(planned.iter().flat_map(|planned| &planned.tasks).flatten().cloned());
+        if !self.is_reading() || !self.fetcher.has_room(&tasks) {
             return false;
         }
         let first = self.first_unfetched();
-        self.queue[first].labels = planned
-            .into_iter()
-            .map(|planned| (planned.label, planned.selection, planned.plan.err()))
-            .collect();
-        let request = self.fetcher.start(self.queue[first].offer.step, plans, false, &self.links);
+        let label = |Planned { label, query, tasks, .. }| (label, query, tasks.map(|tasks| tasks.len()));
+        self.queue[first].labels = planned.into_iter().map(label).collect();
+        let request = self.fetcher.start(self.queue[first].offer.step, tasks, false, &self.links);
         self.on_next_offer_started(request);
         true
     }

@@ -1,8 +1,11 @@
 //! Rows that a step adds to one dataset, and the most that they can add to the file.
 
-use hdf5_metno::types::VarLenUnicode;
+use std::collections::BTreeMap;
+
 use hdf5_metno::{Dataset, Extent, Group, H5Type, Hyperslab, Result, SliceOrIndex};
-use slabwire::ElementType;
+use slabwire::{Attribute, ElementType};
+
+use super::attributes;
 
 /// How many numbers a chunk of a dataset holds, unless one step has more.
 const CHUNK: usize = 1 << 10;
@@ -22,6 +25,22 @@ const HEADER_BYTES: usize = 2048;
 /// HDF5 keeps names and texts in heaps that grow by doubling.
 const HEAP_FACTOR: usize = 4;
 
+/// Evaluates an expression with the Rust type of a column's elements.
+macro_rules! by_type {
+    ($element:expr, $type:ident => $body:expr) => {
+        by_type!($element, $type, $body, I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64)
+    };
+    ($element:expr, $type:ident, $body:expr, $($variant:ident $rust:ty),*) => {
+        match $element {
+            $(ElementType::$variant => {
+                type $type = $rust;
+                $body
+            })*
+            other => Err(format!("{other} cannot be recorded").into()),
+        }
+    };
+}
+
 pub struct NewRows {
     path: String,
     /// The shape of one row.
@@ -31,7 +50,7 @@ pub struct NewRows {
     /// The dataset, or `None` if it has yet to be made.
     dataset: Option<Dataset>,
     /// The attributes of a new dataset.
-    pub attributes: Vec<(&'static str, String)>,
+    pub attributes: BTreeMap<String, Attribute>,
 }
 
 impl NewRows {
@@ -44,7 +63,14 @@ impl NewRows {
         bytes: Vec<u8>,
     ) -> Result<Self> {
         let dataset = root.link_exists(path).then(|| root.dataset(path)).transpose()?;
-        Ok(Self { path: path.to_owned(), row: row.to_vec(), element, bytes, dataset, attributes: Vec::new() })
+        Ok(Self {
+            path: path.to_owned(),
+            row: row.to_vec(),
+            element,
+            bytes,
+            dataset,
+            attributes: BTreeMap::new(),
+        })
     }
 
     /// Returns the index of the first new row.
@@ -64,8 +90,10 @@ impl NewRows {
             0 => 0,
             _ => 1 + all_chunks.ilog(NODE_ENTRIES) as usize + 2 * new_chunks / NODE_ENTRIES,
         };
-        let texts = self.path.len() + self.attributes.iter().map(|(_, text)| text.len()).sum::<usize>();
-        let header = if self.dataset.is_none() { HEADER_BYTES + HEAP_FACTOR * texts } else { 0 };
+        let texts =
+            || self.attributes.iter().map(|(key, value)| attributes::most_bytes(key, value)).sum::<usize>();
+        let header =
+            if self.dataset.is_none() { HEADER_BYTES + HEAP_FACTOR * (self.path.len() + texts()) } else { 0 };
         (new_chunks * chunk.iter().product::<usize>() * self.element.size() + nodes * NODE_BYTES + header)
             as u64
     }
@@ -73,15 +101,7 @@ impl NewRows {
     /// Writes the rows. The returned dataset must stay open until the file is flushed: closing it would write its
     /// chunks too, but hide any error.
     pub fn write(self, root: &Group) -> Result<Dataset> {
-        macro_rules! by_type {
-            ($($variant:ident $rust:ty),*) => {
-                match self.element {
-                    $(ElementType::$variant => self.write_as::<$rust>(root),)*
-                    _ => Err(format!("{} cannot be recorded", self.element).into()),
-                }
-            };
-        }
-        by_type!(I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, F32 f32, F64 f64)
+        by_type!(&self.element, T => self.write_as::<T>(root))
     }
 
     fn write_as<T: H5Type + bytemuck::Pod>(&self, root: &Group) -> Result<Dataset> {
@@ -110,11 +130,7 @@ impl NewRows {
             std::iter::once(Extent::resizable(0)).chain(self.row.iter().map(|&extent| Extent::fixed(extent))),
         );
         let dataset = root.new_dataset::<T>().chunk(self.first_chunk()).shape(extents).create(&*self.path)?;
-        for (key, text) in &self.attributes {
-            if let Ok(text) = text.parse::<VarLenUnicode>() {
-                dataset.new_attr::<VarLenUnicode>().create(*key)?.write_scalar(&text)?;
-            }
-        }
+        self.attributes.iter().try_for_each(|(key, value)| attributes::write(&dataset, key, value))?;
         Ok(dataset)
     }
 
@@ -136,4 +152,16 @@ impl NewRows {
     fn width(&self) -> usize {
         self.row.iter().product::<usize>().max(1)
     }
+}
+
+/// Reads back rows that were written.
+pub fn read(dataset: &Dataset, element: &ElementType, rows: std::ops::Range<usize>) -> Result<Vec<u8>> {
+    let shape = dataset.shape();
+    let place =
+        std::iter::once(rows).chain(shape[1..].iter().map(|&extent| 0..extent)).map(SliceOrIndex::from);
+    let place = Hyperslab::from(Vec::from_iter(place));
+    by_type!(element, T => {
+        let values = dataset.read_slice::<T, _, ndarray::IxDyn>(place)?;
+        Ok(values.iter().flat_map(|value| value.to_le_bytes()).collect())
+    })
 }
