@@ -10,6 +10,7 @@ from pathlib import Path
 from exchanges import linked, messages
 from harness import BENCH, MIB, REPEATS, couple, environment, figures, start_stream, take_turns
 from paths import links
+from reducing import codecs, large, reductions
 from scale import blocks, crowd, ranks, spooled
 from sites import BIN, PATIENCE, ROOT, Site, two_sites
 from streams import age, compression, fairness, guest, relay, selections, sweep
@@ -165,6 +166,9 @@ SECTIONS = {
         blocks,
         viewer,
         meshes,
+        reductions,
+        codecs,
+        large,
         python,
         planes,
         in_one_process("unions", "Adding rectangles one at a time, then counting"),

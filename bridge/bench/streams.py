@@ -129,16 +129,20 @@ def age(folder: Path) -> Iterator[str]:
     yield f"{seconds * 1e3:.1f} ms, {seconds / 0.030:.2f} round trips"
 
 
+def simulated_field(site: Site) -> Path:
+    """Returns a file with the simulation's u after 2,000 iterations, which has 128^3 values."""
+    field = site.folder / "simulated"
+    file = couple(site, "--keep-for", "view")
+    reader = site.start(BENCH, "read", file, "--save", field)
+    site.run("mpiexec", "-n", 2, BIN / "slabwire-sim", file, "--size", 128, "--steps", 1, "--every", 2000)
+    reader.finish()
+    return field
+
+
 def compression(folder: Path) -> Iterator[str]:
     """Steps a second on far, for the simulation's u after 2,000 iterations, at an error of 0.001 of its range"""
-    field = folder / "field"
     with Site(folder) as site:
-        file = couple(site, "--keep-for", "view")
-        reader = site.start(BENCH, "read", file, "--save", field)
-        site.run("mpiexec", "-n", 2, BIN / "slabwire-sim", file, "--size", 128, "--steps", 1, "--every", 2000)
-        reader.finish()
-    values = memoryview(field.read_bytes()).cast("d")
-    error = str(1e-3 * (max(values) - min(values)))
+        field = simulated_field(site)
     with two_sites("far", folder) as sites:
 
         def rate(steps: int, setting: str) -> float:
@@ -149,7 +153,7 @@ def compression(folder: Path) -> Iterator[str]:
         rates = take_turns(
             {
                 name: functools.partial(rate, steps, name)
-                for name, steps in (("none", 10), ("lossless", 10), (error, 100))
+                for name, steps in (("none", 10), ("lossless", 10), ("0.1%", 100))
             }
         )
     yield "; ".join(f"{name:.8}: {rate:.2f}, {rate / rates['none']:.1f}x" for name, rate in rates.items())

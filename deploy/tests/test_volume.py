@@ -44,7 +44,7 @@ def test_the_volume_is_orbited_zoomed_and_recoloured_and_full_quality_shows_the_
     page.goto(start_view(site)[1] + '#view={"look": {"zoom": 1.1}}')
     writer = put_blobs(coupling)
     stage = page.locator("#space .stage")
-    expect(page.locator("#sampling")).to_contain_text("of 31 × 26 × 37")
+    expect(page.locator("#sampling")).to_have_text("every cell at step 0")
 
     def changes(action):
         before = pixels(stage)

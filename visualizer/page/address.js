@@ -41,6 +41,7 @@ const CHECKS = {
     zoom: listOf(orNull(listOf(listOf(isIndex, 2), 2)), 3),
     probe: orNull(listOf(isIndex, 1, 3)),
     edges: isSwitch,
+    peaks: isSwitch,
     arrows: orNull(isText),
     sizes: orNull(isText),
   },
@@ -68,6 +69,7 @@ export function defaultView(variable) {
     zoom: [null, null, null],
     probe: null,
     edges: false,
+    peaks: false,
     arrows: null,
     sizes: null,
   };

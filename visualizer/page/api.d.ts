@@ -67,7 +67,15 @@ sizes: string | null,
 /**
  * The most cells of the volume that the browser can take. With 0 it gets no volume, and no surface.
  */
-cells: number, };
+cells: number,
+/**
+ * Whether each cell of a coarse volume is the maximum of its block, and not the mean.
+ */
+peaks: boolean,
+/**
+ * Whether the histogram's bins are equal on a logarithmic scale.
+ */
+log: boolean, };
 
 export type DisplayOptions = { colours: string,
 /**
@@ -251,6 +259,14 @@ arrowChoices: Array<string>, sizeChoices: Array<string>, parts: Array<Part>,
  */
 range: [number, number] | null,
 /**
+ * Whether some parts have been thinned for now.
+ */
+isRough: boolean,
+/**
+ * It is of the whole field. There is one if the parts are not all of it and the writer can say.
+ */
+summary: Summary | null,
+/**
  * The variable's own readings if it is a scalar. For the page, the last ones of the other scalars follow.
  */
 scalars: Array<Reading>,
@@ -258,6 +274,24 @@ scalars: Array<Reading>,
  * What the variable's attributes say that could not be honoured.
  */
 notes: Array<string>, };
+
+export type Summary = {
+/**
+ * For a large field, it may be an earlier step than the frame's.
+ */
+step: number, time: number | null,
+/**
+ * How many cells have a finite value, and how many have none.
+ */
+count: number, lacking: number,
+/**
+ * The minimum, the mean and the maximum, if there is any value.
+ */
+statistics: Array<number> | null,
+/**
+ * The values at the ends of the histogram. On a logarithmic scale, the first bin also has all lower values.
+ */
+ends: [number, number], isLog: boolean, counts: Array<number>, };
 
 export type OuterAxis = { ruler: Ruler, extent: number, index: number, position: number,
 /**
@@ -295,7 +329,16 @@ longestArrow: number | null,
 /**
  * How a slice of a curvilinear grid lies in space.
  */
-warp: Warp | null, role: Role, start: Array<number>, strides: Array<number>, count: Array<number>, };
+warp: Warp | null, role: Role, start: Array<number>, strides: Array<number>, count: Array<number>,
+/**
+ * If this is set, each cell stands for the whole block up to the next.
+ */
+blocks: Blocks | null, };
+
+/**
+ * How the cells of a block are combined into one.
+ */
+export type Blocks = "means" | "maxima";
 
 /**
  * Places are fractions, from 0 to 1. In a slice they run with the indices, first along its vertical axis. In three

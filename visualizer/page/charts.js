@@ -64,43 +64,50 @@ export class Charts {
 
   /** @param {Shown} shown */
   #drawHistogram({ frame, scale }) {
-    const counts = new Array(BINS + 1).fill(0);
-    const { lists, every, outside } = sampleOf(frame);
-    for (const values of lists) {
-      for (let at = 0; at < values.length; at += every) {
-        if (values[at] === outside) continue;
-        const level = scale.level(values[at]);
-        counts[level >= 0 ? Math.min(BINS - 1, (BINS * level) | 0) : BINS]++;
-      }
-    }
-    const lacking = counts.pop();
-    const total = counts.reduce((sum, count) => sum + count);
-    const levels = counts.map((_, bin) => (bin + 0.5) / BINS);
-    const things = partsOf(frame, "points").length ? "points" : frame.isSampled ? "samples of the cuts" : "cells";
+    const {
+      step,
+      count,
+      lacking,
+      ends: [low, high],
+      isLog,
+      counts,
+    } = frame.summary ?? histogramOf(frame, scale);
+    const isSample = frame.isSampled && !frame.summary;
+    const things = partsOf(frame, "points").length
+      ? "points"
+      : isSample
+        ? "samples of the cuts"
+        : frame.isSampled
+          ? "values"
+          : "cells";
     const without = lacking ? `; ${lacking.toLocaleString("en")} have no value` : "";
-    this.#histogram.label("Histogram", `of ${total.toLocaleString("en")} ${things} at step ${frame.step}${without}`);
+    this.#histogram.label("Histogram", `of ${count.toLocaleString("en")} ${things} at step ${step}${without}`);
     // A constant field has one bar, in the middle of an axis without length.
-    const bins = scale.low < scale.high ? BINS : Math.min(1, total);
+    const heights = !count ? [] : low < high ? counts : [count];
+    const parts = heights.map((_, bin) => (bin + 0.5) / heights.length);
+    const positions = parts.map((part) => (isLog ? low ** (1 - part) * high ** part : low * (1 - part) + high * part));
     this.#histogram.draw({
-      across: new Axis(scale.axis.ends, { title: format.withUnits({ ...frame, name: "value" }), isLog: scale.isLog }),
-      up: new Axis([0.5, Math.max(2, ...counts)], { isLog: true, isWhole: true }),
-      positions: total ? levels.slice(0, bins).map((level) => scale.value(level)) : [],
-      series: [{ colour: INK, values: total ? counts.slice(0, bins) : [] }],
-      bars: levels.map((level) => `rgb(${scale.colour(level).map((channel) => 40 + 0.84 * channel)})`),
+      across: new Axis([low, high], { title: format.withUnits({ ...frame, name: "value" }), isLog }),
+      up: new Axis([0.5, Math.max(2, ...heights)], { isLog: true, isWhole: true }),
+      positions,
+      series: [{ colour: INK, values: heights }],
+      bars: positions.map((value) => `rgb(${scale.colour(scale.level(value)).map((channel) => 40 + 0.84 * channel)})`),
     });
   }
 
   /** @param {Shown} shown @param {History} past */
   #labelTrend({ frame, scale }, past) {
     const samples = past.trendOf(frame);
-    const values = samples.findLast(({ step }) => step === frame.step)?.values ?? statisticsOf(frame);
+    const { step } = frame.summary ?? frame;
+    const { values } = samples.findLast((sample) => sample.step === step) ?? statisticsOf(frame);
     const lines = STATISTICS.map(({ name, colour }, place) => ({
       text: `${name} ${Number.isFinite(values[place]) ? format.number(values[place], (values[2] - values[0]) / 10, 4) : "–"}`,
       colour,
     }));
     const [whole] = partsOf(frame, "volume", "points");
     const isAll = (whole ?? frame.parts[0]).count.every((count, axis) => count === frame.shape[axis]);
-    const source = isAll ? "" : whole ? "of a sample" : frame.isSampled ? "of the cuts" : "of the cells shown";
+    const sample = whole ? "of a sample" : frame.isSampled ? "of the cuts" : "of the cells shown";
+    const source = step !== frame.step ? `at step ${step}` : frame.summary || isAll ? "" : sample;
     return overTime(this.#trend, "Statistics", source, lines, samples, frame, scale.isLog);
   }
 
@@ -137,6 +144,23 @@ export class Charts {
       return [overTime(chart, name, detail, lines, samples, frame, look.log && frame.kind === "scalar")];
     });
   }
+}
+
+/** Counts the values that the frame has itself, in bins along the colour bar. @param {Frame} frame @param {Shown["scale"]} scale */
+function histogramOf(frame, scale) {
+  /** @type {number[]} */
+  const counts = new Array(BINS + 1).fill(0);
+  const { lists, every, outside } = sampleOf(frame);
+  for (const values of lists) {
+    for (let at = 0; at < values.length; at += every) {
+      if (values[at] === outside) continue;
+      const level = scale.level(values[at]);
+      counts[level >= 0 ? Math.min(BINS - 1, (BINS * level) | 0) : BINS]++;
+    }
+  }
+  const lacking = counts.pop();
+  const count = counts.reduce((sum, own) => sum + own);
+  return { step: frame.step, count, lacking, ends: [scale.low, scale.high], isLog: scale.isLog, counts };
 }
 
 /** @param {string} id */

@@ -2,7 +2,7 @@
 
 /** @import { DisplayOptions, Palette, Poll, Request, RequestBody, StatusReply, StillReply, View } from "./api.js" */
 
-/** @typedef {Omit<View, "cells">} ChosenView The user chooses all of a view but the size of the volume. */
+/** @typedef {Omit<View, "cells" | "log">} ChosenView The size of the volume is not the user's choice, and the look has `log`. */
 
 /** This is long enough for a large frame to come through a slow tunnel. */
 const TIMEOUT_MS = 60_000;
@@ -40,7 +40,7 @@ export async function fetchPalette() {
 
 /**
  * Waits for a state or a frame other than those that the page has. Until the answer begins, `changed` cancels it.
- * @param {ChosenView} view @param {boolean} wantsVolume @param {Pick<Poll, "serial" | "frame">} known
+ * @param {Omit<View, "cells">} view @param {boolean} wantsVolume @param {Pick<Poll, "serial" | "frame">} known
  * @param {AbortSignal} changed
  * @returns {Promise<StatusReply>}
  */
@@ -69,7 +69,7 @@ export async function fetchStatus(view, wantsVolume, known, changed) {
  * @param {ChosenView} view @param {DisplayOptions} look @param {number[]} size
  */
 export async function fetchStill(view, look, size) {
-  const body = await (await ask({ still: { view: { ...view, cells }, look, size } })).arrayBuffer();
+  const body = await (await ask({ still: { view: { ...view, cells, log: look.log }, look, size } })).arrayBuffer();
   /** @type {{reply: StillReply, end: number}} */
   const { reply, end } = unpack(body);
   return { frame: reply.frame, picture: new Blob([body.slice(end)], { type: "image/png" }) };

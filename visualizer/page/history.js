@@ -16,7 +16,7 @@ const MAX_SAMPLES = 2000;
 const MAX_SCALARS = 1024;
 
 /**
- * Returns the values from which statistics are taken: those of the volume or the points, or else those that are drawn.
+ * Returns the values from which statistics are taken if the frame has no summary: those of the volume or the points, or else those that are drawn.
  * Each list has a value at every so many places. Where a mesh is not, it has `outside`.
  * @param {Frame} frame
  */
@@ -26,8 +26,10 @@ export function sampleOf(frame) {
   return { lists, every: whole?.role.kind === "points" ? 4 : 1, outside: frame.isSampled ? OUTSIDE : NaN };
 }
 
-/** Returns the minimum, the mean and the maximum. @param {Frame} frame */
+/** Returns the minimum, the mean and the maximum: of the whole field if the writer has sent them. @param {Frame} frame @returns {Sample} */
 export function statisticsOf(frame) {
+  const { step, time } = frame.summary ?? frame;
+  if (frame.summary) return { step, time, values: frame.summary.statistics ?? [NaN, NaN, NaN] };
   let low = Infinity;
   let high = -Infinity;
   let sum = 0;
@@ -43,7 +45,7 @@ export function statisticsOf(frame) {
       count++;
     }
   }
-  return [low, sum / count, high];
+  return { step, time, values: [low, sum / count, high] };
 }
 
 /** Frames with the same name for their quantity can share a chart. @param {Frame} frame */
@@ -73,7 +75,7 @@ export class History {
 
   /** @param {Frame} frame */
   add(frame) {
-    const { step, time } = frame;
+    const { step } = frame;
     const isReplaced = (/** @type {Frame} */ old) =>
       old.variable === frame.variable && old.component === frame.component && old.step >= step;
     this.#frames = [...this.#frames.filter((old) => !isReplaced(old)), frame];
@@ -85,7 +87,8 @@ export class History {
 
     const quantity = quantityOf(frame);
     if (this.#trend.quantity !== quantity) this.#trend = { quantity, samples: [] };
-    append(this.#trend.samples, { step, time, values: statisticsOf(frame) });
+    // A rough frame's own sample would make the chart jump.
+    if (frame.summary || !frame.isRough) append(this.#trend.samples, statisticsOf(frame));
     if (this.#trace?.quantity === quantity) this.#addToTrace(frame);
     this.#addScalars(frame);
   }
@@ -108,7 +111,7 @@ export class History {
   /** Returns the minimum, mean and maximum over time of what this frame shows. @param {Frame} frame */
   trendOf(frame) {
     if (this.#trend.quantity === quantityOf(frame)) return this.#trend.samples;
-    return [{ step: frame.step, time: frame.time, values: statisticsOf(frame) }];
+    return [statisticsOf(frame)];
   }
 
   /** Returns a cell's values over time. For a new cell, they begin with the kept frames. @param {Frame} frame @param {number[]} cell */

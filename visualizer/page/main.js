@@ -24,6 +24,7 @@ const RETRY_MS = 1000;
 const main = find("main", HTMLElement);
 const component = find("#component", HTMLSelectElement);
 const solid = find("#solid", HTMLInputElement);
+const blocks = find("#blocks", HTMLSelectElement);
 const stretch = find("#stretch", HTMLInputElement);
 const scrub = find("#scrub", HTMLInputElement);
 
@@ -73,7 +74,7 @@ async function follow() {
   for (;;) {
     const news = await retry(() => {
       viewChanged = new AbortController();
-      const asking = fetchStatus(choices.view, choices.solid, known, viewChanged.signal);
+      const asking = fetchStatus({ ...choices.view, log: choices.look.log }, choices.solid, known, viewChanged.signal);
       return asking.catch((error) => (error.name === "AbortError" ? undefined : Promise.reject(error)));
     });
     if (!news) continue;
@@ -121,8 +122,8 @@ function take(news) {
 }
 
 /** @param {Frame} frame @returns {ChosenView} */
-function viewOf({ variable, view: { component, outer, at, zoom, edges, arrows, sizes } }) {
-  return { variable, component, outer, at, zoom, edges, arrows, sizes, probe: choices.view.probe };
+function viewOf({ variable, view: { component, outer, at, zoom, edges, arrows, sizes, peaks } }) {
+  return { variable, component, outer, at, zoom, edges, arrows, sizes, peaks, probe: choices.view.probe };
 }
 
 function shownFrame() {
@@ -169,6 +170,12 @@ function showControls({ frame, look, canBeRecut }) {
   setOptions(component, [frame.whole, ...frame.components], (frame.component ?? -1) + 1);
   update(component, { hidden: !frame.components.length || frame.kind === "scalar" });
   update(solid, { checked: choices.solid, disabled: !canBeRecut || frame.shape.length < 3 });
+  const { peaks } = canBeRecut ? choices.view : frame.view;
+  update(blocks, {
+    hidden: !frame.parts.some((part) => part.blocks),
+    disabled: !canBeRecut,
+    value: peaks ? "maxima" : "means",
+  });
   update(stretch, { checked: look.stretch });
   update(scrub, {
     max: String(frames.length - 1),
@@ -187,6 +194,8 @@ function onChoice() {
 /** @param {Partial<DisplayOptions>} change */
 function changeLook(change) {
   Object.assign(choices.look, change);
+  // The writer makes the histogram's bins.
+  if ("log" in change) askAgain();
   // A picture at full quality is of the old look, and its frame was held only for its sake.
   if (space.dropStill()) past.held = undefined;
   onChoice();
@@ -215,8 +224,8 @@ function changeQuantity(change) {
 /** The slices, the probe and the shapes stay, since another variable often has the same grid or mesh. @param {string} name */
 function chooseVariable(name) {
   if (name === shownFrame()?.variable) return;
-  const { at, probe, edges, arrows, sizes } = choices.view;
-  changeQuantity({ ...address.defaultView(name), at, probe, edges, arrows, sizes });
+  const { at, probe, edges, arrows, sizes, peaks } = choices.view;
+  changeQuantity({ ...address.defaultView(name), at, probe, edges, arrows, sizes, peaks });
 }
 
 /** @param {Frame | undefined} frame */
@@ -245,6 +254,7 @@ function fillWith(card) {
 
 component.onchange = () => changeQuantity({ component: component.selectedIndex ? component.selectedIndex - 1 : null });
 editShapes(changeView);
+blocks.onchange = () => changeView({ peaks: blocks.value === "maxima" });
 stretch.onchange = () => changeLook({ stretch: stretch.checked });
 solid.onchange = () => {
   choices.solid = solid.checked;

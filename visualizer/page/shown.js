@@ -82,7 +82,7 @@ export function lookUp(frame, cell) {
     const isInside = offsets.every(
       (offset, axis) => Number.isInteger(offset) && offset >= 0 && offset < part.count[axis],
     );
-    if (!isInside || cell.length !== part.count.length) continue;
+    if (!isInside || part.blocks || cell.length !== part.count.length) continue;
     return { part, offsets, value: part.values[offsets.reduce((at, offset, axis) => at * part.count[axis] + offset)] };
   }
   return undefined;

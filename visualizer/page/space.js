@@ -186,7 +186,8 @@ export class Space {
     if (rendered.hidden && this.#scene?.draw(shown, part, box, size, isSharp) === false) this.#picture = "rough";
     canvas.style.opacity = rendered.hidden ? "" : "0";
     const isThinned = rendered.hidden && part.strides.some((stride) => stride > 1);
-    const cells = isThinned ? `${part.count.join(" × ")} of ${frame.shape.join(" × ")}` : "every cell";
+    const count = [part.count.join(" × "), part.blocks].filter(Boolean).join(" ");
+    const cells = isThinned ? `${count} of ${frame.shape.join(" × ")}` : "every cell";
     const points = `${part.values.length / 4} of ${frame.shape[0]} points`;
     const sampling = part.role.kind === "volume" ? cells : part.role.kind === "points" ? points : "outer surface";
     // A slow GPU may be some steps behind the slices.

@@ -15,21 +15,41 @@ const ALLOWED: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis
 /// effect.
 const STREAK_FOR_CHANGE: i32 = 3;
 
+/// About this many steps come without a part after it has been subscribed to.
+const STEPS_ON_THEIR_WAY: u32 = 5;
+
 pub struct VolumeBudget {
     pub cells: usize,
     least_age: Duration,
     last_at: Option<Instant>,
     /// How many steps in a row were early. A negative number counts late ones.
     streak: i32,
+    steps_to_pass_over: u32,
 }
 
 impl VolumeBudget {
     pub fn new() -> Self {
-        Self { cells: FIRST, least_age: Duration::MAX, last_at: None, streak: 0 }
+        Self { cells: FIRST, least_age: Duration::MAX, last_at: None, streak: 0, steps_to_pass_over: 0 }
+    }
+
+    /// Begins anew for other volumes. The writer's time for their block means is no delay that fewer cells would save.
+    pub fn restart() -> Self {
+        Self { steps_to_pass_over: STEPS_ON_THEIR_WAY, ..Self::new() }
+    }
+
+    /// Takes note of a volume with so many cells that was fetched while a step was held.
+    pub fn note_held(&mut self, cells: usize, took: Duration) {
+        if took < ALLOWED[0] {
+            self.cells = self.cells.max(cells.min(MOST));
+        }
     }
 
     /// Takes note of a step that arrived `age` after the simulation ended it.
     pub fn note(&mut self, age: Duration, skipped: u64, now: Instant) {
+        if self.steps_to_pass_over > 0 {
+            self.steps_to_pass_over -= 1;
+            return;
+        }
         self.least_age = self.least_age.min(age);
         let Some(last_at) = self.last_at.replace(now) else { return };
         let allowed = (now - last_at).div_f64(2.0 * (skipped as f64 + 1.0)).clamp(ALLOWED[0], ALLOWED[1]);

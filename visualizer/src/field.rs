@@ -17,6 +17,35 @@ pub enum Kind {
     Field,
 }
 
+/// CF's `scale_factor` and `add_offset`, which turn stored numbers into those that they stand for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Packing {
+    factor: f64,
+    offset: f64,
+}
+
+impl Packing {
+    pub const NONE: Self = Self { factor: 1.0, offset: 0.0 };
+
+    pub fn of(variable: &Variable) -> Self {
+        let number = |key| variable.attributes().get(key)?.numbers()?.first().copied();
+        Self { factor: number("scale_factor").unwrap_or(1.0), offset: number("add_offset").unwrap_or(0.0) }
+    }
+
+    pub fn unpack(self, stored: f64) -> f64 {
+        stored * self.factor + self.offset
+    }
+
+    /// Whether a higher stored number stands for a lower one.
+    pub fn is_falling(self) -> bool {
+        self.factor < 0.0
+    }
+
+    pub fn is_proportional(self) -> bool {
+        self.factor > 0.0 && self.offset == 0.0
+    }
+}
+
 /// Returns how a variable that lies on a grid is drawn, or why it cannot be.
 pub fn kind(variable: &Variable) -> Result<Kind, &'static str> {
     match extents(variable) {
@@ -173,22 +202,14 @@ pub fn pick(values: &[f64], width: usize, component: Option<usize>) -> Vec<f64> 
 
 /// Returns the numbers that the elements stand for, by CF's attributes. Those that mark missing data become NaN.
 pub fn quantities(array: &Array, variable: &Variable) -> slabwire::Result<Vec<f64>> {
-    let numbers = |key| variable.attributes().get(key).and_then(Attribute::numbers).unwrap_or_default();
     let as_stored =
         |mark: f64| if *array.element_type() == ElementType::F32 { f64::from(mark as f32) } else { mark };
-    let marks = Vec::from_iter(
-        ["fill_value", "_FillValue", "missing_value"].into_iter().flat_map(numbers).map(as_stored),
-    );
-    let factor = numbers("scale_factor").first().copied();
-    let offset = numbers("add_offset").first().copied();
+    let marks = Vec::from_iter(variable.missing_marks().into_iter().map(as_stored));
+    let packing = Packing::of(variable);
     let mut values = reals(array)?;
-    if !marks.is_empty() || factor.or(offset).is_some() {
+    if !marks.is_empty() || packing != Packing::NONE {
         for value in &mut values {
-            *value = if marks.contains(value) {
-                f64::NAN
-            } else {
-                *value * factor.unwrap_or(1.0) + offset.unwrap_or(0.0)
-            };
+            *value = if marks.contains(value) { f64::NAN } else { packing.unpack(*value) };
         }
     }
     Ok(values)

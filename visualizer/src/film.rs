@@ -13,7 +13,7 @@ use crate::scalars::Reading;
 use crate::source::{Need, Source, may_be_kept};
 use crate::subject::{Subject, Subjects, Support};
 use crate::team::ViewerRanks;
-use crate::view::View;
+use crate::view::{Detail, View};
 use crate::volume::{self, Rendering};
 
 /// Beyond this many readings of a scalar, every other one is dropped, so that its chart spans the whole run.
@@ -82,8 +82,10 @@ impl Film {
         // Any error comes again when the step is drawn.
         let Ok((subject, view)) = self.choose(subjects) else { return Ok(Vec::new()) };
         let variable = subject.variable;
-        let mut needs = Frame::needs(&subject, subjects, &view, MAX_POINTS, source, team)?;
-        needs.extend(self.renders(variable).then(|| volume::need(variable, &view, team)));
+        let mut needs = Frame::needs(&subject, subjects, &view, Detail::full(MAX_POINTS), source, team)?;
+        if self.renders(variable) {
+            needs.extend(volume::needs(variable, &view, &self.look, source, team));
+        }
         Ok(needs)
     }
 
@@ -143,7 +145,7 @@ impl Film {
         source: &mut Source,
         team: &ViewerRanks,
     ) -> anyhow::Result<(Frame, Layout, Option<Rendering>)> {
-        let frame = Frame::cut(step, variable.name(), view, MAX_POINTS, source, team)?;
+        let frame = Frame::cut(step, variable.name(), view, Detail::full(MAX_POINTS), source, team)?;
         let layout = Layout::new(&frame, self.renders(variable), self.options.size);
         let volume = self
             .renders(variable)

@@ -1,5 +1,6 @@
 //! A frame is what one view shows of one step. The ranks fetch its parts, and rank 0 assembles them.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use serde::Serialize;
@@ -9,13 +10,15 @@ use slabwire::{ElementType, Step, Variable};
 use crate::field::{self, Kind};
 use crate::meshes::MeshView;
 use crate::part::{Part, range};
+use crate::reduced::Quantity;
 use crate::ruler::Ruler;
 use crate::rulers;
 use crate::scalars::{self, Reading};
-use crate::source::{Bounds, Need, Source, fetch};
+use crate::source::{Bounds, Need, Source, fetch_each, is_lasting, is_subscribed};
 use crate::subject::{Subject, Subjects, Support};
+use crate::summary::Summary;
 use crate::team::ViewerRanks;
-use crate::view::{Patch, View, drawn_shape};
+use crate::view::{Blocks, Detail, Patch, Role, View, drawn_shape};
 use crate::{curved, outlines, rows};
 
 #[derive(Debug, Serialize)]
@@ -54,6 +57,10 @@ pub struct Frame {
     pub parts: Vec<Part>,
     /// The lowest and highest finite value, if there are any.
     pub range: Option<(f64, f64)>,
+    /// Whether some parts have been thinned for now.
+    pub is_rough: bool,
+    /// It is of the whole field. There is one if the parts are not all of it and the writer can say.
+    pub summary: Option<Arc<Summary>>,
     /// The variable's own readings if it is a scalar. For the page, the last ones of the other scalars follow.
     pub scalars: Vec<Reading>,
     /// What the variable's attributes say that could not be honoured.
@@ -94,12 +101,12 @@ pub enum ParameterKind {
 }
 
 impl Frame {
-    /// Returns what this rank must fetch for a view. The volume gets at most `cells` cells.
+    /// Returns what this rank must fetch for a view.
     pub fn needs(
         subject: &Subject,
         subjects: &Subjects,
         view: &View,
-        cells: usize,
+        detail: Detail,
         source: &Source,
         team: &ViewerRanks,
     ) -> slabwire::Result<Vec<Need>> {
@@ -108,11 +115,17 @@ impl Frame {
             Support::Grid if subject.kind() == Ok(Kind::Scalar) => return Ok(vec![scalars::need(variable)]),
             Support::Grid => {}
             _ if team.rank() > 0 => return Ok(Vec::new()),
-            _ => return Ok(MeshView::new(view, subject, subjects, cells).needs(source)),
+            _ => return Ok(MeshView::new(view, subject, subjects, detail.cells).needs(source)),
         }
-        let patches = patches(variable, view, cells);
-        let mut needs =
-            patches.iter().map(|patch| view.need(patch, variable, team)).collect::<Result<Vec<_>, _>>()?;
+        let quantity = Quantity::of_grid(variable, view, source);
+        let mut patches = patches(variable, view, detail.cells, quantity.is_some());
+        for patch in patches.iter_mut().filter(|_| detail.is_rough) {
+            *patch = patch.rough(drawn_shape(variable)).unwrap_or(patch.clone());
+        }
+        let mut needs = patches
+            .iter()
+            .map(|patch| view.need(patch, variable, quantity.as_ref(), team))
+            .collect::<Result<Vec<_>, _>>()?;
         if team.rank() == 0 {
             needs.extend(outlines::needs(variable).into_iter().filter(|_| view.edges));
             let changing =
@@ -130,7 +143,7 @@ impl Frame {
         step: &Step,
         name: &str,
         view: &View,
-        cells: usize,
+        detail: Detail,
         source: &mut Source,
         team: &ViewerRanks,
     ) -> anyhow::Result<Self> {
@@ -159,17 +172,27 @@ impl Frame {
             arrow_choices: Vec::new(),
             size_choices: Vec::new(),
             range: None,
+            is_rough: false,
+            summary: None,
             parts: Vec::new(),
             scalars: Vec::new(),
             notes: Vec::new(),
             ended_at: Instant::now().checked_sub(step.age()),
         };
         match subject.support {
-            Support::Grid => frame.add_grid(step, variable, &subjects, cells, source, team)?,
+            Support::Grid => frame.add_grid(step, variable, &subjects, detail, source, team)?,
             _ if team.rank() > 0 => team.agree(Ok::<_, slabwire::Error>(()))?,
-            _ => team.agree(frame.add_mesh(step, &subject, &subjects, cells, source))?,
+            _ => team.agree(frame.add_mesh(step, &subject, &subjects, detail, source))?,
         }
         Ok(frame)
+    }
+
+    /// Adds the summary of the whole field, whose extremes then belong to the frame's range.
+    pub fn add_summary(&mut self, summary: Option<Arc<Summary>>) {
+        let statistics = summary.iter().filter_map(|summary| summary.statistics).flatten();
+        self.range =
+            range(Vec::from_iter(self.range.into_iter().flat_map(<[f64; 2]>::from).chain(statistics)).iter());
+        self.summary = summary;
     }
 
     fn add_grid(
@@ -177,20 +200,25 @@ impl Frame {
         step: &Step,
         variable: &Variable,
         subjects: &Subjects,
-        cells: usize,
+        detail: Detail,
         source: &mut Source,
         team: &ViewerRanks,
     ) -> anyhow::Result<()> {
         let view = &self.view;
-        let patches = patches(variable, view, cells);
+        let quantity = Quantity::of_grid(variable, view, source);
+        let need = |patch: &Patch| view.need(patch, variable, quantity.as_ref(), team);
+        let mut patches = patches(variable, view, detail.cells, quantity.is_some());
+        for patch in patches.iter_mut().filter(|_| detail.is_rough) {
+            if let Some(rough) = patch.rough(drawn_shape(variable))
+                && team.any(!need(patch).is_ok_and(|need| is_subscribed(step, &need)))
+            {
+                *patch = rough;
+                self.is_rough = true;
+            }
+        }
         self.notes = field::mismatches(variable);
         self.notes
             .extend(variable.shape().contains(&0).then(|| "It has no elements in this step.".to_owned()));
-        let own = |patch: &Patch| {
-            fetch(step, &view.need(patch, variable, team)?, |array| {
-                field::scalars(array, variable, view.component)
-            })
-        };
         let mut fetch_all = || {
             let rulers = if patches.is_empty() {
                 Vec::new()
@@ -199,9 +227,24 @@ impl Frame {
             };
             self.scalars =
                 if self.kind == Kind::Scalar { scalars::read(step, variable)? } else { Vec::new() };
-            Ok::<_, slabwire::Error>((rulers, patches.iter().map(own).collect::<Result<Vec<_>, _>>()?))
+            let mut values = Vec::new();
+            fetch_each(step, &patches.iter().map(need).collect::<Result<Vec<_>, _>>()?, |place, array| {
+                values.push(match quantity.as_ref().filter(|_| patches[place].blocks.is_some()) {
+                    Some(quantity) => quantity.unpack(array)?,
+                    None => field::scalars(array, variable, view.component)?,
+                });
+                Ok(())
+            })?;
+            Ok::<_, slabwire::Error>((rulers, values))
         };
-        let (rulers, values) = team.agree(fetch_all())?;
+        let (rulers, values) = match team.agree(fetch_all()) {
+            // The writer cannot, for example, take the length of a vector whose components lie on different ranks.
+            Err(error) if is_lasting(&error) && patches.iter().any(|patch| patch.blocks.is_some()) => {
+                source.irreducible.insert(variable.name().to_owned());
+                return self.add_grid(step, variable, subjects, detail, source, team);
+            }
+            fetched => fetched?,
+        };
         let mut rulers = rulers.into_iter();
         let outer = view.outer_indices(variable).into_iter().zip(&mut rulers);
         self.outer = outer
@@ -259,10 +302,10 @@ impl Frame {
         step: &Step,
         subject: &Subject,
         subjects: &Subjects,
-        cells: usize,
+        detail: Detail,
         source: &mut Source,
     ) -> slabwire::Result<()> {
-        let view = MeshView::new(&self.view, subject, subjects, cells);
+        let view = MeshView::new(&self.view, subject, subjects, detail.cells);
         let scene = view.cut(step, source, &mut self.notes)?;
         self.box_units = field::text(view.points(), "units").map(str::to_owned);
         (self.whole, self.components) = rows::components(subject.variable);
@@ -283,11 +326,17 @@ impl Frame {
     }
 }
 
-fn patches(variable: &Variable, view: &View, cells: usize) -> Vec<Patch> {
+fn patches(variable: &Variable, view: &View, cells: usize, can_reduce: bool) -> Vec<Patch> {
     if field::kind(variable) == Ok(Kind::Scalar) || variable.shape().contains(&0) {
         return Vec::new();
     }
-    view.patches(drawn_shape(variable), cells, levels::of(variable).is_some())
+    let mut patches = view.patches(drawn_shape(variable), cells, levels::of(variable).is_some());
+    let is_coarse =
+        |patch: &&mut Patch| patch.role == Role::Volume && patch.strides.iter().any(|stride| *stride > 1);
+    if let Some(volume) = patches.iter_mut().find(is_coarse).filter(|_| can_reduce) {
+        volume.blocks = Some(if view.peaks { Blocks::Maxima } else { Blocks::Means });
+    }
+    patches
 }
 
 /// The curved coordinate of each axis that is drawn, if it has one.

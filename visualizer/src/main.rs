@@ -1,5 +1,6 @@
 //! Shows a running simulation in a browser, writes its frames as pictures, or records it.
 
+mod bricks;
 mod budget;
 mod catalogue;
 mod colours;
@@ -19,14 +20,17 @@ mod picture_folder;
 mod raster;
 #[cfg(feature = "hdf5")]
 mod record;
+mod reduced;
 mod reopening;
 mod rows;
 mod ruler;
 mod rulers;
 mod scalars;
 mod server;
+mod sharpening;
 mod source;
 mod subject;
+mod summary;
 mod team;
 mod view;
 mod volume;

@@ -79,6 +79,7 @@ impl<'a> MeshView<'a> {
             .widen_bounds(self.wanted.subject.variable.mesh().unwrap_or(self.points().name()), sample.bounds);
         let count = self.points().shape()[0];
         let patch = Patch {
+            blocks: None,
             role: Role::Points,
             start: vec![0],
             strides: vec![self.stride()],
@@ -189,7 +190,13 @@ impl<'a> MeshView<'a> {
         if rulers.len() == 3 && self.view.cells > 0 {
             patches.insert(
                 3,
-                Patch { role: Role::Surface, start: Vec::new(), strides: Vec::new(), count: Vec::new() },
+                Patch {
+                    role: Role::Surface,
+                    start: Vec::new(),
+                    strides: Vec::new(),
+                    count: Vec::new(),
+                    blocks: None,
+                },
             );
         }
         patches

@@ -66,10 +66,16 @@ impl Part {
             let cells = (patch.start[axis]..).step_by(patch.strides[axis]).take(patch.count[axis] + more);
             cells.map(move |cell| cell.min(rulers[axis].count))
         };
+        let position = |axis: usize, ruler: &Ruler, cell: usize| match patch.blocks {
+            Some(_) => {
+                ruler.position(cell).midpoint(ruler.position(ruler.count.min(cell + patch.strides[axis]) - 1))
+            }
+            None => ruler.position(cell),
+        };
         let axes = || rulers.iter().enumerate();
         Self {
             positions: axes()
-                .map(|(axis, ruler)| cells(axis, 0).map(|cell| ruler.position(cell)).collect())
+                .map(|(axis, ruler)| cells(axis, 0).map(|cell| position(axis, ruler, cell)).collect())
                 .collect(),
             edges: axes()
                 .map(|(axis, ruler)| cells(axis, 1).map(|cell| ruler.edge(cell)).collect())

@@ -194,13 +194,17 @@ impl Recorder {
             };
             contents.tables.extend(team.agree(tables)?);
         }
-        let lossy =
-            |own: &&Values| own.attributes.as_ref().is_some_and(|own| own.contains_key(table::ERROR_BOUND));
-        if team.rank() == 0 && contents.tables.iter().flat_map(|table| &table.columns).any(|own| lossy(&own))
+        let has = |key: &&str| {
+            let mut columns = contents.tables.iter().flat_map(|table| &table.columns);
+            columns.any(|own| own.attributes.as_ref().is_some_and(|own| own.contains_key(*key)))
+        };
+        for key in [table::ERROR_BOUND, table::RELATIVE_ERROR_BOUND]
+            .into_iter()
+            .filter(has)
+            .filter(|_| team.rank() == 0)
         {
             source.warn_once(format!(
-                "the setting `compression` rounds the recorded values; the attribute {} says by how much",
-                table::ERROR_BOUND
+                "the setting `compression` rounds the recorded values; the attribute {key} says by how much"
             ));
         }
         Ok(contents)

@@ -41,6 +41,10 @@ pub struct Source {
     positions_flag: Option<String>,
     /// The warnings that have been printed in this run.
     warned_about: BTreeSet<String>,
+    /// Whether the writer computes reductions at no cost to the simulation.
+    pub has_reductions: bool,
+    /// The variables of this run that it has refused to reduce.
+    pub irreducible: BTreeSet<String>,
 }
 
 impl Source {
@@ -50,6 +54,10 @@ impl Source {
 
     pub fn subjects<'a>(&self, variables: impl IntoIterator<Item = &'a Variable>) -> Subjects<'a> {
         Subjects::new(variables, self.positions_flag.as_deref())
+    }
+
+    pub fn can_reduce(&self, name: &str) -> bool {
+        self.has_reductions && !self.irreducible.contains(name)
     }
 
     pub fn bounds(&self, name: &str) -> Option<Bounds> {
@@ -78,6 +86,7 @@ impl Source {
         self.bounds.clear();
         self.warps = Memo::default();
         self.warned_about.clear();
+        self.irreducible.clear();
     }
 
     /// Subscribes to these, and to nothing else.
@@ -117,6 +126,28 @@ pub fn fetch<T>(step: &Step, need: &Need, read: impl FnOnce(&Array) -> Result<T>
     fetch_any(step, need, |outcome| outcome.array().map(read))
 }
 
+/// As [`fetch`], for several needs at once, so that they share one round trip. `read` also gets each one's place.
+pub fn fetch_each(
+    step: &Step,
+    needs: &[Need],
+    mut read: impl FnMut(usize, &Array) -> Result<()>,
+) -> Result<()> {
+    std::thread::scope(|scope| {
+        let ask = |need @ (name, query): &Need| {
+            let (name, query) = (name.clone(), query.clone());
+            (!is_subscribed(step, need)).then(|| scope.spawn(move || step.ask(&name, &query, GET_TIMEOUT)))
+        };
+        for (place, asking) in Vec::from_iter(needs.iter().map(ask)).into_iter().enumerate() {
+            match asking.map(|asking| asking.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            {
+                Some(outcome) => read(place, outcome?.array().ok_or_else(|| other_form(&needs[place]))?)?,
+                None => fetch(step, &needs[place], |array| read(place, array))?,
+            }
+        }
+        Ok(())
+    })
+}
+
 /// As [`fetch`], for a need of blocks. `read` gets where they lie, and their elements end to end.
 pub fn fetch_blocks<T>(
     step: &Step,
@@ -142,9 +173,11 @@ fn fetch_any<T>(step: &Step, need: &Need, read: impl FnOnce(&Outcome) -> Option<
         true => read(step.outcome(&label(need))?),
         false => read(&step.ask(&need.0, &need.1, GET_TIMEOUT)?),
     };
-    found.unwrap_or_else(|| {
-        Err(Error::Internal(format!("{:?} has come in another form than was asked for", need.0)))
-    })
+    found.unwrap_or_else(|| Err(other_form(need)))
+}
+
+fn other_form((name, _): &Need) -> Error {
+    Error::Internal(format!("{name:?} has come in another form than was asked for"))
 }
 
 /// Returns whether a subscription has brought this part with the step.

@@ -1,14 +1,24 @@
 //! What a browser wants to see, and the parts of a variable that it amounts to.
 
 use serde::{Deserialize, Serialize};
-use slabwire::{Axis, Distribution, Selection, Spread, Variable};
+use slabwire::{Axis, Distribution, Fold, Selection, Spread, Variable};
 
 use crate::field;
+use crate::reduced::Quantity;
 use crate::source::Need;
 use crate::team::ViewerRanks;
 
 /// The most cells along a slice's side. A larger one is thinned until the user zooms in.
 const MAX_SIDE: usize = 512;
+
+/// The most cells along the side of a rough slice. Three such slices cross a new link in about two round trips.
+const ROUGH_SIDE: usize = 48;
+
+/// A slice of at most this many cells is never rough.
+const MAX_QUICK_SLICE: usize = 1 << 15;
+
+/// The writer makes block means of a volume with this many cells in well under a round trip.
+const MAX_QUICK_VOLUME: usize = 1 << 22;
 
 /// The most points of a line.
 const MAX_LINE: usize = 4096;
@@ -40,6 +50,30 @@ pub struct View {
     pub sizes: Option<String>,
     /// The most cells of the volume that the browser can take. With 0 it gets no volume, and no surface.
     pub cells: usize,
+    /// Whether each cell of a coarse volume is the maximum of its block, and not the mean.
+    pub peaks: bool,
+    /// Whether the histogram's bins are equal on a logarithmic scale.
+    pub log: bool,
+}
+
+/// How much a frame is to have.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Detail {
+    /// The most cells of the volume, or the most particles.
+    pub cells: usize,
+    /// Whether large parts that did not come with the step are thinned, so that they come at once.
+    pub is_rough: bool,
+    /// Whether the user is waiting for no other frame, so that this one may take its time.
+    pub is_held: bool,
+}
+
+/// How the cells of a block are combined into one.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "lowercase")]
+pub enum Blocks {
+    Means,
+    Maxima,
 }
 
 /// Evenly spaced cells, with an entry for each axis that is drawn.
@@ -50,6 +84,8 @@ pub struct Patch {
     pub start: Vec<usize>,
     pub strides: Vec<usize>,
     pub count: Vec<usize>,
+    /// If this is set, each cell stands for the whole block up to the next.
+    pub blocks: Option<Blocks>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -65,7 +101,20 @@ pub enum Role {
     Probe,
 }
 
+impl Detail {
+    /// All that a view asks for, with at most so many cells in the volume.
+    pub fn full(cells: usize) -> Self {
+        Self { cells, is_rough: false, is_held: true }
+    }
+}
+
 impl View {
+    /// Whether they differ at most in the size of their volumes.
+    pub fn looks_like(&self, other: &Self) -> bool {
+        let plain = |view: &Self| Self { cells: view.cells.min(1), ..view.clone() };
+        plain(self) == plain(other)
+    }
+
     /// Returns the index on each of the variable's axes before those that are drawn.
     pub fn outer_indices(&self, variable: &Variable) -> Vec<usize> {
         let extents = field::extents(variable);
@@ -77,9 +126,15 @@ impl View {
 
     /// Returns this rank's part of a patch. The ranks divide the first axis that has several cells, so their parts
     /// join in row-major order.
-    pub fn need(&self, patch: &Patch, variable: &Variable, team: &ViewerRanks) -> slabwire::Result<Need> {
+    pub fn need(
+        &self,
+        patch: &Patch,
+        variable: &Variable,
+        quantity: Option<&Quantity>,
+        team: &ViewerRanks,
+    ) -> slabwire::Result<Need> {
         let name = variable.name().to_owned();
-        let Patch { role, start, strides, count } = patch;
+        let Patch { role, start, strides, count, blocks } = patch;
         // The subscription stays the same while the number of rows varies.
         if *role == Role::Line && self.zoom[0].is_none() && variable.is_appended() {
             let mut axes = vec![Axis::ALL; variable.shape().len()];
@@ -91,9 +146,13 @@ impl View {
             let places = if axis == split { team.share(count[axis]) } else { 0..count[axis] };
             let [start, stop] =
                 [places.start, places.end].map(|place| Some((start[axis] + place * strides[axis]) as i64));
-            Axis::Slice { start, stop, step: strides[axis] as i64 }
+            Axis::Slice { start, stop, step: if blocks.is_some() { 1 } else { strides[axis] as i64 } }
         });
-        Ok((name, self.select(variable, axes).into()))
+        Ok(match blocks.zip(quantity) {
+            Some((Blocks::Means, quantity)) => quantity.blocks(axes, strides, Fold::Mean),
+            Some((Blocks::Maxima, quantity)) => quantity.blocks(axes, strides, Fold::Max),
+            None => (name, self.select(variable, axes).into()),
+        })
     }
 
     /// Selects these indices of the axes that are drawn.
@@ -111,6 +170,7 @@ impl View {
             start: vec![0; shape.len()],
             strides: vec![1; shape.len()],
             count: shape.to_vec(),
+            blocks: None,
         };
         let cuts = if shape.len() < 3 { vec![None] } else { vec![Some(0), Some(1), Some(2)] };
         let mut patches = Vec::from_iter(cuts.into_iter().zip(self.zoom).map(|(cut, zoom)| {
@@ -166,9 +226,24 @@ impl Patch {
         }
     }
 
-    fn thinned(mut self, stride: impl Fn(usize) -> usize) -> Self {
-        self.strides = self.count.iter().map(|&count| stride(count).max(1)).collect();
-        self.count.iter_mut().zip(&self.strides).for_each(|(count, stride)| *count = count.div_ceil(*stride));
+    /// Returns a patch that comes at once, if this one of a grid with that shape would not.
+    pub fn rough(&self, shape: &[usize]) -> Option<Self> {
+        let side = match self.role {
+            Role::Slice(_) if self.cells() > MAX_QUICK_SLICE => ROUGH_SIDE,
+            Role::Volume if shape.iter().product::<usize>() > MAX_QUICK_VOLUME => ROUGH_SIDE / 3,
+            _ => return None,
+        };
+        // A power of two suits the levels of an adaptive grid too.
+        Some(Self { blocks: None, ..self.clone() }.thinned(|count| count.div_ceil(side).next_power_of_two()))
+    }
+
+    /// Keeps one cell in so many, which `factor` gives for an axis with some count of them.
+    fn thinned(mut self, factor: impl Fn(usize) -> usize) -> Self {
+        for (count, stride) in self.count.iter_mut().zip(&mut self.strides) {
+            let factor = factor(*count).max(1);
+            *stride *= factor;
+            *count = count.div_ceil(factor);
+        }
         self
     }
 }

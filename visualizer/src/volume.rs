@@ -9,13 +9,14 @@ use std::ops::Range;
 use slabwire::raw::levels;
 use slabwire::{Axis, Step, Variable};
 
+use crate::bricks::Bricks;
 use crate::colours::NO_VALUE;
 use crate::field;
 use crate::look::{DisplayOptions, Scale};
 use crate::part;
 use crate::ruler::Ruler;
 use crate::rulers;
-use crate::source::{Need, Source, fetch};
+use crate::source::{Need, Source, fetch, is_lasting};
 use crate::team::ViewerRanks;
 use crate::view::{View, drawn_shape};
 
@@ -36,6 +37,9 @@ const MAX_ADAPTIVE_CELLS: usize = 1 << 27;
 pub type Pixel = [f32; 4];
 
 type Vector = [f64; 3];
+
+/// The lowest and the highest of some values.
+type Ends = (f64, f64);
 
 pub struct Rendering {
     /// The width and the height, in pixels.
@@ -89,14 +93,18 @@ pub fn has_volume(variable: &Variable) -> bool {
         && !is_too_fine
 }
 
-pub fn need(variable: &Variable, view: &View, team: &ViewerRanks) -> Need {
-    let own = team.share(drawn_shape(variable)[0]);
-    let planes = if own.is_empty() {
-        0..0
-    } else {
-        own.start.saturating_sub(GHOSTS) as i64..(own.end + GHOSTS) as i64
-    };
-    (variable.name().to_owned(), view.select(variable, [Axis::from(planes)]).into())
+/// Returns what this rank must fetch first.
+pub fn needs(
+    variable: &Variable,
+    view: &View,
+    look: &DisplayOptions,
+    source: &Source,
+    team: &ViewerRanks,
+) -> Vec<Need> {
+    match bricks(variable, view, look, source, team) {
+        Some(bricks) => bricks.needs().to_vec(),
+        None => vec![whole_planes(variable, view, team)],
+    }
 }
 
 /// Renders a variable that [has a volume](has_volume). All ranks call it.
@@ -109,16 +117,15 @@ pub fn render(
     source: &mut Source,
     team: &ViewerRanks,
 ) -> anyhow::Result<Rendering> {
-    let values =
-        fetch(step, &need(variable, view, team), |array| field::scalars(array, variable, view.component));
-    let (values, rulers) = team.agree(
-        values.and_then(|values| Ok((values, rulers::of(step, variable, true, source, &mut Vec::new())?))),
-    )?;
+    let (levels, range) = match fetch_levels(step, variable, view, look, source, team) {
+        Err(error) if is_lasting(&error) && bricks(variable, view, look, source, team).is_some() => {
+            source.irreducible.insert(variable.name().to_owned());
+            fetch_levels(step, variable, view, look, source, team)?
+        }
+        fetched => fetched?,
+    };
+    let rulers = team.agree(rulers::of(step, variable, true, source, &mut Vec::new()))?;
     let rulers: [&Ruler; 3] = from_fn(|axis| &rulers[rulers.len() - 3 + axis]);
-    let ends = team.gather(part::range(values.iter()).map_or(Vec::new(), |(low, high)| vec![low, high]));
-    let range =
-        team.broadcast(part::range(ends.iter()).map(|(low, high)| (low.to_bits(), high.to_bits())))?;
-    let range = range.map(|(low, high)| (f64::from_bits(low), f64::from_bits(high)));
     let scale = look.scale(range);
     let shape = rulers.map(|ruler| ruler.count);
     let lengths = proportions(if look.stretches(&rulers) { [1.0; 3] } else { rulers.map(Ruler::length) });
@@ -134,7 +141,7 @@ pub fn render(
         lengths,
         indices: rulers.map(index_table),
         own: team.share(shape[0]),
-        levels: values.into_iter().map(|value| scale.level(value) as f32).collect(),
+        levels,
         samples,
         opacities: opacities
             .map(|opacity| (1.0 - (-DENSITY * opacity * opacity / samples as f64).exp()) as f32)
@@ -152,6 +159,59 @@ pub fn render(
         *lower = if basis[0][0] > 0.0 { over(higher, *lower) } else { over(*lower, higher) };
     });
     Ok(Rendering { size, pixels, scale, lengths, basis, zoom: look.zoom, range })
+}
+
+/// Returns the levels of this rank's cells on the colour scale, and the range of the values of all ranks.
+fn fetch_levels(
+    step: &Step,
+    variable: &Variable,
+    view: &View,
+    look: &DisplayOptions,
+    source: &Source,
+    team: &ViewerRanks,
+) -> anyhow::Result<(Vec<f32>, Option<Ends>)> {
+    let Some(bricks) = bricks(variable, view, look, source, team) else {
+        let need = whole_planes(variable, view, team);
+        let values =
+            team.agree(fetch(step, &need, |array| field::scalars(array, variable, view.component)))?;
+        let range = range_of_all(part::range(values.iter()), team)?;
+        let scale = look.scale(range);
+        return Ok((values.into_iter().map(|value| scale.level(value) as f32).collect(), range));
+    };
+    let extremes = team.agree(bricks.fetch_extremes(step))?;
+    let range = range_of_all(part::range(extremes.lows.iter().chain(&extremes.highs)), team)?;
+    let scale = look.scale(range);
+    let surface = look.surface_level(&scale).unwrap_or_default();
+    Ok((team.agree(bricks.fetch_levels(step, &extremes, &scale, surface, GHOSTS))?, range))
+}
+
+fn range_of_all(own: Option<Ends>, team: &ViewerRanks) -> anyhow::Result<Option<Ends>> {
+    let ends = team.gather(own.map_or(Vec::new(), |(low, high)| vec![low, high]));
+    let bits = team.broadcast(part::range(ends.iter()).map(|(low, high)| (low.to_bits(), high.to_bits())))?;
+    Ok(bits.map(|(low, high)| (f64::from_bits(low), f64::from_bits(high))))
+}
+
+/// This rank's planes of axis 0, with the ghosts.
+fn planes(variable: &Variable, team: &ViewerRanks) -> Range<usize> {
+    let count = drawn_shape(variable)[0];
+    let own = team.share(count);
+    if own.is_empty() { 0..0 } else { own.start.saturating_sub(GHOSTS)..count.min(own.end + GHOSTS) }
+}
+
+fn whole_planes(variable: &Variable, view: &View, team: &ViewerRanks) -> Need {
+    let Range { start, end } = planes(variable, team);
+    (variable.name().to_owned(), view.select(variable, [Axis::from(start as i64..end as i64)]).into())
+}
+
+/// Returns this rank's planes in bricks, if only an isosurface is drawn.
+fn bricks<'a>(
+    variable: &'a Variable,
+    view: &'a View,
+    look: &DisplayOptions,
+    source: &Source,
+    team: &ViewerRanks,
+) -> Option<Bricks<'a>> {
+    look.isovalue.or(look.surface).and_then(|_| Bricks::new(variable, view, planes(variable, team), source))
 }
 
 /// Scales a box's sides so that its diagonal is 2, and widens any side that would be too thin to see.

@@ -1,7 +1,8 @@
 //! The loop that all ranks run together for as long as one reader lasts. It serves the browsers' requests, takes a
 //! step, and makes from it the browsers' frames, the pictures and the recording.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,10 +19,12 @@ use crate::frame::{Frame, run_name};
 use crate::look::DisplayOptions;
 use crate::scalars::{self, Readings};
 use crate::server::{Phase, Request, SharedState, Status, still};
+use crate::sharpening::{Occasion, Sharpening};
 use crate::source::{Source, ask_for_absent, is_lasting};
 use crate::subject::Subject;
+use crate::summary::{Summaries, Summing};
 use crate::team::ViewerRanks;
-use crate::view::View;
+use crate::view::{Detail, View};
 use crate::{picture, volume};
 
 /// The longest wait for a step before the browsers' requests are served again.
@@ -64,8 +67,10 @@ struct Watch<'a, 'b> {
     /// The number of cells in the page's volume. All ranks take it from rank 0's `budget`.
     cells: usize,
     budget: VolumeBudget,
+    sharpening: Sharpening,
+    summaries: Summaries,
     /// The newest step, kept so that it can be cut again.
-    step: Option<Step>,
+    step: Option<Rc<Step>>,
     /// The bytes that all ranks had received, at recent times.
     received: VecDeque<(Instant, u64)>,
 }
@@ -84,6 +89,8 @@ impl Renderer<'_> {
             views: Vec::new(),
             cells: 0,
             budget: VolumeBudget::new(),
+            sharpening: Sharpening::new(),
+            summaries: Summaries::default(),
             step: None,
             received: VecDeque::new(),
         };
@@ -119,7 +126,7 @@ impl Watch<'_, '_> {
                 return Ok(Err(Error::Interrupted));
             }
             if self.serve_requests()? {
-                self.make_frames(false)?;
+                self.make_frames(Occasion::NewViews)?;
             }
             // Waiting for the writer's variables lets even the first step come with its parts. `next` reports any
             // other error again, on all ranks together.
@@ -130,7 +137,7 @@ impl Watch<'_, '_> {
                 }
                 has_started = !team.any(matches!(variables, Err(Error::Timeout { .. })));
                 self.catalogue.add(variables.iter().flatten());
-                self.subscribe()?;
+                self.subscribe(true)?;
                 continue;
             }
             match team.next(&mut self.reader, TICK) {
@@ -141,7 +148,10 @@ impl Watch<'_, '_> {
                         && self.has_ended() => {}
                 Ok(Some(step)) => self.on_step(step)?,
                 Ok(None) => return Ok(Ok(())),
-                Err(Error::Timeout { waiting_for, .. }) => self.on_timeout(&waiting_for),
+                Err(Error::Timeout { waiting_for, .. }) => {
+                    self.on_timeout(&waiting_for);
+                    self.make_frames(Occasion::Lull)?;
+                }
                 Err(void @ Error::StepVoid { .. }) => {
                     self.renderer.files.warn(&void, team);
                     self.renderer.update_status(|status| status.state.detail = void.to_string());
@@ -183,6 +193,18 @@ impl Watch<'_, '_> {
             answers.pop_front().map(|answer| answer.send(outcome));
         }
         self.cells = cells;
+        let volumes = |views: &[View]| {
+            BTreeSet::from_iter(
+                views
+                    .iter()
+                    .filter(|view| view.cells > 0)
+                    .map(|view| (view.variable.clone(), view.component)),
+            )
+        };
+        if volumes(&views) != volumes(&self.views) {
+            self.budget = VolumeBudget::restart();
+            self.cells = self.budget.cells;
+        }
         Ok(std::mem::replace(&mut self.views, views) != self.views)
     }
 
@@ -218,8 +240,7 @@ impl Watch<'_, '_> {
         look: &DisplayOptions,
         size: [usize; 2],
     ) -> anyhow::Result<(Frame, volume::Rendering)> {
-        let team = self.renderer.team;
-        let step = self.step.as_ref().context("there is no step to render")?;
+        let step = &self.step.clone().context("there is no step to render")?;
         let name = &self.choose(view)?;
         let variable = step.variables().find(|own| own.name() == name);
         let variable =
@@ -228,10 +249,9 @@ impl Watch<'_, '_> {
             volume::has_volume(variable),
             "{name:?} is no volume, or an adaptive grid that is too fine to render whole"
         );
-        let mut frame = Frame::cut(step, name, view, self.cells, &mut self.source, team)?;
-        frame.scalars.extend(self.readings.except(variable.name()));
+        let frame = self.cut(step, name, view, Detail::full(self.cells))?;
         let size = size.map(|side| side.clamp(SIDES.0, SIDES.1));
-        Ok((frame, volume::render(step, variable, view, look, size, &mut self.source, team)?))
+        Ok((frame, volume::render(step, variable, view, look, size, &mut self.source, self.renderer.team)?))
     }
 
     /// The name of the variable that a view shows, if that is settled.
@@ -246,14 +266,19 @@ impl Watch<'_, '_> {
     }
 
     /// Subscriptions go by all variables so far. So they stay in place through steps that lack their variables.
-    fn subscribe(&mut self) -> anyhow::Result<()> {
+    /// Those for the first step are rough, so that it comes at once.
+    fn subscribe(&mut self, is_rough: bool) -> anyhow::Result<()> {
         let team = self.renderer.team;
+        self.source.has_reductions = !team.any(self.reader.offers_reductions() != Ok(true));
+        let detail = Detail { cells: self.cells, is_rough, is_held: false };
         let subjects = self.source.subjects(self.catalogue.variables());
         let mut needs = self.renderer.files.needs(&subjects, &self.source, team)?;
         for view in &self.views {
             match subjects.choose(self.name_for(view)) {
                 Ok(subject) => {
-                    needs.extend(Frame::needs(&subject, &subjects, view, self.cells, &self.source, team)?)
+                    needs.extend(Frame::needs(&subject, &subjects, view, detail, &self.source, team)?);
+                    let summing = Summing::of(&subject, view, &self.source).filter(|_| team.rank() == 0);
+                    needs.extend(summing.iter().flat_map(Summing::subscriptions));
                 }
                 Err(_) => needs.extend(self.name_for(view).and_then(|name| ask_for_absent(name, &subjects))),
             }
@@ -298,8 +323,8 @@ impl Watch<'_, '_> {
             status.ended_at = Instant::now().checked_sub(step.age());
         });
         self.renderer.files.write(&step, &mut self.source, self.renderer.team)?;
-        self.step = Some(step);
-        self.make_frames(true)
+        self.step = Some(Rc::new(step));
+        self.make_frames(Occasion::NewStep)
     }
 
     fn begin_run(&mut self, step: &Step) {
@@ -307,6 +332,7 @@ impl Watch<'_, '_> {
         self.catalogue = Catalogue::default();
         self.first_field = None;
         self.readings = Readings::default();
+        self.summaries = Summaries::default();
         self.source.begin_run();
         self.renderer.files.begin_run(step, self.renderer.team);
         if self.renderer.last_run != Some(step.run()) {
@@ -322,32 +348,31 @@ impl Watch<'_, '_> {
         });
     }
 
-    /// Makes frames: for every view if the step is new, and otherwise only for the views that are new.
-    fn make_frames(&mut self, is_new: bool) -> anyhow::Result<()> {
-        let Some(step) = self.step.take() else { return Ok(()) };
-        self.subscribe()?;
-        let known = self
-            .renderer
-            .shared_state
-            .iter()
-            .flat_map(|shared_state| shared_state.status.borrow().frames.clone())
-            .map(|(view, ..)| view);
-        let known: Vec<View> =
-            if is_new { Vec::new() } else { self.renderer.team.broadcast(known.collect())? };
-        for view in &Vec::from_iter(self.views.iter().filter(|view| !known.contains(view)).cloned()) {
-            let Some(frame) = self.frame_for(view, &step) else { continue };
+    fn make_frames(&mut self, occasion: Occasion) -> anyhow::Result<()> {
+        let Some(step) = self.step.clone() else { return Ok(()) };
+        if occasion != Occasion::Lull {
+            self.subscribe(false)?;
+        }
+        let status =
+            self.renderer.shared_state.as_ref().map(|shared_state| shared_state.status.borrow().clone());
+        let planned = status.map(|status| self.sharpening.plan(occasion, &self.views, &status, self.cells));
+        for (view, detail) in &self.renderer.team.broadcast(planned.unwrap_or_default())? {
+            let start = Instant::now();
+            let Some(frame) = self.frame_for(view, &step, *detail) else { continue };
+            if detail.is_held {
+                self.budget.note_held(detail.cells.min(view.cells), start.elapsed());
+            }
             self.renderer.frame_id = self.renderer.frame_id.wrapping_add(1);
             self.renderer.update_status(|status| {
                 status.frames.retain(|(old, ..)| old != view && self.views.contains(old));
                 status.frames.push((view.clone(), frame, self.renderer.frame_id));
             });
         }
-        self.step = Some(step);
         Ok(())
     }
 
     /// Returns a view's new frame, or why it can have none. With `None`, the view keeps what it has.
-    fn frame_for(&mut self, view: &View, step: &Step) -> Option<Result<Arc<Frame>, String>> {
+    fn frame_for(&mut self, view: &View, step: &Step, detail: Detail) -> Option<Result<Arc<Frame>, String>> {
         let name = match self.choose(view) {
             Ok(name) => name,
             Err(_) if self.name_for(view).is_some_and(|name| self.catalogue.is_on_request(name)) => {
@@ -358,15 +383,25 @@ impl Watch<'_, '_> {
         if step.variables().all(|own| own.name() != name) {
             return self.earlier_frame(view, &name).map(Ok);
         }
-        let mut frame = match Frame::cut(step, &name, view, self.cells, &mut self.source, self.renderer.team)
-        {
-            Ok(frame) => frame,
-            Err(error) if is_lasting(&error) => return Some(Err(error.to_string())),
+        match self.cut(step, &name, view, detail) {
+            Ok(frame) => Some(Ok(frame.into())),
+            Err(error) if is_lasting(&error) && !detail.is_held => Some(Err(error.to_string())),
             // The writer may have given the step up, or kept only what was subscribed. A later step will do.
-            Err(_) => return None,
-        };
-        frame.scalars.extend(self.readings.except(&name));
-        Some(Ok(frame.into()))
+            Err(_) => None,
+        }
+    }
+
+    /// Cuts a frame for the page, which also has the field's summary and the other scalars.
+    fn cut(&mut self, step: &Step, name: &str, view: &View, detail: Detail) -> anyhow::Result<Frame> {
+        let team = self.renderer.team;
+        let mut frame = Frame::cut(step, name, view, detail, &mut self.source, team)?;
+        frame.scalars.extend(self.readings.except(name));
+        let subject = self.source.subjects(step.variables()).choose(Some(name))?;
+        if let Some(summing) = Summing::of(&subject, view, &self.source).filter(|_| team.rank() == 0) {
+            frame.add_summary(self.summaries.get(&summing, step, detail));
+            frame.is_rough |= detail.is_rough && frame.summary.is_none();
+        }
+        Ok(frame)
     }
 
     /// Returns another view's last frame of a variable, for a view that has no frame yet.

@@ -1,6 +1,7 @@
 //! The two ends of a measurement. `bridge/bench/run` starts them, and each prints one line of JSON.
 
 mod bare;
+mod codec;
 mod messages;
 mod read;
 mod statistics;
@@ -14,6 +15,7 @@ enum Command {
     Read(read::Arguments),
     Messages(messages::Arguments),
     Bare(bare::Arguments),
+    Codec(codec::Arguments),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -22,6 +24,7 @@ fn main() -> anyhow::Result<()> {
         Command::Read(arguments) => read::run(&arguments)?,
         Command::Messages(arguments) => messages::run(arguments)?,
         Command::Bare(arguments) => bare::run(arguments)?,
+        Command::Codec(arguments) => codec::run(arguments)?,
     };
     println!("{figures}");
     Ok(())

@@ -10,6 +10,7 @@
 #include "slabwire/selections.inc"
 #include "slabwire/writing.inc"
 #include "slabwire/reading.inc"
+#include "slabwire/reductions.inc"
 #include "slabwire/meshes.inc"
 #include "slabwire/steering.inc"
 #include "slabwire/records.inc"
@@ -83,6 +84,8 @@ module slabwire
   use slabwire_reading, only: slabwire_reader, slabwire_step, slabwire_variable, slabwire_attribute, &
     slabwire_open, slabwire_variables, slabwire_subscribe, slabwire_unsubscribe, slabwire_next, &
     slabwire_ack, slabwire_inquire, slabwire_applied, slabwire_received_bytes, slabwire_stop, slabwire_close, slabwire_abort
+  use slabwire_reductions, only: slabwire_reducer, slabwire_stats, slabwire_found, slabwire_subscribe_reduced, &
+    slabwire_get_reduced, slabwire_read_stats, slabwire_read_found
   use slabwire_meshes, only: slabwire_filter, slabwire_subscribe_mesh, slabwire_get_mesh
   use slabwire_steering, only: slabwire_parameter, slabwire_declare, slabwire_steer, slabwire_value_of, &
     slabwire_parameters, slabwire_set_parameter, slabwire_pause, slabwire_resume, slabwire_single_step, slabwire_is_paused

@@ -325,6 +325,44 @@ int slabwire_reader_stop(slabwire_reader *reader);
 int slabwire_reader_close(slabwire_reader **reader);
 int slabwire_reader_abort(slabwire_reader **reader);
 
+/* ---- Reductions ---- */
+
+/* What the writer's ranks are to compute from a selection. NaN, fill values and unwritten cells are left out.
+ * Leave what you do not need zero. */
+typedef struct slabwire_reducer {
+    const char *name;      /* "stats", "histogram", "mean", "sum", "min", "max" or "where" */
+    const int *axes;       /* the axes of the selected array over which a mean, sum, min or max is taken; NULL is all */
+    size_t axis_count;
+    const char *weights;   /* the variable that weights a mean or a sum */
+    const size_t *factors; /* in place of axes: the sides of the blocks to coarsen, one for all axes or one for each */
+    size_t factor_count;
+    size_t bins;           /* of a histogram, whose counts are SLABWIRE_INT64 */
+    const double *range;   /* the lowest and the highest value for "where", or for a histogram unless it is NULL */
+} slabwire_reducer;
+
+/* Places count the elements of the selected array from 0, in row-major order. With no values they are -1. */
+typedef struct slabwire_stats {
+    int64_t count;
+    double min, max, mean, variance;
+    int64_t argmin, argmax;
+} slabwire_stats;
+
+/* The result of "where" is an array of these. */
+typedef struct slabwire_found {
+    int64_t index;
+    double value;
+} slabwire_found;
+
+/* Asks for a reduction in every step. slabwire_read then takes its result under `label`, as doubles unless said above. */
+int slabwire_subscribe_reduced(slabwire_reader *reader, const char *label, const char *name,
+                               const slabwire_selection *selection, const slabwire_reducer *reduction);
+/* Has a reduction of the current step computed, for slabwire_read to take in the same way. It takes a round trip. */
+int slabwire_get_reduced(slabwire_reader *reader, const char *label, const char *name,
+                         const slabwire_selection *selection, const slabwire_reducer *reduction, double timeout);
+int slabwire_read_stats(slabwire_reader *reader, const char *label, slabwire_stats *stats);
+/* The list is valid until the next step, or until slabwire_get_reduced is given this label again. */
+int slabwire_read_found(slabwire_reader *reader, const char *label, const slabwire_found **list, size_t *count);
+
 /* ---- Meshes, particles and adaptive grids ---- */
 
 /* Cells of one type. The names are meshio's, such as "tetra" or "quad8", and the order of the nodes is VTK's. */

@@ -35,6 +35,10 @@ impl Text {
         text.to_str().map_err(|_| Error::Invalid(format!("the {what} {text:?} is not UTF-8; convert it")))
     }
 
+    pub fn optional(&self, what: &str) -> Result<Option<&str>> {
+        (!self.0.is_null()).then(|| self.get(what)).transpose()
+    }
+
     pub fn path(&self) -> Result<&Path> {
         Ok(Path::new(OsStr::from_bytes(self.bytes("coupling file")?.to_bytes())))
     }

@@ -18,6 +18,7 @@ mod options;
 mod parameters;
 mod reader;
 mod record;
+mod reduction;
 mod selection;
 mod status;
 mod steering;

@@ -49,6 +49,11 @@ impl CReader {
             .ok_or_else(|| Error::Usage("the reader has no step yet; call slabwire_next".into()))
     }
 
+    /// Keeps an array for `slabwire_read`, until the next step.
+    pub fn hold(&mut self, label: &str, array: Array) {
+        self.arrays.insert(label.to_owned(), array.into());
+    }
+
     /// Keeps each of a mesh's arrays under `LABEL/PART`, in place of those of an earlier mesh.
     pub fn hold_mesh(&mut self, label: &str, mesh: Mesh) {
         if !self.meshes.insert(label.to_owned()) {
@@ -58,7 +63,7 @@ impl CReader {
         self.arrays.extend(arrays.map(|(part, array)| (mesh_names::of(label, &part), array.into())));
     }
 
-    fn array(&mut self, name: Text) -> Result<Arc<Array>> {
+    pub fn array(&mut self, name: Text) -> Result<Arc<Array>> {
         let name = name.get("name")?;
         for label in name.match_indices('/').map(|(slash, _)| &name[..slash]) {
             if !self.meshes.contains(label) && matches!(self.step()?.query(label), Some(Query::Mesh(_))) {

@@ -15,7 +15,7 @@ const HEADERS: &str = concat!(
 );
 
 /// Each struct's name in the headers, and in Rust.
-const STRUCTS: [(&str, &str); 16] = [
+const STRUCTS: [(&str, &str); 19] = [
     ("slabwire_array", "CArray"),
     ("slabwire_attribute", "CAttribute"),
     ("slabwire_axis", "CAxis"),
@@ -24,6 +24,9 @@ const STRUCTS: [(&str, &str); 16] = [
     ("slabwire_envelope", "Envelope"),
     ("slabwire_field", "CField"),
     ("slabwire_filter", "CFilter"),
+    ("slabwire_reducer", "CReduction"),
+    ("slabwire_stats", "CStats"),
+    ("slabwire_found", "CFound"),
     ("slabwire_mesh_selection", "CMeshSelection"),
     ("slabwire_parameter", "CParameter"),
     ("slabwire_piece", "CPiece"),

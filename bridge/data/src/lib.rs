@@ -25,9 +25,11 @@ mod policy;
 pub mod pool;
 pub mod question;
 mod reader_names;
+pub mod reduction;
 mod rust_records;
 pub mod steering;
 pub mod subscription;
+mod vectorised;
 
 pub use attribute::Attribute;
 pub use block::Block;

@@ -12,6 +12,8 @@ use crate::mesh::{Association, names};
 use crate::steering::Controls;
 use crate::{Attribute, ElementType, subscription};
 
+const MISSING_MARKS: [&str; 3] = ["fill_value", "_FillValue", "missing_value"];
+
 pub type Attributes = BTreeMap<String, Attribute>;
 
 /// Each variable's attributes, by its name.
@@ -104,6 +106,8 @@ pub struct Manifest {
     pub controls: Arc<Controls>,
     /// The variables that the writer has left out because no reader wanted them.
     pub declined: BTreeSet<String>,
+    /// Whether the writer knows version 2 of the wire, and so reductions and the predicting codec. The reader sets this.
+    pub knows_version_2: bool,
 }
 
 impl Variable {
@@ -146,6 +150,16 @@ impl Variable {
     /// Where its values lie, if it is a field of a mesh.
     pub fn association(&self) -> Option<Association> {
         self.mesh().and(self.attributes.get(names::ASSOCIATION))?.text()?.parse().ok()
+    }
+
+    /// The values that mark missing data, by CF's attributes and our own.
+    #[doc(hidden)]
+    pub fn missing_marks(&self) -> Vec<f64> {
+        let attributes = MISSING_MARKS.into_iter().filter_map(|key| self.attributes.get(key));
+        let mut marks =
+            Vec::from_iter(attributes.filter_map(Attribute::numbers).flatten().filter(|mark| !mark.is_nan()));
+        marks.dedup();
+        marks
     }
 
     /// Returns the bytes of the value that unwritten elements hold.

@@ -160,6 +160,7 @@ impl Outline {
             edition: self.edition,
             controls: self.controls.clone(),
             declined: self.declined.clone(),
+            knows_version_2: false,
         }
     }
 

@@ -1,8 +1,29 @@
-//! What a reader can have a writer rank work out, in place of fetching the bytes that it is made from.
+//! What a reader asks a writer rank to work out from its blocks.
+
+use std::sync::Arc;
+
+use slabwire_peer::Contact;
 
 use crate::mesh::answer::MeshQuestion;
+use crate::reduction::{Computation, Share};
+
+/// Finds a block by whether it is static, and by its slot.
+pub type Blocks<'a> = &'a dyn Fn(bool, usize) -> Option<&'a [u8]>;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Question {
     Mesh(MeshQuestion),
+    Reduction(ReductionQuestion),
+}
+
+/// The rank that is asked computes the first share, and asks other ranks for the rest.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ReductionQuestion {
+    pub computation: Arc<Computation>,
+    /// Names the shares.
+    pub digest: [u64; 2],
+    /// The shares, each with where its rank is. They are left out if this link has had them lately.
+    pub shares: Vec<(Share, Contact)>,
+    /// Whether the asker is the reader, and so wants the result and not a partial one.
+    pub is_final: bool,
 }

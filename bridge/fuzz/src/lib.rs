@@ -6,9 +6,10 @@ use std::rc::Weak;
 
 use slabwire::raw::parse_coupling_file;
 use slabwire::{Node, Selection};
-use slabwire_data::compression::Codec;
-use slabwire_data::manifest::Manifest;
+use slabwire_data::compression::{Bound, Codec, Predicting, Shuffling};
+use slabwire_data::manifest::{Layout, Manifest};
 use slabwire_data::outline::{Outline, OutlineChange};
+use slabwire_data::question::{Question, ReductionQuestion};
 use slabwire_group::linked::packets;
 use slabwire_group::linked::rust::heap::RustHeap;
 use slabwire_slab::Plan;
@@ -42,12 +43,34 @@ pub fn decode_any(bytes: &[u8]) {
         3 => drop(read_records(bytes)),
         // Behind the checksum.
         4 => [1, 2].into_iter().for_each(|format| drop(decode_head(bytes, format))),
-        6 => [4, 8].into_iter().for_each(|width| drop(Codec { width, tolerance: Some(0.5) }.decode(bytes))),
+        6 => decompress(bytes),
         7 => (0..3).for_each(|fields| drop(slabwire_data::mesh::answer::read(bytes, fields))),
         _ => RustHeap::<Sample>::new().into_iter().for_each(|heap| {
             let mut packet = bytes.to_vec();
             drop(heap.adopt(|heap| packets::decode(heap, || Ok(std::mem::take(&mut packet)))))
         }),
+    }
+}
+
+fn decompress(chunk: &[u8]) {
+    for (width, is_float) in [(2, false), (4, false), (4, true), (8, false), (8, true)] {
+        let bound = is_float.then_some(Bound::Absolute(0.5));
+        let predicting =
+            Predicting { width, is_float, is_complex: false, bound, marks: [None; 3], max_raw: 1 << 16 };
+        Codec::Predicting(predicting).decode(chunk);
+        Codec::Shuffling(Shuffling { width, tolerance: is_float.then_some(0.5) }).decode(chunk);
+    }
+}
+
+/// Computes it from a block of ones, and merges the result with itself and with those ones.
+fn reduce(ReductionQuestion { computation, shares, .. }: &ReductionQuestion) {
+    let block = [1; 1 << 10];
+    let limit = 1 << 20;
+    for (share, _) in shares {
+        if let Ok(partial) = computation.compute(share, &Layout::default(), &|_, _| Some(&block), limit) {
+            drop(computation.merge(&[&partial, &partial], true, limit));
+            drop(computation.merge(&[&partial[..], &block[..partial.len().min(block.len())]], true, limit));
+        }
     }
 }
 
@@ -71,6 +94,10 @@ fn use_message(message: Message) {
             }
         }
         Message::Outline(change) => use_change(&change),
+        Message::Ask(ask) => match &ask.question {
+            Question::Reduction(question) if question.computation.is_sound() => reduce(question),
+            _ => {}
+        },
         Message::Wanted(wanted) => wanted
             .subscriptions
             .iter()
@@ -140,7 +167,10 @@ mod tests {
     fn no_decoder_panics_on_damaged_input() {
         let seeds = include_str!("../seeds.txt").lines().map(str::to_owned);
         let messages = GOLDEN.iter().flat_map(|file| file.lines()).map(|line| format!("00{line}"));
-        let seeds: Vec<Vec<u8>> = seeds.chain(messages).map(|line| hex::decode(line).unwrap()).collect();
+        let chunks =
+            include_str!("../../data/src/compression/golden.txt").lines().map(|line| format!("06{line}"));
+        let seeds: Vec<Vec<u8>> =
+            seeds.chain(messages).chain(chunks).map(|line| hex::decode(line).unwrap()).collect();
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..200_000 {
             let mut bytes = rng.choice(&seeds).unwrap().clone();

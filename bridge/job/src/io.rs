@@ -18,8 +18,8 @@ pub enum Input {
     Data(LinkId, Data),
     /// The peer has a chunk of this many bytes.
     Sent(LinkId, usize),
-    /// A worker has compressed a chunk for this link, which had this many bytes before.
-    Compressed(LinkId, Chunk, usize),
+    /// A worker has compressed so many bytes into chunks for this link.
+    Compressed(LinkId, Vec<Chunk>, usize),
     /// A worker has decompressed what came on this link, or has found it faulty.
     Decompressed(LinkId, Option<Data>),
     /// A worker has answered a question that came on this link.

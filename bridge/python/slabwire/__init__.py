@@ -38,22 +38,28 @@ from ._errors import (
 from ._group import Group, Request, Status, waitall
 from ._meshes import Box, Mesh, Plane
 from ._reader import Reader
+from ._reductions import Coarsen, Histogram, Max, Mean, Min, Stats, Sum, Where
 from ._selections import Hyperslab, HyperslabSet, Share
 from ._step import Parameter, Step, Variable
 from ._writer import OpenStep, Summary, Writer
 
 __all__ = [
     "Box",
+    "Coarsen",
     "ConfigError",
     "Distribution",
     "Duplicate",
     "Error",
     "Full",
     "Group",
+    "Histogram",
     "Hyperslab",
     "HyperslabSet",
     "InvalidArgument",
+    "Max",
+    "Mean",
     "Mesh",
+    "Min",
     "Mismatch",
     "NetworkError",
     "OpenStep",
@@ -66,11 +72,13 @@ __all__ = [
     "Request",
     "Share",
     "SpoolError",
+    "Stats",
     "Status",
     "Step",
     "StepGone",
     "StepVoid",
     "Stopped",
+    "Sum",
     "Summary",
     "Timeout",
     "TooLarge",
@@ -78,6 +86,7 @@ __all__ = [
     "UnknownVariable",
     "UsageError",
     "Variable",
+    "Where",
     "Writer",
     "application_comm",
     "waitall",

@@ -9,6 +9,7 @@ from ._arguments import Communicator, options
 from ._closing import Closing
 from ._errors import Stopped
 from ._meshes import Box, Limits, Plane, mesh_selection
+from ._reductions import Reduction, native_reduction
 from ._selections import Selection, native
 from ._step import Step, Variable, by_name
 
@@ -45,12 +46,20 @@ class Reader(Closing):
         """The writer's variables, by name. It waits for the writer's first step."""
         return by_name(self._native.variables(timeout))
 
-    def subscribe(self, name: str, selection: Selection = ..., *, label: str | None = None) -> None:
+    def subscribe(
+        self,
+        name: str,
+        selection: Selection = ...,
+        *,
+        label: str | None = None,
+        reduce: Reduction | None = None,
+    ) -> None:
         """Asks for this part of a variable in every step. A change applies from some later step.
 
         With a `label`, steps hold the part under that, so a reader can take several parts of one variable.
+        With `reduce`, the writer's ranks compute that from the part, and only the result comes.
         """
-        self._native.subscribe(label or name, name, native(selection))
+        self._native.subscribe(label or name, name, native(selection), native_reduction(reduce))
 
     def subscribe_mesh(
         self,

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._errors import InvalidArgument
 from ._meshes import Box, Limits, Mesh, Plane, joined, mesh_selection
+from ._reductions import Reduction, native_reduction
 from ._selections import Selection, from_native, native
 
 
@@ -106,12 +107,19 @@ class Step:
         """How many elements of `step[name]` no rank wrote. They hold the `fill_value`, or NaN or 0."""
         return self._array(name).missing
 
-    def get(self, name: str, selection: Selection = ..., timeout: float | None = None) -> NDArray[Any]:
-        """Fetches any part of any variable now, which takes a round trip.
+    def get(
+        self,
+        name: str,
+        selection: Selection = ...,
+        timeout: float | None = None,
+        *,
+        reduce: Reduction | None = None,
+    ) -> NDArray[Any]:
+        """Fetches any part of any variable now, or a reduction of it, which takes a round trip.
 
         It raises `StepGone` if the writer no longer holds the step.
         """
-        return np.asarray(self._native.get(name, native(selection), timeout))
+        return np.asarray(self._native.get(name, native(selection), native_reduction(reduce), timeout))
 
     def meshes(self) -> list[str]:
         """The names of all of its meshes, subscribed or not."""

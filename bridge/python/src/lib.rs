@@ -10,6 +10,7 @@ mod meshes;
 mod options;
 mod parameters;
 mod reader;
+mod reductions;
 mod selection;
 mod writer;
 
@@ -23,6 +24,7 @@ mod _native {
         meshes::MeshSelection,
         options::Options,
         reader::{Reader, Step},
+        reductions::Reduction,
         selection::{Distribution, Selection},
         writer::Writer,
     };

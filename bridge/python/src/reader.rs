@@ -14,6 +14,7 @@ use crate::handle::{Handle, Stopper};
 use crate::meshes::{Mesh, MeshSelection, describe_mesh};
 use crate::options::Options;
 use crate::parameters::{DescribedParameter, describe_parameters};
+use crate::reductions::Reduction;
 use crate::selection::Selection;
 
 /// A variable's name, shape and dtype, whether it is static, and its attributes.
@@ -40,8 +41,19 @@ impl Reader {
         variables.iter().map(|variable| describe(py, variable)).collect()
     }
 
-    fn subscribe(&self, py: Python, label: &str, name: &str, selection: &Selection) -> PyResult<()> {
-        self.0.call(py, |reader| reader.subscribe_as(label, name, selection.0.clone()))
+    fn subscribe(
+        &self,
+        py: Python,
+        label: &str,
+        name: &str,
+        selection: &Selection,
+        reduction: Option<&Reduction>,
+    ) -> PyResult<()> {
+        let selection = selection.0.clone();
+        self.0.call(py, |reader| match reduction {
+            Some(reduction) => reader.subscribe_reduced(label, name, selection, reduction.0.clone()),
+            None => reader.subscribe_as(label, name, selection),
+        })
     }
 
     fn subscribe_mesh(&self, py: Python, label: &str, name: &str, selection: &MeshSelection) -> PyResult<()> {
@@ -131,8 +143,19 @@ impl Step {
         call(py, || self.0.read().array(name).map(drop))
     }
 
-    fn get(&self, py: Python, name: &str, selection: &Selection, seconds: Option<f64>) -> PyResult<Array> {
-        call(py, || self.0.read().get(name, &selection.0, timeout(seconds)?).map(Array::from))
+    fn get(
+        &self,
+        py: Python,
+        name: &str,
+        selection: &Selection,
+        reduction: Option<&Reduction>,
+        seconds: Option<f64>,
+    ) -> PyResult<Array> {
+        let get = || match reduction {
+            Some(reduction) => self.0.read().get_reduced(name, &selection.0, &reduction.0, timeout(seconds)?),
+            None => self.0.read().get(name, &selection.0, timeout(seconds)?),
+        };
+        call(py, || get().map(Array::from))
     }
 
     fn meshes(&self) -> Vec<String> {

@@ -12,10 +12,10 @@ use crate::{Pattern, SlabError};
 pub const MAX_CUT_BYTES: usize = 48 << 20;
 
 /// The deepest that a cut may nest, which bounds recursion on a peer's input. Each axis adds only a few levels.
-const MAX_DEPTH: usize = 512;
+pub(crate) const MAX_DEPTH: usize = 512;
 
 /// What to take from one block: bytes in ascending order, none of them twice.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Cut {
     /// Which of the writer rank's blocks to take from.
     pub slot: usize,
@@ -26,7 +26,7 @@ pub struct Cut {
 }
 
 /// A pattern in the table of a [`Cut`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CutEntry {
     /// One piece, several times over at even distances.
     Repeat {
@@ -42,7 +42,7 @@ pub enum CutEntry {
 }
 
 /// Some bytes of a block. Offsets count in bytes from the start of whatever holds the piece.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CutPiece {
     /// Bytes that lie side by side.
     Run {

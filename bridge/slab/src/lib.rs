@@ -18,6 +18,7 @@ mod kernel;
 mod limits;
 mod mask;
 mod pattern;
+mod places;
 mod plan;
 mod region;
 mod section;

@@ -158,6 +158,19 @@ impl Pattern {
         self.visit(0, 0..self.bytes, 0, &mut |burst| kernel::fill(&burst, array, element));
     }
 
+    /// Calls `each` for every run in a range of the sequence, in no set order. It gets where the run begins within the range,
+    /// where it lies in the array, and its length.
+    pub fn for_each_run(&self, range: Range<usize>, mut each: impl FnMut(usize, usize, usize)) {
+        self.visit(0, range, 0, &mut |Burst { offset, packed, run, inner, outer }| {
+            for row in 0..outer.count {
+                for i in 0..inner.count {
+                    let place = offset + row as isize * outer.stride + i as isize * inner.stride;
+                    each(packed + row * outer.packed + i * inner.packed, place as usize, run);
+                }
+            }
+        });
+    }
+
     /// Calls `each` with the bursts that make up a range of the sequence, which goes to `to` in the packed bytes.
     fn visit(&self, base: isize, range: Range<usize>, to: usize, each: &mut impl FnMut(Burst)) {
         assert!(range.end <= self.bytes, "callers keep within the pattern");

@@ -39,6 +39,8 @@ pub struct Part {
     pub rank: usize,
     /// What it packs, in order.
     pub cuts: Vec<Cut>,
+    /// For each cut, how many indices it takes on the last three axes on which it takes several.
+    pub sides: Vec<[usize; 3]>,
     places: Patterns<()>,
 }
 
@@ -54,6 +56,8 @@ struct PatternBuilder<'a> {
     element_size: usize,
     /// The patterns of the walks that have been seen, since many indices have the same walk under them.
     known: HashMap<*const Walk, PatternPair>,
+    /// How many indices were last taken on each axis.
+    counts: Vec<usize>,
 }
 
 impl Placement {
@@ -111,13 +115,22 @@ impl Plan {
             let region = holder.map_or(&piece, |block| &block.region);
             let strides = row_major_strides(&region.tiled_count(tile, shape), element_size);
             let owners = piece.owners(region, tile).collect();
-            let mut builder =
-                PatternBuilder { intersector, owners, strides, element_size, known: HashMap::new() };
+            let mut builder = PatternBuilder {
+                intersector,
+                owners,
+                strides,
+                element_size,
+                known: HashMap::new(),
+                counts: vec![1; shape.len()],
+            };
             match (builder.axis(0, &section.walk)?, holder) {
                 (Some([cut, place]), Some(&Placement { rank, slot, .. })) => {
                     let part = parts.entry(rank).or_insert_with(|| Part { rank, ..Part::default() });
                     part.cuts.push(Cut::new(slot, &cut));
                     part.places.push((), place);
+                    let mut long = builder.counts.iter().rev().filter(|count| **count > 1);
+                    let [last, middle, first] = [(); 3].map(|()| long.next().copied().unwrap_or(1));
+                    part.sides.push([first, middle, last]);
                 }
                 (Some([_, hole]), None) => {
                     plan.missing += hole.bytes() / element_size;
@@ -145,6 +158,11 @@ impl Part {
         self.cuts.iter().map(Cut::footprint).sum()
     }
 
+    /// Where the bytes of each cut go in the result. [`Cut::places`] reads these.
+    pub fn places(&self) -> impl Iterator<Item = Cut> {
+        self.places.locate(0, self.bytes()).map(|((), place, ..)| Cut::new(0, place))
+    }
+
     /// Puts the bytes that the rank sent from `offset` on in their final places.
     pub fn deposit(&self, result: &mut [u8], offset: usize, bytes: &[u8]) {
         for ((), place, offset, range) in self.places.locate(offset, bytes.len()) {
@@ -161,6 +179,7 @@ impl PatternBuilder<'_> {
             return Ok(both.clone());
         }
         let held = self.intersector.intersect(Walk::clone(walk), &self.owners[axis])?;
+        self.counts[axis] = held.as_ref().map_or(self.counts[axis], |held| held.count);
         let both = held.map_or(Ok(None), |held| self.in_bytes(axis, &held))?;
         self.known.insert(Arc::as_ptr(walk), both.clone());
         Ok(both)

@@ -45,6 +45,7 @@ pub use request::Request;
 #[doc(hidden)]
 pub use slabwire_data::allocation;
 pub use slabwire_data::mesh::{Association, CellType, MeshSelection, Piece};
+pub use slabwire_data::reduction::{Fold, Found, Reduction, Stats};
 pub use slabwire_data::{
     Attribute, Block, Complex32, Complex64, Element, ElementType, Error, FOREVER, Field, Parameter, Policy,
     Record, RecordType, Result, Variable,
@@ -59,8 +60,10 @@ pub use writer::Writer;
 /// For the bindings, the derive macros and Slabwire's own tools. It may change in any release.
 #[doc(hidden)]
 pub mod raw {
+    pub use slabwire_data::compression::Bound;
     pub use slabwire_data::mesh::names as mesh_names;
     pub use slabwire_data::numbers::for_each_real;
+    pub use slabwire_data::reduction::log_range;
     pub use slabwire_data::{Conversion, Packing, Plain, levels};
     pub use slabwire_group::linked::rust::{Describing, Loading, Member, Saving};
     pub use slabwire_group::linked::{Contents, Heap, Kind, Sent, for_each_node};

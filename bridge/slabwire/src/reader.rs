@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slabwire_data::mesh::MeshSelection;
+use slabwire_data::reduction::Reduction;
 use slabwire_data::steering::SteerCommand;
 use slabwire_data::{Error, Policy, Result, Selection, Variable};
 use slabwire_job::{Identity, Interruptions, Process, Shared};
@@ -96,6 +97,23 @@ impl Reader {
     /// parts of one variable.
     pub fn subscribe_as(&mut self, label: &str, name: &str, selection: Selection) -> Result<()> {
         self.subscribe_to(label, name, selection.into())
+    }
+
+    /// Asks the writer's ranks to reduce this part of a variable in every step. Steps hold the result as an array, under `label`.
+    pub fn subscribe_reduced(
+        &mut self,
+        label: &str,
+        name: &str,
+        selection: Selection,
+        reduction: Reduction,
+    ) -> Result<()> {
+        self.subscribe_to(label, name, Query::Reduced(selection, reduction))
+    }
+
+    /// For the visualizer: whether the writer computes reductions, and holds whole steps anyway.
+    #[doc(hidden)]
+    pub fn offers_reductions(&self) -> Result<bool> {
+        Ok(self.shared()?.lock().offers_reductions())
     }
 
     /// Asks for this part of a mesh in every step, in place of any part asked for before. [`Step::mesh`] then has it.

@@ -6,6 +6,8 @@
     reason = "what users see of it is documented, and the rest is for Slabwire's own crates"
 )]
 
+mod answer;
+mod known_shares;
 pub mod reader;
 pub mod settings;
 pub mod spool;

@@ -1,7 +1,6 @@
 //! A reader's state machines. Each rank fetches its parts of the steps that the writer offers, and the reader's
 //! leader commits a step once all ranks have it.
 
-mod answer;
 pub(crate) mod array;
 mod current_step;
 pub mod fetcher;
@@ -15,6 +14,7 @@ mod plan;
 pub mod planning;
 pub mod query;
 pub mod rank;
+mod reduced;
 mod request_state;
 pub mod state;
 mod subscriptions;

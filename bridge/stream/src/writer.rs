@@ -3,6 +3,7 @@
 
 mod answerer;
 mod child;
+mod delegation;
 mod descriptions;
 pub mod draft;
 pub mod gatherer;

@@ -133,6 +133,8 @@ frozen_as_they_are!(
     [u8; 16],
     [f64; 3],
     [usize; 3],
+    [u64; 2],
+    [Option<f64>; 3],
     Range<u64>,
     Range<usize>,
     RangeInclusive<f64>,

@@ -232,6 +232,8 @@ pub struct Fetch {
     /// Someone waits in `get`.
     pub urgent: bool,
     pub codec: Option<Codec>,
+    /// The sides of each cut, if the codec predicts.
+    pub sides: Vec<[usize; 3]>,
 }
 
 /// Asks a writer rank to work something out from its blocks. The reply is `Answer`, `Gone` or `Damaged`.

@@ -19,3 +19,4 @@ pub(crate) use groups::Batch;
 pub(crate) use jobs::{Contact, ReaderStatus, VariableStatus};
 pub use messages::Message;
 pub use streams::DepartureNote;
+pub(crate) use streams::{Cut, Shuffling};

@@ -1,4 +1,4 @@
-//! Version 2 of the wire, which adds outlines, lookups, questions and shortcuts to version 1. Nothing in this file may change its bytes.
+//! Version 2 of the wire, which adds outlines, lookups, questions, a second codec and shortcuts to version 1. Nothing in this file may change its bytes.
 //!
 //! The meaning of each field is told at its live type.
 
@@ -6,11 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
 
 use slabwire_data::mesh::{self, answer};
-use slabwire_data::{manifest, outline, question};
+use slabwire_data::{compression, manifest, outline, question, reduction};
 
 use crate::frozen::InArc;
 use crate::v1::{
-    Attributes, Batch, Contact, Controls, ElementType, Error, Placement, ReaderStatus, Region, VariableStatus,
+    Attributes, Batch, Contact, Controls, Cut, ElementType, Error, Placement, ReaderStatus, Region,
+    Shuffling, VariableStatus,
 };
 use crate::{frozen_enum, frozen_struct, message, status};
 
@@ -27,11 +28,68 @@ frozen_enum!(Message for message::Message {
     NumberedPosts(number: u64, batch: Batch),
     Ask(ask: Box<Ask>),
     Answer(ticket: u64, len: Result<usize, Error>),
+    Fetch(fetches: Vec<Fetch>),
 });
+
+frozen_struct!(Fetch for message::Fetch {
+    ticket: u64,
+    step: Option<u64>,
+    plan: u64,
+    cuts: Vec<Cut>,
+    forget: Vec<u64>,
+    urgent: bool,
+    codec: Option<Codec>,
+    sides: Vec<[usize; 3]>,
+});
+
+frozen_enum!(Codec for compression::Codec { Shuffling(codec: Shuffling), Predicting(codec: Predicting) });
+
+frozen_struct!(Predicting for compression::Predicting {
+    width: usize,
+    is_float: bool,
+    is_complex: bool,
+    bound: Option<Bound>,
+    marks: [Option<f64>; 3],
+    max_raw: usize,
+});
+
+frozen_enum!(Bound for compression::Bound { Absolute(bound: f64), Relative(part: f64) });
 
 frozen_struct!(Ask for message::Ask { ticket: u64, step: u64, urgent: bool, limit: usize, question: Question });
 
-frozen_enum!(Question for question::Question { Mesh(question: MeshQuestion) });
+frozen_enum!(Question for question::Question { Mesh(question: MeshQuestion), Reduction(question: ReductionQuestion) });
+
+frozen_struct!(ReductionQuestion for question::ReductionQuestion {
+    computation: InArc<Computation>,
+    digest: [u64; 2],
+    shares: Vec<(Share, Contact)>,
+    is_final: bool,
+});
+
+frozen_struct!(Share for reduction::Share { rank: usize, cuts: Vec<(Cut, Cut)> });
+
+frozen_struct!(Computation for reduction::Computation { source: Source, shape: Vec<usize>, operation: Operation });
+
+frozen_struct!(Source for reduction::Source {
+    variable: String,
+    is_static: bool,
+    element: ElementType,
+    width: usize,
+    is_magnitude: bool,
+    marks: Vec<f64>,
+    weights: Option<(String, Vec<f64>)>,
+    ghosts: Option<String>,
+});
+
+frozen_enum!(Operation for reduction::Operation {
+    Stats,
+    Histogram { bins: usize, range: Option<(f64, f64)>, is_log: bool },
+    WholeHistogram { bins: usize, range: (f64, f64) },
+    Fold { fold: Fold, factors: Vec<usize> },
+    Between { low: f64, high: f64 },
+});
+
+frozen_enum!(Fold for reduction::Fold { Mean, Sum, Min, Max, Count });
 
 frozen_struct!(MeshQuestion for answer::MeshQuestion {
     mesh: String,

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import slabwire
 from builds import COMMIT, NEW, OLD, RELEASED, assert_has
 from compilers import PROGRAMS
 from conftest import need
@@ -219,4 +220,20 @@ with slabwire.Reader("run.toml", policy="all") as reader:
 """
     printed = site.run(sys.executable, "-c", script, PYTHONPATH=str(RELEASED / "python"))
     assert printed == "[[0, 1, 2, 3], [0, 1, 2, 3]] [0. 2. 2. 0. 1. 2. 4. 4. 2. 3.]\n23.0 10.0\n"
+    writing.finish()
+
+
+def test_an_old_writer_loses_nothing_under_a_relative_bound_and_is_named_when_asked_to_reduce(site, coupling):
+    script = """import numpy, slabwire
+with slabwire.Writer("run.toml", keep_for=["view"]) as writer, writer.step() as step:
+    step.put("u", numpy.arange(1000) / 7)
+"""
+    writing = site.start(sys.executable, "-c", script, PYTHONPATH=str(RELEASED / "python"))
+    with slabwire.Reader(coupling, policy="all", compression="1%") as reader:
+        reader.subscribe("u")
+        reader.subscribe("u", label="stats", reduce=slabwire.Stats())
+        step = reader.next(60)
+        assert step["u"].tolist() == [place / 7 for place in range(1000)]
+        with pytest.raises(slabwire.InvalidArgument, match="needs a newer writer"):
+            step["stats"]
     writing.finish()

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use slabwire::raw::Bound;
 use slabwire::{Association, Attribute, ElementType, Variable};
 
 use super::geometry::Geometry;
@@ -11,6 +12,9 @@ use crate::subject::{AXIS_NAMES, is_rows};
 
 /// A column has this attribute if a lossy compression has rounded its values.
 pub const ERROR_BOUND: &str = "error_bound";
+
+/// The same for a bound that is a part of the field's range.
+pub const RELATIVE_ERROR_BOUND: &str = "relative_error_bound";
 
 /// Plain numbers for each point or for each cell.
 #[derive(Debug, Clone, PartialEq)]
@@ -64,7 +68,7 @@ pub fn columns(
     on: Association,
     width: usize,
     bytes: Vec<u8>,
-    error_bound: Option<f64>,
+    error_bound: Option<Bound>,
 ) -> Vec<Values> {
     let column = Column {
         name: variable.name().to_owned(),
@@ -76,7 +80,10 @@ pub fn columns(
         is_static: variable.is_static(),
     };
     let mut attributes = variable.attributes().clone();
-    attributes.extend(error_bound.map(|bound| (ERROR_BOUND.to_owned(), bound.into())));
+    attributes.extend(error_bound.map(|bound| match bound {
+        Bound::Absolute(bound) => (ERROR_BOUND.to_owned(), bound.into()),
+        Bound::Relative(part) => (RELATIVE_ERROR_BOUND.to_owned(), part.into()),
+    }));
     let whole = Values { column, bytes, attributes: Some(attributes) };
     split(match vector_order(variable, width) {
         Some(order) => as_vectors(whole, order),

@@ -85,6 +85,8 @@ pub struct ColourMap {
 
 #[cfg(test)]
 mod tests {
+    use crate::summary::Summary;
+    use crate::view::Blocks;
     use ts_rs::{Config, TS};
 
     use super::*;
@@ -109,8 +111,20 @@ mod tests {
         }
         let sent = declare!(Poll, RequestBody, Request, View, DisplayOptions);
         let replies = declare!(StatusReply, StillReply, State, Entry, Kind, Phase, Palette, ColourMap);
-        let frames =
-            declare!(Frame, OuterAxis, Reading, Part, Shapes, Warp, Role, Ruler, Parameter, ParameterKind);
+        let frames = declare!(
+            Frame,
+            Summary,
+            OuterAxis,
+            Reading,
+            Part,
+            Blocks,
+            Shapes,
+            Warp,
+            Role,
+            Ruler,
+            Parameter,
+            ParameterKind
+        );
         let all = [sent.concat(), replies.concat(), frames.concat()].concat();
         let text = format!("// Generated from the server's Rust types by `{COMMAND}`.\n{all}");
         text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect()

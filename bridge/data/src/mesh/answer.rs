@@ -9,13 +9,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::extraction::{self, Taken};
-pub use super::stored::Blocks;
 use super::stored::{self, Rows};
 use super::{Association, CellType, Portion, names};
 use crate::allocation::Purpose::Array;
 use crate::allocation::reserve;
 use crate::manifest::Layout;
 use crate::numbers::each;
+use crate::question::Blocks;
 use crate::{Result, with_number_type};
 
 /// A rank remembers what was taken of static meshes for this many questions, within this many bytes.

@@ -8,10 +8,8 @@ use super::piece::MAX_ITEMS;
 use super::{Association, CellType, names};
 use crate::manifest::{Arrangement, Layout};
 use crate::numbers::each;
+use crate::question::Blocks;
 use crate::{ElementType, Error, Result};
-
-/// Finds the bytes of a block, given its variable and its slot.
-pub type Blocks<'a> = &'a dyn Fn(&Arrangement, usize) -> Option<&'a [u8]>;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Rows<'a> {
@@ -125,7 +123,7 @@ impl<'a> Dealer<'a> {
             blocks.sort_by_key(|block| std::cmp::Reverse(&block.region.start));
             blocks.into_iter().map(|block| block.slot).collect()
         });
-        let bytes = (self.blocks)(array, left.pop()?)?;
+        let bytes = (self.blocks)(array.kind.is_static(), left.pop()?)?;
         Some(Rows { element: &array.element, bytes, width: array.shape.iter().skip(1).product() })
     }
 

@@ -1,6 +1,9 @@
 //! Outgoing connections. All addresses are tried at once, and the second transport joins in if the first is slow.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
@@ -25,6 +28,10 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(120);
 /// round trips of a dial take less than this.
 const HEAD_START: Duration = Duration::from_millis(800);
 
+/// Once UDP has brought an answer, TCP waits this much longer. A lost packet of the handshake must not leave a lossy
+/// path to TCP, which is far slower there.
+const PATIENCE_WITH_UDP: Duration = Duration::from_secs(2);
+
 type Attempts = JoinSet<Result<Connection, LinkError>>;
 
 impl Endpoint {
@@ -39,17 +46,22 @@ impl Endpoint {
         let mut attempts = Attempts::new();
         let node = contact.node;
         for &target in targets.filter(|target| can_reach(self.ip, target.ip())) {
+            let has_udp = Arc::new(AtomicBool::new(false));
             for candidate in [Transport::Quic, Transport::Tcp]
                 .into_iter()
                 .filter(|candidate| transport.is_none_or(|only| only == *candidate))
             {
                 let own = self.clone();
+                let has_udp = has_udp.clone();
                 attempts.spawn(async move {
                     if transport.is_none() && (candidate == Transport::Tcp) != own.config.prefers_tcp {
                         sleep(HEAD_START).await;
+                        if has_udp.load(Relaxed) {
+                            sleep(PATIENCE_WITH_UDP).await;
+                        }
                     }
                     let connection = match candidate {
-                        Transport::Quic => own.over_quic(target).await?,
+                        Transport::Quic => own.over_quic(target, &has_udp).await?,
                         _ => own.over_tls(own.streams.connect(target).await?, candidate, target).await?,
                     };
                     let is_wanted =
@@ -132,12 +144,14 @@ impl Endpoint {
         first_success(attempts, COMMAND_TIMEOUT, self.config.hubs.join(", ")).await
     }
 
-    async fn over_quic(&self, target: SocketAddr) -> Result<Connection, LinkError> {
+    /// It sets `has_udp` as soon as the other side is heard.
+    async fn over_quic(&self, target: SocketAddr, has_udp: &AtomicBool) -> Result<Connection, LinkError> {
         let Some(endpoint) = &self.quic else {
             return Err(LinkError::Local("this endpoint has no socket for QUIC".into()));
         };
-        let connecting =
+        let mut connecting =
             endpoint.connect(target, SERVER_NAME).map_err(|error| LinkError::Broken(error.to_string()))?;
+        has_udp.store(connecting.handshake_data().await.is_ok(), Relaxed);
         let quic = connecting.await.map_err(|error| crate::failure::in_handshake(error, target))?;
         let streams = quic.open_bi().await.map_err(crate::failure::in_quic)?;
         Connection::over_quic(quic, streams, &self.hello_for_dialling()).await

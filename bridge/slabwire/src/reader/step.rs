@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use slabwire_data::compression::Bound;
 use slabwire_data::mesh::{MeshSelection, names};
+use slabwire_data::reduction::Reduction;
 use slabwire_data::{Error, Parameter, Result, Selection, Variable};
 use slabwire_job::Shared;
 use slabwire_stream::reader::planning::Get;
@@ -70,7 +72,7 @@ impl Step {
 
     /// The largest error that the setting `compression` allows in a variable, if it allows any.
     #[doc(hidden)]
-    pub fn error_bound(&self, variable: &Variable) -> Option<f64> {
+    pub fn error_bound(&self, variable: &Variable) -> Option<Bound> {
         self.shared.lock().error_bound(variable)
     }
 
@@ -138,10 +140,19 @@ impl Step {
     ///
     /// It first matches the selection against the writer's blocks, on this thread. `timeout` covers that too.
     pub fn get(&self, name: &str, selection: &Selection, timeout: Duration) -> Result<Array> {
-        match self.ask(name, &selection.clone().into(), timeout)? {
-            Outcome::Array(array) => Ok(array),
-            _ => Err(not_an_array(name)),
-        }
+        self.get_array(name, &selection.clone().into(), timeout)
+    }
+
+    /// As [`get`](Self::get), but the writer's ranks reduce the selection, and only the result comes.
+    pub fn get_reduced(
+        &self,
+        name: &str,
+        selection: &Selection,
+        reduction: &Reduction,
+        timeout: Duration,
+    ) -> Result<Array> {
+        reduction.check(name)?;
+        self.get_array(name, &Query::Reduced(selection.clone(), reduction.clone()), timeout)
     }
 
     /// As [`get`](Self::get), for any part of a mesh.
@@ -165,6 +176,13 @@ impl Step {
         let outcome = self.fetch(name, query, timeout);
         self.shared.lock().note_get(&self.delivery.offer, name, outcome.as_ref().err());
         outcome?.finish()
+    }
+
+    fn get_array(&self, name: &str, query: &Query, timeout: Duration) -> Result<Array> {
+        match self.ask(name, query, timeout)? {
+            Outcome::Array(array) => Ok(array),
+            _ => Err(not_an_array(name)),
+        }
     }
 
     fn fetch(&self, name: &str, query: &Query, timeout: Duration) -> Result<Outcome> {

@@ -5,6 +5,7 @@ use std::sync::Weak;
 use parking_lot::Mutex;
 use slabwire_data::allocation::{self, Purpose};
 use slabwire_data::pool::{Buffer, Pool};
+use slabwire_data::reduction::{Found, Stats};
 use slabwire_data::{Conversion, Element, ElementType, Error, Record, Result};
 use slabwire_slab::{Pattern, Plan, Section};
 
@@ -121,6 +122,29 @@ impl Array {
         }
         bytemuck::checked::try_cast_slice(&self.buffer).map_err(|_| {
             Error::Invalid("the array holds booleans other than 0 and 1; read its bytes instead".into())
+        })
+    }
+
+    /// The record that [`Reduction::stats`](slabwire_data::reduction::Reduction::stats) has given.
+    pub fn stats(&self) -> Result<Stats> {
+        let stats = bytemuck::try_pod_read_unaligned(&self.buffer)
+            .ok()
+            .filter(|_| Stats::element_type().as_ref() == Ok(&self.element));
+        stats.ok_or_else(|| {
+            Error::Invalid(format!("the array holds {}, and no statistics; reduce it to those", self.element))
+        })
+    }
+
+    /// The records that [`Reduction::between`](slabwire_data::reduction::Reduction::between) has given.
+    pub fn found(&self) -> Result<&[Found]> {
+        let found =
+            if self.buffer.is_empty() { Some(&[][..]) } else { bytemuck::try_cast_slice(&self.buffer).ok() };
+        let found = found.filter(|_| Found::element_type().as_ref() == Ok(&self.element));
+        found.ok_or_else(|| {
+            Error::Invalid(format!(
+                "the array holds {}, and no places with values; reduce it to those",
+                self.element
+            ))
         })
     }
 

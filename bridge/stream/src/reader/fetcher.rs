@@ -9,22 +9,24 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use rangemap::RangeSet;
-use slabwire_data::compression::Codec;
-use slabwire_data::question::Question;
+use slabwire_data::compression::{Codec, MAX_RAW};
+use slabwire_data::question::{Question, ReductionQuestion};
+use slabwire_data::reduction::Shares;
 use slabwire_data::{Error, Result, pool};
 use slabwire_job::{Data, Handled, Input, Outbox, Violation};
 use slabwire_peer::LinkId;
 use slabwire_slab::{MAX_CUT_BYTES, Part};
 use slabwire_wire::message::{Ask, Fetch, Message};
 
-use super::answer::Answer;
 use super::array::{Array, Spares};
 use super::mesh::MeshPieces;
 use super::mesh_inquiry::{Answers, MeshInquiry, Recall};
 use super::plan::FetchPlan;
-use super::query::{Fetched, Goal, Task};
+use super::query::{Fetched, Goal, Outcome, Task};
+use super::reduced::Reducing;
 use super::request_state::RequestState;
 use super::writer_links::WriterLinks;
+use crate::answer::Answer;
 use crate::settings::ReaderSettings;
 
 /// A fetch whose cuts take this many bytes goes in a frame of its own.
@@ -41,7 +43,7 @@ const UNASKED: Violation = Violation("bytes that were not asked of it");
 /// Without the setting `memory`, answers are limited as if a step of this size had come.
 const HUGE_STEP: usize = 1 << 40;
 
-/// The most steps whose meshes are on their way. An answer counts as large as the last, until it has come.
+/// The most steps that wait for answers of unknown size. A mesh counts as large as it last was, until it has come.
 const MAX_ASKING: usize = 4;
 
 /// Names the arrays that are fetched together.
@@ -52,7 +54,10 @@ pub struct Request(u64);
 pub(super) struct Fetcher {
     pub settings: ReaderSettings,
     unsent: BTreeMap<usize, Vec<Fetch>>,
-    unsent_asks: Vec<(usize, Ask)>,
+    /// A reduction gets its shares when it is sent.
+    unsent_asks: Vec<(usize, Ask, Option<Arc<Shares>>)>,
+    /// Whether the writer knows version 2 of the wire.
+    pub knows_version_2: bool,
     recall: Recall,
     /// The chunks that have come since the last poll, and are compressed.
     compressed: Vec<(LinkId, Codec, Data)>,
@@ -88,12 +93,15 @@ struct Assembly {
 enum Slot {
     Array(Task, Array),
     /// There is an answer for each rank that was asked.
-    Asking {
-        inquiry: Arc<MeshInquiry>,
-        geometry: Option<Arc<Answers>>,
-        answers: Vec<Answer>,
-    },
-    Answered(Result<MeshPieces>),
+    Asking(Asked, Vec<Answer>),
+    Answered(Result<Outcome>),
+}
+
+#[derive(Debug)]
+enum Asked {
+    /// It has the earlier answers that hold a static mesh's cells, if there are any.
+    Mesh(Arc<MeshInquiry>, Option<Arc<Answers>>),
+    Reduction(Arc<Reducing>),
 }
 
 /// What one writer rank sends for one task. A ticket names it on the wire.
@@ -144,7 +152,9 @@ impl SentPlans {
         });
         let sent = SentPlan { plan: Arc::downgrade(plan), number: fetch.plan, footprint: part.footprint() };
         self.plans.insert(address, sent);
-        Fetch { cuts: part.cuts.clone(), ..fetch }
+        let sides =
+            if matches!(fetch.codec, Some(Codec::Predicting(_))) { part.sides.clone() } else { Vec::new() };
+        Fetch { cuts: part.cuts.clone(), sides, ..fetch }
     }
 }
 
@@ -154,6 +164,7 @@ impl Fetcher {
             settings: settings.clone(),
             unsent: BTreeMap::new(),
             unsent_asks: Vec::new(),
+            knows_version_2: false,
             recall: Recall::default(),
             compressed: Vec::new(),
             sent_plans: HashMap::new(),
@@ -175,7 +186,10 @@ impl Fetcher {
             |task: &Task| matches!(&task.goal, Goal::Mesh(inquiry) if self.recall.size(inquiry).is_none());
         let is_asking = |own: &Assembly| {
             own.state == RequestState::Arriving
-                && own.slots.iter().any(|slot| matches!(slot, Slot::Asking { .. }))
+                && own.slots.iter().any(|slot| match slot {
+                    Slot::Asking(Asked::Reduction(reducing), _) => reducing.shape.is_none(),
+                    other => matches!(other, Slot::Asking(..)),
+                })
         };
         let most = if tasks.iter().any(is_new) { 1 } else { MAX_ASKING };
         if self.requests.values().filter(|own| is_asking(own)).count() >= most {
@@ -201,7 +215,8 @@ impl Fetcher {
         links: &WriterLinks,
     ) -> Result<Request> {
         let cost = self.cost(&tasks);
-        let expected = self.cost(tasks.iter().filter(|task| matches!(task.goal, Goal::Mesh(_))));
+        let expected =
+            self.cost(tasks.iter().filter(|task| matches!(task.goal, Goal::Mesh(_) | Goal::Reducing(_))));
         let bookkeeping = bookkeeping(&tasks);
         let too_large = |limit| Error::TooLarge { what: "this rank's selection".into(), needed: cost, limit };
         if cost > self.settings.memory.for_steps(cost) {
@@ -224,15 +239,15 @@ impl Fetcher {
         let mut state = RequestState::Arriving;
         for (place, (slot, Task { plan, .. })) in slots.iter_mut().zip(&tasks).enumerate() {
             let ranks = match slot {
-                Slot::Asking { inquiry, geometry, answers } => {
-                    self.queue_questions(step, urgent, plan, inquiry, geometry.is_some(), answers)
-                }
+                Slot::Asking(asked, answers) => self.queue_questions(step, urgent, plan, asked, answers),
                 _ => self.queue_fetches(step, urgent, plan),
             };
+            let sharers = plan.shares.iter().flat_map(|shares| &shares.list).map(|share| share.rank);
+            let mut needed = ranks.iter().map(|(rank, _)| *rank).chain(sharers);
+            state = needed
+                .find_map(|rank| Some(RequestState::Lost(rank, links.obstacle(rank)?)))
+                .unwrap_or(state);
             for (part, (rank, codec)) in ranks.into_iter().enumerate() {
-                if let Some(cause) = links.obstacle(rank) {
-                    state = RequestState::Lost(rank, cause);
-                }
                 self.transfers.insert(
                     self.serial,
                     Transfer { request, slot: place, part, rank, received: RangeSet::new(), codec },
@@ -253,12 +268,17 @@ impl Fetcher {
 
     /// Afterwards the spare buffers take at most `room`.
     fn allocate(&self, task @ Task { plan, goal }: &Task, room: usize) -> Result<Slot> {
-        if let Goal::Mesh(inquiry) = goal {
-            return Ok(Slot::Asking {
-                inquiry: inquiry.clone(),
-                geometry: self.recall.geometry(inquiry),
-                answers: Vec::new(),
-            });
+        match goal {
+            Goal::Mesh(inquiry) => {
+                return Ok(Slot::Asking(
+                    Asked::Mesh(inquiry.clone(), self.recall.geometry(inquiry)),
+                    Vec::new(),
+                ));
+            }
+            Goal::Reducing(reducing) => {
+                return Ok(Slot::Asking(Asked::Reduction(reducing.clone()), Vec::new()));
+            }
+            _ => {}
         }
         let mut buffer = self.spares.lock().pool.take(plan.bytes(), room).ok_or_else(|| {
             Error::Invalid(format!(
@@ -283,10 +303,20 @@ impl Fetcher {
         plan: &Arc<FetchPlan>,
     ) -> Vec<(usize, Option<Codec>)> {
         let step = (!plan.variable.is_static()).then_some(step);
-        let codec = self.settings.compression.codec(&plan.variable);
+        // So many chunks may wait to be decompressed that each must be a small part of the memory for links.
+        let max_raw = (self.settings.memory.for_links() / 8).clamp(1 << 16, MAX_RAW);
+        let codec = self.settings.compression.codec(&plan.variable, self.knows_version_2.then_some(max_raw));
         for (ticket, part) in (self.serial..).zip(&plan.pieces.parts) {
-            let fetch =
-                Fetch { ticket, step, plan: ticket, cuts: Vec::new(), forget: Vec::new(), urgent, codec };
+            let fetch = Fetch {
+                ticket,
+                step,
+                plan: ticket,
+                cuts: Vec::new(),
+                forget: Vec::new(),
+                urgent,
+                codec,
+                sides: Vec::new(),
+            };
             let fetch = self.sent_plans.entry(part.rank).or_default().complete(fetch, plan, part);
             self.unsent.entry(part.rank).or_default().push(fetch);
         }
@@ -299,16 +329,30 @@ impl Fetcher {
         step: u64,
         urgent: bool,
         plan: &FetchPlan,
-        inquiry: &MeshInquiry,
-        has_geometry: bool,
+        asked: &Asked,
         answers: &mut Vec<Answer>,
     ) -> Vec<(usize, Option<Codec>)> {
         let holders = Vec::from_iter(plan.pieces.parts.iter().map(|part| part.rank));
+        let questions = match asked {
+            Asked::Mesh(inquiry, geometry) => {
+                let questions = inquiry.questions(&holders, geometry.is_some()).into_iter();
+                Vec::from_iter(questions.map(|(rank, question)| (rank, Question::Mesh(question))))
+            }
+            Asked::Reduction(reducing) => {
+                let computation = reducing.computation.clone();
+                let question = ReductionQuestion {
+                    computation,
+                    digest: reducing.shares.digest,
+                    shares: Vec::new(),
+                    is_final: true,
+                };
+                Vec::from_iter(holders.first().map(|rank| (*rank, Question::Reduction(question))))
+            }
+        };
         let limit = self.settings.memory.for_steps(HUGE_STEP);
         let mut ranks = Vec::new();
-        for (ticket, (rank, question)) in (self.serial..).zip(inquiry.questions(&holders, has_geometry)) {
-            self.unsent_asks
-                .push((rank, Ask { ticket, step, urgent, limit, question: Question::Mesh(question) }));
+        for (ticket, (rank, question)) in (self.serial..).zip(questions) {
+            self.unsent_asks.push((rank, Ask { ticket, step, urgent, limit, question }, plan.shares.clone()));
             answers.push(Answer::new(limit));
             ranks.push((rank, None));
         }
@@ -334,10 +378,8 @@ impl Fetcher {
     pub fn take(&mut self, request: Request) -> Result<Vec<Fetched>> {
         let fetched = |slot| match slot {
             Slot::Array(task, array) => Ok(Fetched::Array(task, array)),
-            Slot::Answered(pieces) => pieces.map(Fetched::Mesh),
-            Slot::Asking { .. } => {
-                Err(Error::Internal("a step was taken before its answers had come".into()))
-            }
+            Slot::Answered(outcome) => Ok(Fetched::Answer(outcome)),
+            Slot::Asking(..) => Err(Error::Internal("a step was taken before its answers had come".into())),
         };
         let slots = self.requests.get_mut(&request).map(|assembly| std::mem::take(&mut assembly.slots));
         self.forget(request);
@@ -373,7 +415,7 @@ impl Fetcher {
     /// Takes the length of an answer, or the reason why there is none.
     pub fn on_answer(&mut self, from: Option<usize>, ticket: u64, len: Result<usize>) -> Handled {
         self.advance(from, ticket, |transfer, slot| match slot {
-            Slot::Asking { answers, .. } => {
+            Slot::Asking(_, answers) => {
                 answers[transfer.part].on_length(len).map(|()| answers[transfer.part].is_finished())
             }
             _ => Err(Violation("an answer to no question")),
@@ -395,7 +437,7 @@ impl Fetcher {
                 transfer.received.insert(data.offset..offset);
                 Ok(transfer.received.first() == Some(&(0..part.bytes())))
             }
-            Slot::Asking { answers, .. } => {
+            Slot::Asking(_, answers) => {
                 answers[transfer.part].on_data(data).map(|()| answers[transfer.part].is_finished())
             }
             Slot::Answered(_) => Ok(false),
@@ -438,32 +480,36 @@ impl Fetcher {
         let answered = assembly
             .slots
             .iter()
-            .flat_map(|slot| if let Slot::Asking { answers, .. } = slot { &answers[..] } else { &[] });
+            .flat_map(|slot| if let Slot::Asking(_, answers) = slot { &answers[..] } else { &[] });
         let answered: usize = answered.map(Answer::len).sum();
         let unforeseen = answered.saturating_sub(assembly.expected);
         assembly.cost += unforeseen;
         self.largest_step = self.largest_step.max(answered);
         for slot in &mut assembly.slots {
-            let Slot::Asking { inquiry, geometry, answers } = slot else { continue };
-            let pieces = answers.drain(..).map(Answer::into_bytes).collect::<Result<_>>().and_then(|bytes| {
-                let answers = Arc::new(Answers { bytes, fields: inquiry.fields.len() });
-                let limit = self.settings.memory.for_steps(answers.len());
-                if answers.len() > limit {
-                    return Err(Error::TooLarge {
-                        what: "this rank's selection".into(),
-                        needed: answers.len(),
-                        limit,
-                    });
-                }
-                self.recall.add(
-                    inquiry,
-                    &answers,
-                    geometry,
-                    self.settings.memory.for_steps(self.largest_step) / 2,
-                );
-                Ok(MeshPieces { inquiry: inquiry.clone(), answers, geometry: geometry.take() })
-            });
-            *slot = Slot::Answered(pieces);
+            let Slot::Asking(asked, answers) = slot else { continue };
+            let room = self.settings.memory.for_steps(self.largest_step);
+            let outcome = answers.drain(..).map(Answer::into_bytes).collect::<Result<Vec<_>>>().and_then(
+                |mut bytes| match asked {
+                    Asked::Reduction(reducing) => Ok(Outcome::Reduced(reducing.clone(), bytes.pop(), room)),
+                    Asked::Mesh(inquiry, geometry) => {
+                        let answers = Arc::new(Answers { bytes, fields: inquiry.fields.len() });
+                        if answers.len() > room {
+                            return Err(Error::TooLarge {
+                                what: "this rank's selection".into(),
+                                needed: answers.len(),
+                                limit: room,
+                            });
+                        }
+                        self.recall.add(inquiry, &answers, geometry, room / 2);
+                        Ok(Outcome::Mesh(MeshPieces {
+                            inquiry: inquiry.clone(),
+                            answers,
+                            geometry: geometry.take(),
+                        }))
+                    }
+                },
+            );
+            *slot = Slot::Answered(outcome);
         }
         self.set_used(self.used + unforeseen);
     }
@@ -495,7 +541,14 @@ impl Fetcher {
                 Input::Decompressed(link, raw.map(|raw| Data { fragments: vec![raw.into()], ..data }))
             });
         }
-        self.unsent_asks.drain(..).for_each(|(rank, ask)| links.send(rank, Message::Ask(Box::new(ask)), out));
+        for (rank, mut ask, shares) in self.unsent_asks.drain(..) {
+            if let (Question::Reduction(question), Some(shares)) = (&mut ask.question, shares) {
+                // Without a rank's contact, the request has failed already.
+                let Some(listed) = links.shares_to_send(&shares) else { continue };
+                question.shares = listed;
+            }
+            links.send(rank, Message::Ask(Box::new(ask)), out);
+        }
         for (rank, fetches) in std::mem::take(&mut self.unsent) {
             let is_small =
                 |fetch: &Fetch| fetch.cuts.iter().map(|cut| cut.footprint()).sum::<usize>() < LARGE_CUTS;
@@ -526,6 +579,7 @@ impl Fetcher {
     fn cost<'a>(&self, tasks: impl IntoIterator<Item = &'a Task>) -> usize {
         let cost = |task: &Task| match &task.goal {
             Goal::Mesh(inquiry) => self.recall.size(inquiry).unwrap_or_default(),
+            Goal::Reducing(reducing) => reducing.bytes().unwrap_or_default(),
             _ => pool::capacity(task.plan.bytes()),
         };
         tasks.into_iter().map(cost).fold(0, usize::saturating_add)
@@ -535,5 +589,10 @@ impl Fetcher {
 /// What a step with these tasks takes beside its arrays. A plan counts with the first step that uses it.
 fn bookkeeping(tasks: &[Task]) -> usize {
     let own = |plan: &FetchPlan| if plan.is_counted.load(Relaxed) { 0 } else { plan.footprint() };
-    tasks.iter().map(|Task { plan, .. }| own(plan) + TRANSFER_COST * plan.pieces.parts.len()).sum()
+    tasks
+        .iter()
+        .map(|Task { plan, .. }| {
+            own(plan) + TRANSFER_COST * plan.shares.as_ref().map_or(plan.pieces.parts.len(), |_| 1)
+        })
+        .sum()
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use slabwire_data::reduction::Shares;
 use slabwire_data::{Error, Result, Selection, Variable};
-use slabwire_slab::{Method, Placement, Plan, Region, Section, SlabError};
+use slabwire_slab::{MAX_CUT_BYTES, Method, Placement, Plan, Region, Section, SlabError};
 
 use super::locator::SearchKey;
 
@@ -20,6 +21,8 @@ pub(super) struct FetchPlan {
     pub pieces: Plan,
     /// Where the blocks lie, unless the plan is for just the selection.
     pub blocks: Vec<Region>,
+    /// For a reduction, what each rank reduces.
+    pub shares: Option<Arc<Shares>>,
     /// Its own memory has been counted, with the first step that used it.
     pub is_counted: AtomicBool,
 }
@@ -44,6 +47,10 @@ pub(super) enum Extent {
     Selection,
     WholeBlocks,
     Nothing,
+    /// The selection is reduced where it lies.
+    Reduced,
+    /// The same for the vectors along the last axis, which the selection leaves out.
+    ReducedVectors,
 }
 
 impl FetchPlan {
@@ -56,6 +63,7 @@ impl FetchPlan {
     pub fn footprint(&self) -> usize {
         self.pieces.parts.iter().map(|part| 2 * part.footprint()).sum::<usize>()
             + 128 * (self.pieces.holes.len() + self.blocks.len())
+            + self.shares.as_ref().map_or(0, |shares| shares.footprint())
     }
 }
 
@@ -88,6 +96,14 @@ impl PlanInputs {
         if array.branches.is_empty() {
             return None;
         }
+        if self.extent == Extent::ReducedVectors {
+            return Some(SearchKey {
+                step,
+                variable: name.clone(),
+                within: Region::whole(array.tile()),
+                asker: 0,
+            });
+        }
         let (section, whole_part) = self.sections().ok()?;
         let within = Plan::bounds(whole_part.as_ref().unwrap_or(&section), array.tile())?;
         Some(SearchKey { step, variable: name.clone(), within, asker: 0 })
@@ -102,6 +118,9 @@ impl PlanInputs {
     }
 
     fn match_blocks(&self, goes_on: impl FnMut() -> bool) -> Result<FetchPlan, SlabError> {
+        if self.extent == Extent::ReducedVectors {
+            return self.match_vectors(goes_on);
+        }
         let (section, whole_part) = self.sections()?;
         let wanted = whole_part.as_ref().unwrap_or(&section);
         let array = &self.source().array;
@@ -110,14 +129,37 @@ impl PlanInputs {
         }
         let blocks = self.found.as_deref().unwrap_or(&array.blocks);
         let size = array.element.size();
-        if self.extent != Extent::Selection {
+        if matches!(self.extent, Extent::WholeBlocks | Extent::Nothing) {
             let within = Plan::bounds(&section, array.tile());
             let meeting =
                 blocks.iter().filter(|block| within.as_ref().is_some_and(|own| block.region.meets(own)));
             return self.lay_end_to_end(meeting.collect(), goes_on);
         }
         let pieces = Plan::by(Method::Chosen, wanted, &array.shape, array.tile(), blocks, size, goes_on)?;
-        Ok(self.plan_of(section, pieces, Vec::new()))
+        self.plan_of(section, pieces, Vec::new())
+    }
+
+    /// Plans as if each vector were one element. That fails if a block has only some of its components.
+    fn match_vectors(&self, goes_on: impl FnMut() -> bool) -> Result<FetchPlan, SlabError> {
+        let array = &self.variable.array;
+        let (&width, shape) = array.shape.split_last().ok_or(SlabError::BadCut)?;
+        let of_vectors = |block: &Placement| {
+            let mut block = block.clone();
+            block.region.start.pop();
+            (block.region.count.pop() == Some(width) && width > 0).then_some(block).ok_or(SlabError::BadCut)
+        };
+        let blocks = self
+            .found
+            .as_deref()
+            .unwrap_or(&array.blocks)
+            .iter()
+            .map(of_vectors)
+            .collect::<Result<Vec<_>, _>>()?;
+        let section = self.selection.resolve(shape, self.place.0, self.place.1)?;
+        let tile = &array.tile()[..shape.len()];
+        let pieces =
+            Plan::by(Method::Chosen, &section, shape, tile, &blocks, width * array.element.size(), goes_on)?;
+        self.plan_of(section, pieces, Vec::new())
     }
 
     /// Plans as if the blocks were the parts of a variable with one axis.
@@ -139,17 +181,23 @@ impl PlanInputs {
         slabwire_slab::check_shape(&[length], size)?;
         let section = Selection::all().resolve(&[length], 0, 1)?;
         let pieces = Plan::by(Method::Chosen, &section, &[length], &[length], &line, size, goes_on)?;
-        Ok(self.plan_of(section, pieces, blocks.into_iter().map(|block| block.region.clone()).collect()))
+        self.plan_of(section, pieces, blocks.into_iter().map(|block| block.region.clone()).collect())
     }
 
-    fn plan_of(&self, section: Section, pieces: Plan, blocks: Vec<Region>) -> FetchPlan {
-        FetchPlan {
+    fn plan_of(&self, section: Section, pieces: Plan, blocks: Vec<Region>) -> Result<FetchPlan, SlabError> {
+        let shares = matches!(self.extent, Extent::Reduced | Extent::ReducedVectors)
+            .then(|| Arc::new(Shares::of(&pieces)));
+        if shares.as_ref().is_some_and(|shares| shares.footprint() > MAX_CUT_BYTES) {
+            return Err(SlabError::TooComplex);
+        }
+        Ok(FetchPlan {
             variable: self.variable.clone(),
             section,
             pieces,
             blocks,
+            shares,
             is_counted: AtomicBool::new(false),
-        }
+        })
     }
 }
 

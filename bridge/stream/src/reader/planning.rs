@@ -70,8 +70,7 @@ impl Get {
 
     /// Makes the plans and starts the fetch. The caller must not hold the lock.
     pub fn start(self, shared: &Shared<ReaderState>, check: Check<'_>) -> Result<Request> {
-        let tasks =
-            self.tasks.into_iter().map(|(inputs, goal, _)| Ok(Task { plan: inputs.plan(check)?, goal }));
+        let tasks = self.tasks.into_iter().map(|(inputs, goal, _)| Task::new(inputs.plan(check)?, goal));
         let tasks = tasks.collect::<Result<_>>()?;
         shared.lock().start_get(&self.offer, tasks)
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use slabwire_data::manifest::Manifest;
 use slabwire_data::mesh::{MeshSelection, names};
+use slabwire_data::reduction::{Reduction, Source};
 use slabwire_data::{Error, Result, Selection, Variable, levels};
 use slabwire_slab::Region;
 
@@ -12,6 +13,7 @@ use super::mesh::MeshPieces;
 use super::mesh_inquiry::MeshInquiry;
 use super::overlay::Overlay;
 use super::plan::{Extent, FetchPlan, PlanInputs};
+use super::reduced::Reducing;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Query {
@@ -22,6 +24,7 @@ pub enum Query {
         has_values: bool,
     },
     Mesh(MeshSelection),
+    Reduced(Selection, Reduction),
 }
 
 /// What a plan is for.
@@ -32,6 +35,9 @@ pub(super) enum Goal {
     Blocks,
     /// The plan is only for finding the ranks that have a piece.
     Mesh(Arc<MeshInquiry>),
+    /// It becomes `Reducing` once the plan has shown the selection's shape.
+    Reduction(Box<(Reduction, Source)>),
+    Reducing(Arc<Reducing>),
 }
 
 #[derive(Debug, Clone)]
@@ -44,7 +50,8 @@ pub(super) struct Task {
 #[derive(Debug)]
 pub(super) enum Fetched {
     Array(Task, Array),
-    Mesh(MeshPieces),
+    /// What the writer's ranks have worked out.
+    Answer(Result<Outcome>),
 }
 
 /// The result of a query.
@@ -53,6 +60,8 @@ pub enum Outcome {
     Array(Array),
     /// It becomes an array in [`Outcome::finish`].
     Levels(Arc<Overlay>, Vec<Array>),
+    /// So does the answer to a reduction. The number is the most bytes that it may take.
+    Reduced(Arc<Reducing>, Option<Vec<u8>>, usize),
     Blocks(Vec<Region>, Array),
     Mesh(MeshPieces),
 }
@@ -61,7 +70,9 @@ impl Query {
     /// The selection of indices, if it has one.
     pub fn selection(&self) -> Option<&Selection> {
         match self {
-            Self::Array(selection) | Self::Blocks { selection, .. } => Some(selection),
+            Self::Array(selection) | Self::Blocks { selection, .. } | Self::Reduced(selection, _) => {
+                Some(selection)
+            }
             Self::Mesh(_) => None,
         }
     }
@@ -72,11 +83,17 @@ impl Query {
                 selection.check().map_err(|error| Error::Invalid(format!("selection of {name:?} {error}")))
             }
             Self::Mesh(selection) => selection.check(name),
+            Self::Reduced(selection, reduction) => {
+                reduction.check(name).and_then(|()| Self::Array(selection.clone()).check(name))
+            }
         }
     }
 
     /// The names that the writer is told, so that it retains what the query needs.
     pub(super) fn wanted_names(&self, name: &str) -> Vec<String> {
+        if let Self::Reduced(_, reduction) = self {
+            return [name.to_owned()].into_iter().chain(reduction.companions(name)).collect();
+        }
         let Self::Mesh(selection) = self else { return vec![name.to_owned()] };
         let Some(fields) = &selection.fields else { return vec![name.to_owned(), names::all_fields(name)] };
         let fields = fields.iter().chain(selection.portion.conditions.iter().map(|(field, _)| field));
@@ -109,6 +126,19 @@ impl Query {
                 let extent = if *has_values { Extent::WholeBlocks } else { Extent::Nothing };
                 Ok(vec![(inputs(manifest.find(name)?, selection.clone(), extent), Goal::Blocks)])
             }
+            Self::Reduced(selection, reduction) => {
+                let variable = manifest.find(name)?;
+                let extent =
+                    if reduction.is_of_magnitudes() { Extent::ReducedVectors } else { Extent::Reduced };
+                let source =
+                    check_can_reduce(variable, manifest).and_then(|()| reduction.source(variable, manifest));
+                source.map(|source| {
+                    vec![(
+                        inputs(variable, selection.clone(), extent),
+                        Goal::Reduction(Box::new((reduction.clone(), source))),
+                    )]
+                })
+            }
             Self::Array(selection) => {
                 let variable = manifest.find(name)?;
                 let levels = Vec::from_iter(
@@ -134,13 +164,43 @@ impl Query {
     }
 }
 
+impl Task {
+    pub fn new(plan: Arc<FetchPlan>, goal: Goal) -> Result<Self> {
+        let goal = match (goal, &plan.shares) {
+            (Goal::Reduction(asked), Some(shares)) => {
+                let (reduction, source) = *asked;
+                let (computation, shape) = reduction.resolve(source, plan.section.shape())?;
+                Goal::Reducing(Arc::new(Reducing {
+                    computation: Arc::new(computation),
+                    shares: shares.clone(),
+                    shape,
+                    start: plan.section.start(),
+                }))
+            }
+            (goal, _) => goal,
+        };
+        Ok(Self { plan, goal })
+    }
+}
+
+fn check_can_reduce(variable: &Variable, manifest: &Manifest) -> Result<()> {
+    let problem = match levels::of(variable) {
+        _ if !manifest.knows_version_2 => {
+            "needs a newer writer; upgrade Slabwire there, or take the array itself".to_owned()
+        }
+        Some(levels) => format!("is of an adaptive grid; reduce one of its levels, {levels:?}"),
+        None => return Ok(()),
+    };
+    Err(Error::Invalid(format!("reduction of {:?} {problem}", variable.name)))
+}
+
 impl Outcome {
     /// Joins what all the tasks of one query have brought.
     pub(super) fn of(fetched: impl Iterator<Item = Fetched>) -> Result<Self> {
         let mut levels = None;
         for fetched in fetched {
             match fetched {
-                Fetched::Mesh(pieces) => return Ok(Self::Mesh(pieces)),
+                Fetched::Answer(outcome) => return outcome,
                 Fetched::Array(Task { goal: Goal::Level(overlay), .. }, array) => {
                     levels.get_or_insert((overlay, Vec::new())).1.push(array)
                 }
@@ -158,6 +218,7 @@ impl Outcome {
     pub fn finish(self) -> Result<Self> {
         match self {
             Self::Levels(overlay, arrays) => overlay.compose(arrays).map(Self::Array),
+            Self::Reduced(reducing, answer, limit) => reducing.array(answer, limit).map(Self::Array),
             finished => Ok(finished),
         }
     }

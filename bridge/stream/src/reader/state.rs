@@ -6,6 +6,7 @@ mod background;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use slabwire_data::compression::Bound;
 use slabwire_data::manifest::Manifest;
 use slabwire_data::outline::Outline;
 use slabwire_data::steering::SteerCommand;
@@ -228,8 +229,17 @@ impl ReaderState {
             let outcome = tasks.and_then(|tasks| Outcome::of(fetched.by_ref().take(tasks)));
             (label, Subscribed { query, outcome })
         });
+        let arrays: BTreeMap<_, _> = arrays.collect();
+        // An answer that is refused for any other reason than a misfit leaves the step kept, as a failed fetch does.
+        if arrays
+            .values()
+            .any(|own| own.outcome.as_ref().is_err_and(|error| !matches!(error, Error::Invalid(_))))
+        {
+            self.progress.first_missed.get_or_insert(number);
+        }
+        self.current = Some(CurrentStep::new(number, arrays.values().any(|own| own.outcome.is_err())));
         offer.age = offer.age.saturating_add(now.saturating_sub(heard_at));
-        Some(Ok(Some(Delivery { offer, run: self.run, manifest, arrays: arrays.collect() })))
+        Some(Ok(Some(Delivery { offer, run: self.run, manifest, arrays })))
     }
 
     /// This rank, and the number of ranks in its job.
@@ -315,7 +325,12 @@ impl ReaderState {
         self.waiting_for.clone()
     }
 
-    pub fn error_bound(&self, variable: &Variable) -> Option<f64> {
+    /// Whether reductions can be asked for at no cost to the simulation, as they can unless it retains only what is subscribed.
+    pub fn offers_reductions(&self) -> bool {
+        self.manifest.as_ref().is_some_and(|manifest| manifest.knows_version_2 && manifest.edition.is_none())
+    }
+
+    pub fn error_bound(&self, variable: &Variable) -> Option<Bound> {
         self.fetcher.settings.compression.error_bound(variable)
     }
 

@@ -135,12 +135,18 @@ impl Subscriptions {
         let subscriptions = self.labels.values_mut().flatten().flat_map(
             |ActiveSubscription { id, name, query, is_sent, .. }| {
                 *is_sent = true;
+                let names = query.wanted_names(name);
+                // A reduction that needs other variables takes them all whole, so that their blocks match.
                 let axes = match &*query {
-                    Query::Array(selection) if !selection.is_composite() => selection.axes(),
+                    Query::Array(selection) | Query::Reduced(selection, _)
+                        if !selection.is_composite() && names.len() == 1 =>
+                    {
+                        selection.axes()
+                    }
                     _ => &[],
                 };
                 let wanted = |variable| Subscription { id: *id, variable, axes: axes.to_vec(), place };
-                Vec::from_iter(query.wanted_names(name).into_iter().map(wanted))
+                Vec::from_iter(names.into_iter().map(wanted))
             },
         );
         std::mem::take(&mut self.has_changed).then(|| subscriptions.collect())
@@ -220,7 +226,7 @@ impl Chosen {
             });
             let plan = cached.plan.clone();
             plans.push(cached);
-            Ok(Task { plan: plan?, goal })
+            Task::new(plan?, goal)
         };
         let tasks = tasks.and_then(|tasks| tasks.into_iter().map(&mut task).collect());
         Planned { label, query, tasks, id, plans }

@@ -2,9 +2,12 @@
 
 use std::collections::HashMap;
 
+use slabwire_data::reduction::{Share, Shares};
 use slabwire_job::Outbox;
 use slabwire_peer::{Contact, LinkId};
 use slabwire_wire::message::Message;
+
+use crate::known_shares::KnownShares;
 
 #[derive(Debug, Default)]
 pub(super) struct WriterLinks {
@@ -12,6 +15,7 @@ pub(super) struct WriterLinks {
     pub contacts: HashMap<usize, Contact>,
     links: HashMap<usize, LinkId>,
     ranks: HashMap<LinkId, usize>,
+    known_shares: HashMap<usize, KnownShares<()>>,
     /// The writer ranks whose links have ended, each with the cause.
     lost: HashMap<usize, String>,
 }
@@ -34,6 +38,14 @@ impl WriterLinks {
             link
         });
         out.send(link, message);
+    }
+
+    /// Returns what the next question to the first rank of these shares must carry of them.
+    pub fn shares_to_send(&mut self, shares: &Shares) -> Option<Vec<(Share, Contact)>> {
+        self.known_shares
+            .entry(shares.list.first()?.rank)
+            .or_default()
+            .note_sent(shares, |rank| self.contacts.get(&rank).cloned())
     }
 
     pub fn rank_on(&self, link: LinkId) -> Option<usize> {

@@ -11,6 +11,7 @@ use slabwire_wire::message::Message;
 use tracing::warn;
 
 use super::answerer::Answerer;
+use super::delegation::Refusal;
 use super::lookups::Lookups;
 use super::reporter::Reporter;
 use super::server::Server;
@@ -45,7 +46,7 @@ impl WriterRank {
             store,
             server: Server::new(settings),
             lookups: Lookups::default(),
-            answerer: Answerer::default(),
+            answerer: Answerer::new(identity.rank, settings),
             reporter: Reporter::new(identity, settings),
             has_leader: identity.rank == 0,
             hub_refusal: None,
@@ -163,14 +164,26 @@ impl Rank for WriterRank {
     fn on_input(&mut self, input: Input) -> Handled {
         match input {
             Input::Opened(link, route) => self.server.on_opened(link, &route),
-            Input::Closed(link, _) => {
+            Input::Closed(link, cause) => {
                 self.server.on_closed(link);
-                self.answerer.on_closed(link);
+                self.answerer.on_closed(link, &cause.to_string());
             }
-            Input::Answered(link, answer) => self.answerer.on_answered(link, answer),
+            Input::Answered(_, answer) => self.answerer.on_answered(answer),
+            Input::Message(link, Message::Answer(ticket, len)) => {
+                return self.answerer.delegation.on_answer(link, ticket, len);
+            }
+            Input::Data(link, data) => return self.answerer.delegation.on_data(link, &data),
+            Input::Message(link, Message::Gone(tickets)) => tickets
+                .into_iter()
+                .for_each(|ticket| self.answerer.delegation.on_refused(link, ticket, Refusal::Gone)),
+            Input::Message(link, Message::Damaged(ticket, how)) => {
+                self.answerer.delegation.on_refused(link, ticket, Refusal::Damaged(how))
+            }
             Input::Message(link, Message::Ask(ask)) => return self.answerer.on_ask(link, *ask),
             Input::Sent(link, bytes) => self.server.on_sent(link, bytes),
-            Input::Compressed(link, chunk, len_before) => self.server.on_compressed(link, chunk, len_before),
+            Input::Compressed(link, chunks, len_before) => {
+                self.server.on_compressed(link, chunks, len_before)
+            }
             Input::Message(link, Message::Fetch(fetches)) => {
                 return fetches.into_iter().try_for_each(|fetch| self.server.on_fetch(link, fetch));
             }

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use slabwire_data::compression::{Codec, MAX_RAW};
+use slabwire_data::compression::{Bound, Codec, Hints, MAX_RAW, Predicting};
 use slabwire_job::{Action, Handled, Input, Outbox, Shared, Violation};
-use slabwire_peer::{Chunk, LinkId, MAX_CHUNKS_IN_FLIGHT, Recycled, Route};
+use slabwire_peer::{Chunk, LinkId, MAX_CHUNK, MAX_CHUNKS_IN_FLIGHT, Recycled, Route};
 use slabwire_slab::{MAX_CUT_BYTES, Patterns};
 use slabwire_wire::message::{Ask, Fetch, Message};
 
@@ -20,7 +20,13 @@ const MIN_CHUNK: usize = 1 << 10;
 const BURST: usize = 2 << 20;
 
 /// The most bytes that workers are given to compress at once. An urgent fetch may have to wait for them.
-const MAX_COMPRESSING: usize = 2 << 20;
+const MAX_COMPRESSING: usize = 2 * MAX_RAW;
+
+/// A relative bound goes by the range of about this many values, from at most this many blocks, beside the chunk's own.
+const SAMPLE: (usize, usize) = (4096, 64);
+
+/// A chunk to be predicted ends where the next cut has other sides, unless it would then be shorter than this.
+const MIN_PREDICTED: usize = 32 << 10;
 
 /// The most fetches that may wait on one link. It allows for a reader's window of steps, times hundreds of variables.
 const MAX_QUEUED: usize = 1 << 18;
@@ -75,8 +81,13 @@ struct Transfer {
     urgent: bool,
     source: Source,
     codec: Option<Codec>,
+    /// The range of a sample of the values, once a relative bound has needed it.
+    range: Option<(f64, f64)>,
     sent: usize,
 }
+
+/// How a worker is to compress a chunk, and the most bytes that the wire takes in one.
+type Compressing = (Codec, Hints, usize);
 
 #[derive(Debug)]
 enum Source {
@@ -89,6 +100,8 @@ enum Source {
 struct Cuts {
     /// Each pattern is labelled with its block's slot, and the least length that the block must have.
     patterns: Patterns<(usize, usize)>,
+    /// Where each run of cuts with the same sides ends, and those sides.
+    sides: Vec<(usize, [usize; 3])>,
     /// The slots of those blocks.
     slots: Arc<Vec<usize>>,
     footprint: usize,
@@ -135,12 +148,14 @@ impl Server {
         }
     }
 
-    pub fn on_compressed(&mut self, link: LinkId, chunk: Chunk, len_before: usize) {
+    pub fn on_compressed(&mut self, link: LinkId, chunks: Vec<Chunk>, len_before: usize) {
         self.compressing -= len_before;
         if let Some(client) = self.clients.get_mut(&link) {
-            client.in_flight = client.in_flight - len_before + chunk.bytes.len();
-            self.in_flight = self.in_flight - len_before + chunk.bytes.len();
-            self.compressed.push((link, chunk));
+            let len: usize = chunks.iter().map(|chunk| chunk.bytes.len()).sum();
+            client.in_flight = client.in_flight - len_before + len;
+            client.chunks_in_flight += chunks.len() - 1;
+            self.in_flight = self.in_flight - len_before + len;
+            self.compressed.extend(chunks.into_iter().map(|chunk| (link, chunk)));
         }
     }
 
@@ -155,7 +170,15 @@ impl Server {
             return Err(Violation("a compression that does not fit its array"));
         }
         let Fetch { ticket, step, urgent, codec, .. } = fetch;
-        client.enqueue(Transfer { ticket, step, urgent, source: Source::Blocks(cuts), codec, sent: 0 });
+        client.enqueue(Transfer {
+            ticket,
+            step,
+            urgent,
+            source: Source::Blocks(cuts),
+            codec,
+            range: None,
+            sent: 0,
+        });
         Ok(())
     }
 
@@ -173,6 +196,7 @@ impl Server {
             urgent,
             source: Source::Answer(answer),
             codec: None,
+            range: None,
             sent: 0,
         });
     }
@@ -198,14 +222,16 @@ impl Server {
                     packed += len;
                     self.in_flight += len;
                     match codec {
-                        Some(codec) => {
+                        Some((codec, hints, limit)) => {
                             self.compressing += len;
                             out.work(move || {
-                                Input::Compressed(
-                                    link,
-                                    Chunk { bytes: codec.encode(&chunk.bytes).into(), ..chunk },
-                                    len,
-                                )
+                                let parts = codec.encode(&chunk.bytes, &hints, limit).into_iter();
+                                let chunks = parts.map(|(start, bytes)| Chunk {
+                                    offset: chunk.offset + start,
+                                    bytes: bytes.into(),
+                                    ..chunk
+                                });
+                                Input::Compressed(link, chunks.collect(), len)
                             });
                         }
                         None => out.actions.push(Action::SendChunk(link, chunk)),
@@ -264,7 +290,7 @@ impl Client {
             if self.footprint + cuts.footprint > MAX_CUT_BYTES {
                 return Err(Violation("cuts past the limit of complexity"));
             }
-            for cut in &fetch.cuts {
+            for (place, cut) in fetch.cuts.iter().enumerate() {
                 let fault = Violation("a cut with a stride of 0, an overlap or an overflow");
                 let checked = cut
                     .pattern()
@@ -272,6 +298,9 @@ impl Client {
                     .filter(|(_, end)| isize::try_from(cuts.patterns.bytes() + end).is_ok());
                 let (pattern, end) = checked.ok_or(fault)?;
                 cuts.patterns.push((cut.slot, end), pattern);
+                let sides = fetch.sides.get(place).copied().unwrap_or_default();
+                cuts.sides.pop_if(|(_, last)| *last == sides);
+                cuts.sides.push((cuts.patterns.bytes(), sides));
             }
             cuts.slots =
                 Arc::new(BTreeSet::from_iter(fetch.cuts.iter().map(|cut| cut.slot)).into_iter().collect());
@@ -287,17 +316,22 @@ impl Client {
         room: usize,
         may_compress: bool,
         store: &Shared<Store>,
-    ) -> Option<(Chunk, Option<Codec>)> {
+    ) -> Option<(Chunk, Option<Compressing>)> {
         loop {
             let transfer =
                 self.queue.front_mut().filter(|transfer| may_compress || transfer.codec.is_none())?;
-            let codec = transfer.codec;
-            let size = self.chunk_size;
-            let most = (room / 4).clamp(MIN_CHUNK, if codec.is_some() { size.min(MAX_RAW) } else { size });
-            // Compression needs chunks of whole 8-byte words.
-            let len = (transfer.len() - transfer.sent).min(most - most % 8);
+            let limit = (room / 4).clamp(MIN_CHUNK, self.chunk_size);
+            let (len, codec) = match transfer.codec {
+                Some(codec) => {
+                    // The default chunk size is for array bytes on their way to the socket, which these are not yet.
+                    let limit = (room / 4).clamp(MIN_CHUNK, MAX_CHUNK);
+                    let (hints, left) = transfer.hints(codec, store);
+                    (left.min(codec.raw_len(limit.max(room / 2), limit, &hints)), Some((codec, hints, limit)))
+                }
+                None => (limit.min(transfer.len() - transfer.sent), None),
+            };
             if self.chunks_in_flight > 0
-                && (self.in_flight + len > room || self.chunks_in_flight == MAX_CHUNKS_IN_FLIGHT)
+                && (self.in_flight + len > room || self.chunks_in_flight >= MAX_CHUNKS_IN_FLIGHT)
             {
                 return None;
             }
@@ -334,6 +368,28 @@ impl Transfer {
             Source::Blocks(cuts) => cuts.patterns.bytes(),
             Source::Answer(answer) => answer.len(),
         }
+    }
+
+    /// Returns what is known of the next bytes, and for how many of them it holds.
+    fn hints(&mut self, codec: Codec, store: &Shared<Store>) -> (Hints, usize) {
+        let Source::Blocks(cuts) = &self.source else { return (Hints::default(), self.len() - self.sent) };
+        if let (Codec::Predicting(own @ Predicting { bound: Some(Bound::Relative(_)), .. }), None) =
+            (codec, self.range)
+        {
+            let slots = cuts.slots.iter().step_by(cuts.slots.len().div_ceil(SAMPLE.1).max(1));
+            let count = SAMPLE.0 / slots.len().max(1);
+            let ranges = slots.filter_map(|slot| {
+                let block = store.lock().block(self.step, *slot).ok()?;
+                own.sample(&block, count)
+            });
+            self.range = ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        }
+        let rest = &cuts.sides[cuts.sides.partition_point(|(end, _)| *end <= self.sent)..];
+        let end =
+            rest.iter().map(|(end, _)| *end).find(|end| end - self.sent >= MIN_PREDICTED && codec.fits(*end));
+        let hints =
+            Hints { sides: rest.first().map(|(_, sides)| *sides).unwrap_or_default(), range: self.range };
+        (hints, end.unwrap_or(self.len()) - self.sent)
     }
 
     fn pack(&mut self, len: usize, store: &Shared<Store>) -> Result<Chunk, Absence> {

@@ -145,4 +145,4 @@ frozen_struct!(Manifest for manifest::Manifest {
     variables: Vec<InArc<Variable>>,
     edition: Option<u64>,
     controls: InArc<Controls>,
-} without declined);
+} without declined, knows_version_2);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use slabwire_data::compression::Codec;
+use slabwire_data::compression::{Codec, Shuffling};
 use slabwire_data::manifest::{Arrangement, Kind, Layout, Manifest};
 use slabwire_data::outline::Outline;
 use slabwire_data::steering::SteerCommand;
@@ -90,7 +90,8 @@ fn examples() -> Vec<Message> {
             cuts,
             forget: vec![1],
             urgent: true,
-            codec: Some(Codec { width: 8, tolerance: Some(0.5) }),
+            codec: Some(Codec::Shuffling(Shuffling { width: 8, tolerance: Some(0.5) })),
+            sides: vec![],
         }]),
         Message::Gone(vec![1]),
         Message::Meet(vec!["a".into()], party.clone()),
@@ -189,7 +190,16 @@ fn other_variants() -> Vec<Message> {
     ];
     let table = vec![CutEntry::Sequence(vec![CutPiece::Run { offset: 1, bytes: 2 }])];
     let cuts = vec![Cut { slot: 3, table, whole: CutPiece::Entry { offset: 4, number: 0 } }];
-    let fetch = Fetch { ticket: 1, step: None, plan: 2, cuts, forget: vec![], urgent: false, codec: None };
+    let fetch = Fetch {
+        ticket: 1,
+        step: None,
+        plan: 2,
+        cuts,
+        forget: vec![],
+        urgent: false,
+        codec: None,
+        sides: vec![],
+    };
     let field = |(place, element): (usize, &ElementType)| Field {
         name: format!("{place:x}"),
         element: element.clone(),

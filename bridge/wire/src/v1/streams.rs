@@ -5,6 +5,7 @@ use std::time::Duration;
 use slabwire_data::{compression, steering, subscription};
 
 use super::errors::Error;
+use crate::frozen::{Converted, Frozen, too_new};
 use crate::{frozen_enum, frozen_struct, message};
 
 frozen_struct!(Demand for message::Demand { credit: u64, arrived: u64, released: u64, acked: Option<u64> });
@@ -26,7 +27,7 @@ frozen_struct!(Fetch for message::Fetch {
     forget: Vec<u64>,
     urgent: bool,
     codec: Option<Codec>,
-});
+} without sides);
 
 frozen_struct!(Cut for slabwire_slab::Cut { slot: usize, table: Vec<CutEntry>, whole: CutPiece });
 
@@ -40,7 +41,24 @@ frozen_enum!(CutPiece for slabwire_slab::CutPiece {
     Entry { offset: usize, number: usize },
 });
 
-frozen_struct!(Codec for compression::Codec { width: usize, tolerance: Option<f64> });
+frozen_struct!(Shuffling for compression::Shuffling { width: usize, tolerance: Option<f64> });
+
+/// This version has only one codec, and so no number for it.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Codec(Shuffling);
+
+impl Frozen for Codec {
+    type Live = compression::Codec;
+
+    fn freeze(live: &Self::Live) -> Converted<Self> {
+        let compression::Codec::Shuffling(own) = live else { return Err(too_new("Codec")) };
+        Shuffling::freeze(own).map(Self)
+    }
+
+    fn thaw(self) -> Converted<Self::Live> {
+        self.0.thaw().map(compression::Codec::Shuffling)
+    }
+}
 
 frozen_enum!(Axis for slabwire_slab::Axis {
     Index(index: i64),

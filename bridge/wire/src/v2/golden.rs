@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
+use slabwire_data::compression::{Bound, Codec, Predicting};
 use slabwire_data::manifest::{Arrangement, Branch, Kind};
 use slabwire_data::mesh::answer::MeshQuestion;
 use slabwire_data::mesh::{Association, Portion};
 use slabwire_data::outline::{Detail, OutlineChange, OutlinedArray};
-use slabwire_data::question::Question;
+use slabwire_data::question::{Question, ReductionQuestion};
+use slabwire_data::reduction::{Computation, Fold, Operation, Share, Source};
 use slabwire_data::{Attribute, ElementType};
 use slabwire_peer::Contact;
-use slabwire_slab::{Placement, Region};
+use slabwire_slab::{Cut, CutPiece, Placement, Region};
 
 use crate::Conversation;
-use crate::message::{Ask, Found, Lookup, Message};
+use crate::message::{Ask, Fetch, Found, Lookup, Message};
 use crate::post::Batch;
 use crate::status::{JobStatus, RouteStatus};
 
@@ -83,6 +85,68 @@ fn examples() -> Vec<Message> {
         })),
         Message::Answer(4, Ok(300)),
     ]
+    .into_iter()
+    .chain(fetches())
+    .chain(reductions())
+    .collect()
+}
+
+fn cut() -> Cut {
+    Cut { slot: 1, table: Vec::new(), whole: CutPiece::Run { offset: 8, bytes: 96 } }
+}
+
+fn fetches() -> [Message; 2] {
+    [Bound::Absolute(0.5), Bound::Relative(0.01)].map(|bound| {
+        let marks = [Some(-999.0), None, None];
+        let codec = Predicting {
+            width: 8,
+            is_float: true,
+            is_complex: false,
+            bound: Some(bound),
+            marks,
+            max_raw: 1 << 20,
+        };
+        Message::Fetch(vec![Fetch {
+            ticket: 1,
+            step: Some(3),
+            plan: 2,
+            cuts: vec![cut()],
+            forget: vec![1],
+            urgent: false,
+            codec: Some(Codec::Predicting(codec)),
+            sides: vec![[1, 3, 4]],
+        }])
+    })
+}
+
+fn reductions() -> impl Iterator<Item = Message> {
+    let operations = [
+        Operation::Stats,
+        Operation::Histogram { bins: 9, range: Some((0.5, 2.0)), is_log: true },
+        Operation::WholeHistogram { bins: 9, range: (0.0, 2.0) },
+        Operation::Between { low: 0.0, high: 2.0 },
+    ];
+    let folds = [Fold::Mean, Fold::Sum, Fold::Min, Fold::Max, Fold::Count]
+        .map(|fold| Operation::Fold { fold, factors: vec![2, 3] });
+    operations.into_iter().chain(folds).map(|operation| {
+        let source = Source {
+            variable: "u".into(),
+            is_static: false,
+            element: ElementType::F64,
+            width: 1,
+            is_magnitude: false,
+            marks: vec![-999.0],
+            weights: matches!(operation, Operation::Fold { fold: Fold::Mean, .. })
+                .then(|| ("w".into(), vec![0.0])),
+            ghosts: Some("g".into()),
+        };
+        let computation = Arc::new(Computation { source, shape: vec![4, 4], operation });
+        let shares =
+            vec![(Share { rank: 3, cuts: vec![(cut(), cut())] }, Contact { node: 9, addresses: Vec::new() })];
+        let question =
+            Question::Reduction(ReductionQuestion { computation, digest: [5, 6], shares, is_final: true });
+        Message::Ask(Box::new(Ask { ticket: 4, step: 9, urgent: false, limit: 1 << 20, question }))
+    })
 }
 
 #[test]

@@ -27,6 +27,8 @@ impl ReaderState {
                 self.outline = self.outline.changed_by(&change);
                 let mut manifest = self.outline.to_manifest(self.manifest.as_deref());
                 levels::add_grids(&mut manifest, &self.outline.attributes);
+                manifest.knows_version_2 = true;
+                self.fetcher.knows_version_2 = true;
                 self.manifest = Some(Arc::new(manifest));
             }
             Message::Manifest(manifest) => self.manifest = Some(manifest),

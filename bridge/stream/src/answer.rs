@@ -1,4 +1,4 @@
-//! One writer rank's answer to a question, while it arrives. Its chunks may overtake the message that gives its length.
+//! A writer rank's answer to a question, while it arrives. Its chunks may overtake the message that gives its length.
 
 use rangemap::RangeSet;
 use slabwire_data::Result;
@@ -7,7 +7,7 @@ use slabwire_data::allocation::reserve;
 use slabwire_job::{Data, Handled, Violation};
 
 #[derive(Debug)]
-pub(super) struct Answer {
+pub(crate) struct Answer {
     bytes: Result<Vec<u8>>,
     len: Option<usize>,
     /// Ranges are kept, and not a count, because bytes may come twice.
