@@ -24,7 +24,7 @@ from harness import (
 )
 from sites import BIN, Site, TwoSites, Word, two_sites
 
-ADIOS2 = Path(os.environ.get("ADIOS2_DIR", OUTPUT / "adios2"))
+ADIOS2 = Path(os.environ.get("ADIOS2_DIR", OUTPUT))
 #: SST is 1.5 times as fast when freed memory stays mapped. Its socket buffers are not capped.
 SST_AT_ITS_BEST = {
     "MALLOC_MMAP_MAX_": "0",
@@ -46,25 +46,62 @@ def ours(
     return rate
 
 
+def through_adios2(
+    sites: TwoSites,
+    engine: str,
+    parameters: dict[str, str],
+    work: tuple[int, str],
+    ranks: int,
+    environment: dict[str, str],
+) -> float:
+    """Measures the steps a second of the program adios2.cpp with this engine. `work` is its steps and its selection."""
+    folder = couple(sites.sim, "--keep-for", "view").parent
+    listed = "".join(f'<parameter key="{key}" value="{value}"/>' for key, value in parameters.items())
+    (folder / "adios2.xml").write_text(
+        f'<adios-config><io name="peer"><engine type="{engine}">{listed}</engine></io></adios-config>'
+    )
+    launch = ("env", "-C", folder, ADIOS2 / "bin/mpiexec", "-n", ranks, OUTPUT / "adios2-peer")
+    jobs = ((sites.vis, "read"), (sites.sim, "write"))
+    return figures([site.start(*launch, role, 128, *work, **environment) for site, role in jobs])["rate"]
+
+
 def sst(
     sites: TwoSites, steps: int, selection: str = "full", ranks: int = 1
 ) -> dict[str, Callable[[], float]]:
     """Measures SST with and without its preloading. `best` picks the better of the two."""
 
     def run(preload: str) -> float:
-        folder = couple(sites.sim).parent
-        launch = ("env", "-C", folder, ADIOS2 / "bin/mpiexec", "-n", ranks, OUTPUT / "sst")
-        arguments = (128, steps, selection, f"SpeculativePreloadMode={preload}")
-        jobs = ((sites.vis, "read"), (sites.sim, "write"))
-        return figures([site.start(*launch, role, *arguments, **SST_AT_ITS_BEST) for site, role in jobs])[
-            "rate"
-        ]
+        parameters = {
+            "DataTransport": "WAN",
+            "NetworkInterface": "wan0",
+            "QueueLimit": "4",
+            "SpeculativePreloadMode": preload,
+        }
+        return through_adios2(sites, "SST", parameters, (steps, selection), ranks, SST_AT_ITS_BEST)
 
     return {f"SST, preload {preload}": functools.partial(run, preload) for preload in ("ON", "OFF")}
 
 
 def best(rates: dict[str, float]) -> float:
     return max(rate for rival, rate in rates.items() if rival.startswith("SST"))
+
+
+def plugin(folder: Path) -> Iterator[str]:
+    """One ADIOS2 program, with only its XML file changed: steps a second of a 128^3 field, over Slabwire and over SST"""
+    parameters = {"PluginName": "slabwire", "PluginLibrary": "slabwire_adios2", "Coupling": "run.toml"}
+    found = {"ADIOS2_PLUGIN_PATH": str(OUTPUT / "slabwire/lib")}
+    for link, ranks, steps, selection in (
+        ("wan", 1, 20, "full"),
+        ("wan", 2, 20, "full"),
+        ("wan", 1, 30, "plane"),
+        ("lan", 1, 100, "full"),
+    ):
+        with two_sites(link, folder) as sites:
+            own = functools.partial(
+                through_adios2, sites, "Plugin", parameters, (steps, selection), ranks, found
+            )
+            rates = take_turns({"Slabwire": own, **sst(sites, steps, selection, ranks)})
+        yield f"{link} {ranks} + {ranks} ranks {selection:5} {rates['Slabwire']:6.1f} against {best(rates):6.1f}, {rates['Slabwire'] / best(rates):.2f}x"
 
 
 def tuned(sites: TwoSites) -> tuple[Path, str]:

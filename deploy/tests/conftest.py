@@ -11,6 +11,9 @@ from compilers import Compilers
 from pages import SPY, start_view
 from sites import BIN, ROOT, Site, two_sites
 
+#: The scripts install programs of others here.
+TOOLS = ROOT / "target" / "tools"
+
 # A shell starts background jobs with SIGINT ignored, which the programs under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

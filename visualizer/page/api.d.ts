@@ -221,7 +221,11 @@ export type Frame = {
 /**
  * The run's id in hexadecimal, since JavaScript's numbers cannot hold 64 bits.
  */
-run: string, step: number, time: number | null, parameters: Array<Parameter>,
+run: string, step: number, time: number | null,
+/**
+ * The time as a date, if a variable has it in CF's units.
+ */
+date: string | null, parameters: Array<Parameter>,
 /**
  * The view that it was made for.
  */

@@ -95,7 +95,7 @@ export class Header {
     write("#source", state.source);
     write("#run", run ? format.run(run) : "–");
     write("#step", frame ? String(frame.step) : "–");
-    write("#time", frame && frame.time !== null ? format.time(frame.time) : "–");
+    write("#time", frame?.date ?? (frame && frame.time !== null ? format.time(frame.time) : "–"));
     write("#age", endedAt === undefined ? "–" : format.duration((now - endedAt) / 1000));
     write("#skipped", String(skipped));
     write("#rate", format.rate(rate));

@@ -60,7 +60,7 @@ function heading(shown) {
     ...frame.outer.map(({ ruler, index, position, width }) => format.place(ruler, index, position, width)),
     `run ${format.run(frame.run)}`,
     `step ${frame.step}`,
-    frame.time !== null && `time ${format.time(frame.time)}`,
+    frame.date ?? (frame.time !== null && `time ${format.time(frame.time)}`),
     ...frame.parameters.map(({ name, value }) => `${name} ${value}`),
   ];
   const hasSurface = isovalue !== null && partsOf(frame, "volume").length > 0;

@@ -6,7 +6,7 @@ use serde::Serialize;
 use slabwire::{Step, Variable};
 
 use crate::field::{self, Kind};
-use crate::subject::Subjects;
+use crate::subject::{Subjects, is_bookkeeping};
 
 /// A run that names a new variable in every step must not fill the memory. Beyond this many, absent ones are forgotten.
 const MAX_VARIABLES: usize = 10_000;
@@ -42,7 +42,11 @@ impl Catalogue {
         if self.variables.len().max(self.on_request.len()) > MAX_VARIABLES {
             *self = Self::default();
         }
-        self.variables.extend(variables.map(|variable| (variable.name().to_owned(), variable.clone())));
+        self.variables.extend(
+            variables
+                .filter(|own| !is_bookkeeping(own))
+                .map(|variable| (variable.name().to_owned(), variable.clone())),
+        );
     }
 
     pub fn add_step(&mut self, step: &Step) {

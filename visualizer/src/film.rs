@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use slabwire::{Policy, Step, Variable};
 
+use crate::dates;
 use crate::film_options::FilmOptions;
 use crate::frame::Frame;
 use crate::look::DisplayOptions;
 use crate::picture::{Layout, Picture};
 use crate::picture_folder::PictureFolder;
-use crate::scalars::Reading;
+use crate::scalars::{self, Reading};
 use crate::source::{Need, Source, may_be_kept};
 use crate::subject::{Subject, Subjects, Support};
 use crate::team::ViewerRanks;
@@ -83,6 +84,7 @@ impl Film {
         let Ok((subject, view)) = self.choose(subjects) else { return Ok(Vec::new()) };
         let variable = subject.variable;
         let mut needs = Frame::needs(&subject, subjects, &view, Detail::full(MAX_POINTS), source, team)?;
+        needs.extend(dates::clock(subjects.variables.iter().copied()).map(scalars::need));
         if self.renders(variable) {
             needs.extend(volume::needs(variable, &view, &self.look, source, team));
         }

@@ -19,7 +19,7 @@ use crate::subject::{Subject, Subjects, Support};
 use crate::summary::Summary;
 use crate::team::ViewerRanks;
 use crate::view::{Blocks, Detail, Patch, Role, View, drawn_shape};
-use crate::{curved, outlines, rows};
+use crate::{curved, dates, outlines, rows};
 
 #[derive(Debug, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -29,6 +29,8 @@ pub struct Frame {
     pub run: String,
     pub step: u64,
     pub time: Option<f64>,
+    /// The time as a date, if a variable has it in CF's units.
+    pub date: Option<String>,
     pub parameters: Vec<Parameter>,
     /// The view that it was made for.
     pub view: View,
@@ -154,6 +156,7 @@ impl Frame {
             run: run_name(step),
             step: step.index(),
             time: step.time(),
+            date: None,
             parameters: step.parameters().iter().map(Parameter::from).collect(),
             view: view.clone(),
             variable: variable.name().to_owned(),
@@ -183,6 +186,11 @@ impl Frame {
             Support::Grid => frame.add_grid(step, variable, &subjects, detail, source, team)?,
             _ if team.rank() > 0 => team.agree(Ok::<_, slabwire::Error>(()))?,
             _ => team.agree(frame.add_mesh(step, &subject, &subjects, detail, source))?,
+        }
+        match (team.rank() == 0).then(|| dates::of(step)).flatten() {
+            Some(Ok(date)) => frame.date = Some(date),
+            Some(Err(why)) => frame.notes.push(why),
+            None => {}
         }
         Ok(frame)
     }

@@ -5,6 +5,7 @@ mod budget;
 mod catalogue;
 mod colours;
 mod curved;
+mod dates;
 mod field;
 mod files;
 mod film;
@@ -66,6 +67,9 @@ struct Arguments {
     /// Let no browser steer or pause the simulation
     #[arg(long)]
     read_only: bool,
+    /// Let another page, such as a notebook, show this one in a frame
+    #[arg(long)]
+    embeddable: bool,
     /// "latest" skips steps to stay live; "all" takes every step
     #[arg(long, default_value = "latest")]
     policy: Policy,
@@ -165,7 +169,9 @@ fn run(arguments: &Arguments, launch: &Launch) -> anyhow::Result<Option<PageThre
         signal_hook::flag::register(signal, is_stopped.clone())?;
     }
     let address = address.filter(|_| team.rank() == 0);
-    let shared_state = address.map(|address| server::start(address, &token_file, state)).transpose()?;
+    let shared_state = address
+        .map(|address| server::start(address, &token_file, arguments.embeddable, state))
+        .transpose()?;
     let variable = arguments.variable.first().cloned();
     let positions = arguments.positions.clone();
     let frame_id = getrandom::u32()?;

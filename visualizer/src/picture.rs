@@ -164,7 +164,8 @@ impl Picture<'_> {
         let mut facts = vec![self.quantity()];
         facts.extend(frame.outer.iter().map(|axis| place(&axis.ruler, axis.index, false)));
         facts.push(format!("step {}", frame.step));
-        facts.extend(frame.time.map(|time| format!("time {}", number(time, time, 12))));
+        facts
+            .extend(frame.date.clone().or(frame.time.map(|time| format!("time {}", number(time, time, 12)))));
         let pen = Pen { room: area.width, ..Pen::new(1.3 * text, INK) };
         canvas.write(&facts.join(", "), [area.left, 1.2 * text], pen);
         let parameters = frame.parameters.iter().take(MAX_PARAMETERS);

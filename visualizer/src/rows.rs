@@ -3,7 +3,8 @@
 use slabwire::raw::for_each_real;
 use slabwire::{Array, Attribute, ElementType, Field, Variable};
 
-use crate::field::{self, MAX_COMPONENTS};
+use crate::field::{self, MAX_COMPONENTS, Packing};
+use crate::subject::FLAT;
 
 /// Returns the name of what is shown when no component is chosen, and the names of the components. A record's numbers
 /// have no magnitude, so the first stands in for it.
@@ -79,6 +80,10 @@ pub fn read_vectors(
     first: usize,
     vectors: &mut [[f64; 3]],
 ) -> usize {
+    if field == Some(FLAT) {
+        return first + 1;
+    }
+    let packing = Packing::of(variable);
     let row_bytes = width(variable) * variable.element_type().size();
     let (element, offset, count) = match variable.element_type() {
         ElementType::Record(record) => match record.fields().iter().find(|own| Some(&*own.name) == field) {
@@ -90,7 +95,7 @@ pub fn read_vectors(
     let count = count.min(3 - first);
     for (vector, row) in vectors.iter_mut().zip(bytes.chunks_exact(row_bytes.max(1))) {
         for_each_real(element, &row[offset..][..count * element.size()], |axis, part| {
-            vector[first + axis] = part
+            vector[first + axis] = packing.unpack(part)
         });
     }
     first + count

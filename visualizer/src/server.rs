@@ -55,7 +55,12 @@ type Shared = extract::State<Arc<SharedState>>;
 type Reply = Result<Vec<u8>, (StatusCode, String)>;
 
 /// Starts the server, and prints the page's address. The page is served until the process ends.
-pub fn start(address: &str, token_file: &Path, state: State) -> anyhow::Result<Arc<SharedState>> {
+pub fn start(
+    address: &str,
+    token_file: &Path,
+    is_embeddable: bool,
+    state: State,
+) -> anyhow::Result<Arc<SharedState>> {
     let listener = TcpListener::bind(address).with_context(|| {
         format!("cannot serve the page on {address:?}; try --http 127.0.0.1:0, for any free port")
     })?;
@@ -68,7 +73,8 @@ pub fn start(address: &str, token_file: &Path, state: State) -> anyhow::Result<A
     let guard = Arc::new(Guard::new(token_file)?);
     println!("Open http://{address}/?token={}", guard.token());
     let shared_state = Arc::new(SharedState::new(state, getrandom::u32()?));
-    let routes = routes(guard).with_state(shared_state.clone());
+    let site_check = axum::middleware::from_fn_with_state(is_embeddable, guard::check_site);
+    let routes = routes(guard).layer(site_check).with_state(shared_state.clone());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let serve = async move {
         use axum::serve::ListenerExt;
@@ -95,7 +101,7 @@ fn routes(guard: Arc<Guard>) -> Router<Arc<SharedState>> {
     let serve = |routes: Router<_>, &(path, kind, text)| {
         routes.route(path, get(async move || ([(CONTENT_TYPE, kind)], text)))
     };
-    FILES.iter().fold(private, serve).layer(middleware::from_fn(guard::check_site))
+    FILES.iter().fold(private, serve)
 }
 
 async fn colour_maps() -> Json<serde_json::Value> {

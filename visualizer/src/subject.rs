@@ -33,6 +33,9 @@ pub enum Support<'a> {
 /// The columns that hold x, y and perhaps z: whole variables, or fields of their records.
 pub type Positions<'a> = Vec<(&'a Variable, Option<&'a str>)>;
 
+/// In place of a field, this says that a column is only there to hold the place of an axis, along which all rows lie at 0.
+pub const FLAT: &str = "";
+
 /// The variables among which positions are looked for.
 pub struct Subjects<'a> {
     pub variables: Vec<&'a Variable>,
@@ -60,7 +63,7 @@ impl Subject<'_> {
 impl<'a> Subjects<'a> {
     /// The variables are sorted by name, as those of a step are.
     pub fn new(variables: impl IntoIterator<Item = &'a Variable>, flag: Option<&str>) -> Self {
-        let variables = Vec::from_iter(variables);
+        let variables = Vec::from_iter(variables.into_iter().filter(|own| !is_bookkeeping(own)));
         let rows = || variables.iter().copied().filter(|own| is_rows(own));
         let mut candidates = Vec::from_iter(rows().filter_map(positions_in));
         let axes =
@@ -184,13 +187,24 @@ impl<'a> Subjects<'a> {
         rows: &Variable,
         names: impl Iterator<Item = &'n str>,
     ) -> Result<Positions<'a>, String> {
-        let names = Vec::from_iter(names.filter(|name| !name.is_empty()));
+        let mut names = Vec::from_iter(names);
+        // A list for the axes of rows of vectors names only the first.
+        while names.last().is_some_and(|last| last.is_empty()) {
+            names.pop();
+        }
         let find =
             |name: &&str| self.find(name).filter(|own| is_rows(own) && own.shape()[0] == rows.shape()[0]);
         let positions = match &names[..] {
             [name] => find(name).and_then(positions_in).map(|(columns, _)| columns),
             [_, _] | [_, _, _] => {
-                names.iter().map(|name| Some((find(name).filter(|own| is_column(own))?, None))).collect()
+                let column = |name| find(name).filter(|own| is_column(own));
+                let last = column(&names[names.len() - 1]);
+                names
+                    .iter()
+                    .map(|name| {
+                        if name.is_empty() { Some((last?, Some(FLAT))) } else { Some((column(name)?, None)) }
+                    })
+                    .collect()
             }
             _ => None,
         };
@@ -214,11 +228,20 @@ impl<'a> Subjects<'a> {
     }
 }
 
-/// Whether the variable may belong to particles: appended rows outside any mesh, or a list of vectors.
+/// Whether the variable may belong to particles: appended rows outside any mesh, a list of vectors, or a column that names
+/// a column of positions for each axis.
 pub fn is_rows(variable: &Variable) -> bool {
     let is_vectors = matches!(variable.shape(), [_, 2 | 3]) && field::extents(variable).len() == 1;
     let lies_along_an_axis = variable.attributes().contains_key("coordinates");
-    variable.mesh().is_none() && (variable.is_appended() || (is_vectors && !lies_along_an_axis))
+    let has_positions = variable.shape().len() == 1
+        && matches!(variable.attributes().get("coordinates"), Some(Attribute::Texts(names)) if names.len() > 1);
+    variable.mesh().is_none()
+        && (variable.is_appended() || has_positions || (is_vectors && !lies_along_an_axis))
+}
+
+/// Whether the variable is one that the ADIOS2 plug-in has added for its own readers.
+pub fn is_bookkeeping(variable: &Variable) -> bool {
+    variable.name().starts_with("adios2/")
 }
 
 fn is_column(variable: &Variable) -> bool {

@@ -144,6 +144,8 @@ int slabwire_describe_numbers(slabwire_writer *writer, const char *variable, con
 /* Indices count from 0, unless you give one. A `time` of NAN stands for none. */
 int slabwire_begin_step(slabwire_writer *writer, double time);
 int slabwire_begin_step_at(slabwire_writer *writer, uint64_t index, double time);
+/* Gives the open step another time, for a caller that learns it late. */
+int slabwire_set_time(slabwire_writer *writer, double time);
 
 /* Whether any reader subscribes to a variable or has it kept, so that a derived field need not be computed in vain.
  * Ranks may differ for a step. A variable that any rank leaves out after a no is absent from that step. */

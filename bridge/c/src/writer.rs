@@ -101,6 +101,11 @@ extern "C" fn slabwire_begin_step_at(writer: WriterHandle, index: u64, time: f64
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn slabwire_set_time(writer: WriterHandle, time: f64) -> c_int {
+    call(|| open(writer, "writer")?.set_time((!time.is_nan()).then_some(time)))
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn slabwire_wants(writer: WriterHandle, name: Text, yes: Out<c_int>) -> c_int {
     call(|| {
         given(yes, "place for the answer")?.write(open(writer, "writer")?.wants(name.get("name")?)?.into());

@@ -166,7 +166,12 @@ impl Variable {
     #[doc(hidden)]
     pub fn fill(&self) -> Vec<u8> {
         let element = &self.array.element;
-        match self.attributes.get("fill_value") {
+        // NaN says as much as CF's mark would, but 0 does not.
+        let mark = self
+            .attributes
+            .get("_FillValue")
+            .filter(|_| element.encode(f64::NAN).iter().all(|byte| *byte == 0));
+        match self.attributes.get("fill_value").or(mark) {
             // An f64 cannot hold every 64-bit integer.
             Some(Attribute::Integer(value)) if matches!(element, ElementType::I64 | ElementType::U64) => {
                 value.to_le_bytes().into()

@@ -26,7 +26,7 @@ pub use memory::{DEFAULT_MEMORY, MemoryCap};
 pub use process::Process;
 pub use roles::{Gatherer, JoinState, Leader, Rank};
 pub use rounds::RoundTimer;
-pub use shared::{Interruptions, Listener, Shared};
+pub use shared::{INTERRUPT_CHECK, Interruptions, Listener, Shared};
 pub use tree::{RADIX, Tree, child_with};
 
 /// The log's target for what a user should see without asking, though nothing is wrong.

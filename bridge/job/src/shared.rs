@@ -12,7 +12,7 @@ use slabwire_data::{Error, Result};
 use crate::Time;
 
 /// How soon Ctrl-C is answered, or a stop from another thread.
-const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
+pub const INTERRUPT_CHECK: Duration = Duration::from_millis(100);
 
 /// This is far longer than anyone holds the lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);

@@ -14,6 +14,7 @@ Every wait releases the GIL and answers Ctrl-C. Timeouts are in seconds, and Non
 
 from ._application import application_comm
 from ._distribution import Distribution
+from ._ensemble import Ensemble
 from ._errors import (
     ConfigError,
     Duplicate,
@@ -37,10 +38,12 @@ from ._errors import (
 )
 from ._group import Group, Request, Status, waitall
 from ._meshes import Box, Mesh, Plane
+from ._page import Page
 from ._reader import Reader
 from ._reductions import Coarsen, Histogram, Max, Mean, Min, Stats, Sum, Where
 from ._selections import Hyperslab, HyperslabSet, Share
-from ._step import Parameter, Step, Variable
+from ._step import Parameter, Step
+from ._variables import Variable
 from ._writer import OpenStep, Summary, Writer
 
 __all__ = [
@@ -49,6 +52,7 @@ __all__ = [
     "ConfigError",
     "Distribution",
     "Duplicate",
+    "Ensemble",
     "Error",
     "Full",
     "Group",
@@ -64,6 +68,7 @@ __all__ = [
     "NetworkError",
     "OpenStep",
     "Overrun",
+    "Page",
     "Parameter",
     "PeerLost",
     "Plane",

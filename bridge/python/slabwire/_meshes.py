@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._arguments import as_array
 from ._errors import InvalidArgument
+from ._extras import needs
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,14 @@ class Mesh:
     point_data: dict[str, NDArray[Any]]
     #: The fields with a row for each cell, in the order of `cells`.
     cell_data: dict[str, NDArray[Any]]
+
+    def to_pyvista(self) -> Any:
+        """A copy as PyVista's `UnstructuredGrid`, or for particles as its `PolyData`."""
+        with needs("to_pyvista", "pyvista"):
+            import pyvista
+        from ._vtk import of_mesh
+
+        return pyvista.wrap(of_mesh(self.points, self.cells, self.point_data, self.cell_data))
 
 
 #: The lowest and the highest value that each of some fields may have. None stands for no limit.

@@ -2,25 +2,27 @@
 
 from collections.abc import Iterable
 from os import PathLike
-from typing import Literal
+from typing import Any, Literal
+
+from numpy.typing import NDArray
 
 from . import _native
 from ._arguments import Communicator, options
-from ._closing import Closing
-from ._errors import Stopped
 from ._meshes import Box, Limits, Plane, mesh_selection
 from ._reductions import Reduction, native_reduction
 from ._selections import Selection, native
-from ._step import Step, Variable, by_name
+from ._step import Step
+from ._stream_of_steps import StreamOfSteps
+from ._variables import Variable, by_name
 
 
-class Reader(Closing):
+class Reader(StreamOfSteps):
     """One rank's end of a stream of steps from the job `source`. Opening it waits for nobody.
 
     The policy "latest" gives the newest whole step, and "all" gives every step or raises `Overrun`. All ranks
     get the same steps in the same order. The other arguments are as for `Writer`.
 
-    Iterating over it gives steps until the writer closes, or another thread stops or closes the reader.
+    `for` and `async for` give steps until the writer closes, or another thread stops or closes the reader.
     With `follow=True` it goes on to the next run.
     """
 
@@ -40,6 +42,8 @@ class Reader(Closing):
         self._native = _native.Reader(
             coupling_file, source, policy, options(job, rank, size, comm, launch, settings)
         )
+        self._source = source
+        self._coordinates: dict[str, NDArray[Any]] = {}
         self._abort_unless_closed(self._native.abort)
 
     def variables(self, timeout: float | None = None) -> dict[str, Variable]:
@@ -86,13 +90,9 @@ class Reader(Closing):
         """Ends the subscription with this name or label."""
         self._native.unsubscribe(name)
 
-    def next(self, timeout: float | None = None) -> Step | None:
-        """Releases the previous step, and waits for another. None means that the writer has closed.
-
-        A timeout raises `TimeoutError` on this rank alone, and consumes nothing.
-        """
+    def _next(self, timeout: float | None) -> Step | None:
         step = self._native.next(timeout)
-        return None if step is None else Step(step)
+        return None if step is None else Step(step, self._source, self._coordinates)
 
     def ack(self) -> None:
         """With `ack="manual"`: this rank needs none of the steps so far again, as after its own checkpoint."""
@@ -135,15 +135,3 @@ class Reader(Closing):
     def abort(self) -> None:
         """Leaves at once, and does not release the last step. The job's other ranks get `PeerLost`."""
         self._native.abort()
-
-    def __iter__(self) -> "Reader":
-        return self
-
-    def __next__(self) -> Step:
-        try:
-            step = self.next()
-        except Stopped:
-            step = None
-        if step is None:
-            raise StopIteration
-        return step

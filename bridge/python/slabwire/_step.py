@@ -1,37 +1,27 @@
 """A step as a reader gets it, with its variables and parameters."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
 from ._errors import InvalidArgument
+from ._extras import needs
+from ._labels import Labelled, labelled
 from ._meshes import Box, Limits, Mesh, Plane, joined, mesh_selection
 from ._reductions import Reduction, native_reduction
 from ._selections import Selection, from_native, native
+from ._variables import Variable, by_name
 
+if TYPE_CHECKING:
+    import xarray
 
-@dataclass(frozen=True)
-class Variable:
-    """A named array, as one step has it."""
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    #: Whether it was written once, with `put_static`.
-    static: bool
-    attributes: Mapping[str, Any]
-
-
-def by_name(described: "Iterable[_native._DescribedVariable]") -> dict[str, Variable]:
-    return {
-        name: Variable(name, tuple(shape), dtype, static, attributes)
-        for name, shape, dtype, static, attributes in described
-    }
+#: A reader keeps up to this many parts of static coordinates, so that they cross the link only once.
+_MAX_COORDINATES = 256
 
 
 @dataclass(frozen=True)
@@ -63,8 +53,12 @@ class Step:
     age: float
     #: The writer's run, which differs between its launches.
     run: int
+    #: The name of the writer's job.
+    source: str
 
-    def __init__(self, step: _native.Step) -> None:
+    def __init__(self, step: _native.Step, source: str, coordinates: dict[str, NDArray[Any]]) -> None:
+        self.source = source
+        self._coordinates = coordinates
         self._native = step
         self._names = step.names()
         self.index, self.time, self.skipped, self.age, self.run = step.header()
@@ -163,6 +157,56 @@ class Step:
                 f"{name!r} is {array.dtype} {array.shape}, but out is {found}; give a writable array that fits"
             )
         np.copyto(out, array)
+
+    def to_xarray(self, *labels: str, **options: Any) -> "xarray.Dataset":
+        """The subscribed arrays, or those with these labels, with their dimensions, coordinates and attributes.
+
+        It is what xarray would read from a file, and takes the options of `xarray.decode_cf`. Coordinates are fetched
+        as by `get`, unless they are static and have been fetched before.
+        """
+        from ._xarray import decoded, stored_dataset
+
+        arrays = {label: self._labelled(label) for label in labels or self}
+        clock = self.variables().get("time")
+        if clock and not clock.shape:
+            now = Labelled((), self._coordinate(clock, ()), clock.attributes)
+            for array in arrays.values():
+                array.coordinates.setdefault("time", now)
+        return decoded(stored_dataset(arrays), **options)
+
+    def to_pyvista(self, label: str, /, *others: str) -> Any:
+        """A copy of subscribed arrays that lie on one grid, as PyVista's `ImageData`, `RectilinearGrid` or `StructuredGrid`."""
+        with needs("to_pyvista", "pyvista"):
+            import pyvista
+        from ._vtk import of_grid
+
+        return pyvista.wrap(of_grid({own: self._labelled(own) for own in (label, *others)}))
+
+    def _labelled(self, label: str) -> Labelled:
+        values = self[label]
+        name, is_reduced = self._native.subject(label)
+        if is_reduced:
+            return Labelled(tuple(f"{label}_{axis}" for axis in range(values.ndim)), values, {})
+        return self._label(name, self.selection(label), values, self.start(label))
+
+    def _label(
+        self, name: str, selection: Selection, values: NDArray[Any], start: tuple[int, ...]
+    ) -> Labelled:
+        variables = self.variables()
+        return labelled(variables[name], selection, values, start, variables, self._coordinate)
+
+    def _coordinate(self, variable: Variable, indices: tuple[int | slice, ...]) -> NDArray[Any]:
+        name = variable.name
+        if name in self and self._native.subject(name) == (name, False) and self.selection(name) in (..., ()):
+            return np.asarray(self[name][indices])
+        if not variable.static:
+            return self.get(name, indices)
+        key = repr((self.run, name, variable.shape, indices))
+        if key not in self._coordinates:
+            if len(self._coordinates) == _MAX_COORDINATES:
+                self._coordinates.clear()
+            self._coordinates[key] = self.get(name, indices)
+        return self._coordinates[key].copy()
 
     def _array(self, name: str) -> _native.Array:
         if name not in self._arrays:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -15,6 +16,7 @@ from ._arguments import Communicator, Extents, as_array, exactly, naturals, opti
 from ._closing import Closing
 from ._distribution import Distribution
 from ._errors import InvalidArgument, UsageError
+from ._masks import UNPACKED_TYPE, filled
 from ._meshes import piece_arrays
 from ._step import parameters
 
@@ -57,9 +59,13 @@ class Writer(Closing):
         self._abort_unless_closed(self._native.abort)
         self._summary = Summary(0, 0, 0, None)
         self._comm = comm
+        #: What this rank has described, by variable.
+        self._attributes: defaultdict[str, dict[str, Any]] = defaultdict(dict)
 
     def describe(self, name: str, /, **attributes: ArrayLike) -> None:
         """Sets attributes of a variable: texts, numbers, or lists of either. One rank's call is enough."""
+        if any(isinstance(attributes.get(key), np.float32) for key in ("scale_factor", "add_offset")):
+            attributes[UNPACKED_TYPE] = "float32"
         for key, value in attributes.items():
             plain = exactly(f"attribute {key!r} of {name!r}", value)
             try:
@@ -68,6 +74,7 @@ class Writer(Closing):
                 raise InvalidArgument(
                     f"attribute {key!r} of {name!r} is {value!r:.200}; give a text, a number, or a list of either"
                 ) from None
+            self._attributes[name][key] = plain
 
     def put_static(
         self,
@@ -79,6 +86,7 @@ class Writer(Closing):
         distribution: Distribution | None = None,
     ) -> None:
         """As `OpenStep.put`, for a variable that never changes. Every reader gets it, however late."""
+        data = filled(name, data, self._attributes.get(name, {}))
         self._native.put(name, True, *_block_with_place(name, data, shape, start, distribution))
 
     def put_static_mesh(
@@ -116,7 +124,7 @@ class Writer(Closing):
         """
         time = exactly("the time", time, has_integers=False)
         self._native.begin_step(None if index is None else naturals("index", index)[0], time)
-        step = OpenStep(self._native)
+        step = OpenStep(self._native, self._attributes)
         try:
             yield step
         except BaseException:
@@ -141,7 +149,8 @@ class Writer(Closing):
 class OpenStep:
     """The step that a writer is filling. Each call copies its array once, whatever its strides."""
 
-    def __init__(self, writer: _native.Writer) -> None:
+    def __init__(self, writer: _native.Writer, attributes: Mapping[str, Mapping[str, Any]]) -> None:
+        self._attributes = attributes
         self._writer: _native.Writer | None = writer
 
     def put(
@@ -157,8 +166,11 @@ class OpenStep:
 
         Without those, the block is the whole variable. A rank may put any number of blocks.
         With a `distribution` in place of `start`, the block is this process's local array.
+        The masked cells of a masked array are put as the fill value that this rank has described, or else as NaN.
         """
-        self._open().put(name, False, *_block_with_place(name, data, shape, start, distribution))
+        self._open().put(
+            name, False, *_block_with_place(name, self._filled(name, data), shape, start, distribution)
+        )
 
     def wants(self, name: str) -> bool:
         """Whether any reader subscribes to a variable or has it kept, so that it need not be computed in vain.
@@ -169,7 +181,7 @@ class OpenStep:
 
     def append(self, name: str, rows: ArrayLike) -> None:
         """Copies rows of a variable whose first axis is all ranks' rows, joined in rank order."""
-        self._open().append(name, as_array(name, rows))
+        self._open().append(name, as_array(name, self._filled(name, rows)))
 
     def put_mesh(
         self,
@@ -191,7 +203,7 @@ class OpenStep:
         self, mesh: str, field: str, values: ArrayLike, on: Literal["points", "cells"] = "points"
     ) -> None:
         """Copies a row for each point or each cell of this rank's piece. They become the variable `MESH/FIELD`."""
-        self._open().put_field(mesh, field, as_array(field, values), on)
+        self._open().put_field(mesh, field, as_array(field, self._filled(f"{mesh}/{field}", values)), on)
 
     def put_level(
         self,
@@ -205,7 +217,12 @@ class OpenStep:
 
         Higher levels are finer. Readers see `name` at the finest level, and each level as `NAME/levelN`.
         """
-        self._open().put_level(name, naturals("the level", level)[0], *_block_at(name, data, shape, start))
+        self._open().put_level(
+            name, naturals("the level", level)[0], *_block_at(name, self._filled(name, data), shape, start)
+        )
+
+    def _filled(self, name: str, data: ArrayLike) -> ArrayLike:
+        return filled(name, data, self._attributes.get(name, {}))
 
     def _open(self) -> _native.Writer:
         if self._writer is None:

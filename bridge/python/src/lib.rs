@@ -6,6 +6,7 @@ mod dtypes;
 mod exiting;
 mod group;
 mod handle;
+mod listings;
 mod meshes;
 mod options;
 mod parameters;
@@ -21,7 +22,8 @@ mod _native {
         arrays::{Array, Values, convert},
         exiting::begin_exit,
         group::{Group, Request},
-        meshes::MeshSelection,
+        listings::Listings,
+        meshes::{MeshSelection, vtk_cell_type},
         options::Options,
         reader::{Reader, Step},
         reductions::Reduction,

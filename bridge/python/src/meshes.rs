@@ -97,3 +97,9 @@ pub fn describe_mesh(mesh: slabwire::Mesh) -> Mesh {
         fields(mesh.cell_data),
     )
 }
+
+/// Returns VTK's number for the cell type with this name.
+#[pyfunction]
+pub fn vtk_cell_type(py: Python, name: &str) -> PyResult<u8> {
+    crate::calls::call(py, || Ok(name.parse::<slabwire::CellType>()? as u8))
+}

@@ -133,6 +133,13 @@ impl Step {
         call(py, || self.0.read().selection(name).cloned().map(Selection))
     }
 
+    /// Returns the variable that a label stands for, and whether that is reduced.
+    fn subject(&self, py: Python, label: &str) -> PyResult<(String, bool)> {
+        let step = self.0.read();
+        let is_reduced = matches!(step.query(label), Some(slabwire::raw::Query::Reduced(..)));
+        call(py, || Ok((step.name_of(label)?.to_owned(), is_reduced)))
+    }
+
     /// Moves an array out. Python calls this only while it makes its `Step`, so no other thread holds the lock.
     fn take(&self, py: Python, name: &str) -> PyResult<Array> {
         call(py, || self.0.write().take(name).map(Array::from))

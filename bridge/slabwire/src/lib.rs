@@ -28,6 +28,7 @@ mod coupling;
 mod group;
 mod host;
 mod launcher;
+mod listed_writers;
 mod options;
 mod reader;
 mod request;
@@ -79,6 +80,7 @@ pub mod raw {
     pub use crate::host::threads::spawn;
     pub use crate::host::workers::workers;
     pub use crate::launcher::launched_rank;
+    pub use crate::listed_writers::watch_writers;
     pub use crate::settings::MAX_WORKERS;
     pub use crate::shell::runtime;
     pub use crate::writer::replay::{ReplayFrom, replay};

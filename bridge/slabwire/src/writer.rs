@@ -99,6 +99,12 @@ impl Writer {
         self.begin(Some(index), time.into())
     }
 
+    /// Gives the open step another time. It is for the ADIOS2 plug-in, which learns the time late.
+    #[doc(hidden)]
+    pub fn set_time(&mut self, time: Option<f64>) -> Result<()> {
+        self.streams().try_for_each(|stream| stream.draft.set_time(time))
+    }
+
     /// Whether any reader subscribes to this variable or has it kept, so that a derived field need not be computed
     /// in vain. It is for the open step, and does not communicate.
     ///

@@ -15,8 +15,13 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
-const HEADERS: [(HeaderName, &str); 4] = [
-    (header::CONTENT_SECURITY_POLICY, "default-src 'self'; img-src data: blob:; frame-ancestors 'none'"),
+/// The policy for content of a page that may be shown in another's frame, and of one that may not.
+const POLICIES: [&str; 2] = [
+    "default-src 'self'; img-src data: blob:",
+    "default-src 'self'; img-src data: blob:; frame-ancestors 'none'",
+];
+
+const HEADERS: [(HeaderName, &str); 3] = [
     (header::REFERRER_POLICY, "same-origin"),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::CACHE_CONTROL, "no-store"),
@@ -74,7 +79,7 @@ pub async fn check_token(
 
 /// Refuses requests that name another host than loopback, or that come from another site's page. Any port is
 /// accepted, since `ssh -L` may change it.
-pub async fn check_site(request: Request, next: Next) -> Response {
+pub async fn check_site(State(is_embeddable): State<bool>, request: Request, next: Next) -> Response {
     let [host, origin] = [header::HOST, header::ORIGIN].map(|name| {
         request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
     });
@@ -93,6 +98,8 @@ pub async fn check_site(request: Request, next: Next) -> Response {
         _ => next.run(request).await,
     };
     response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    let policy = HeaderValue::from_static(POLICIES[usize::from(!is_embeddable)]);
+    response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, policy);
     response
 }
 

@@ -15,6 +15,14 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(1);
 
 impl Directory {
+    /// Waits until the listings may have changed. A hub says so at once, and a folder can only be looked at again.
+    pub async fn changed(&mut self) {
+        tokio::select! {
+        () = sleep(WATCH_INTERVAL) => {}
+        Ok(()) = self.links.hub.changed() => {}
+        }
+    }
+
     /// Tells what becomes of a listed job, until the future is dropped.
     pub async fn watch(mut self, watched: Listing, tell: impl Fn(News)) {
         let mut known_note = Vec::new();
@@ -35,10 +43,7 @@ impl Directory {
                     tell(News::Replaced);
                 }
             }
-            tokio::select! {
-                () = sleep(WATCH_INTERVAL) => {}
-                Ok(()) = self.links.hub.changed() => {}
-            }
+            self.changed().await;
         }
     }
 }

@@ -129,6 +129,12 @@ impl Step {
         self.subscribed(label)?.outcome.as_ref().map_err(Error::clone)
     }
 
+    /// The variable that a label stands for.
+    #[doc(hidden)]
+    pub fn name_of(&self, label: &str) -> Result<&str> {
+        Ok(&self.subscribed(label)?.name)
+    }
+
     #[doc(hidden)]
     pub fn query(&self, label: &str) -> Option<&Query> {
         self.delivery.arrays.get(label).map(|subscribed| &subscribed.query)

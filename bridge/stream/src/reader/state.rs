@@ -92,8 +92,8 @@ struct Queued {
     offer: Offer,
     heard_at: Time,
     manifest: Arc<Manifest>,
-    /// The labels that it is fetched for, each with its query, and the number of its tasks or the fault in it.
-    labels: Vec<(String, Query, Result<usize>)>,
+    /// The labels that it is fetched for, each with its variable and its query, and the number of its tasks or the fault in it.
+    labels: Vec<(String, String, Query, Result<usize>)>,
     /// The subscriptions that apply to it, while their blocks are looked up, and how many searches had ended by then.
     locating: Option<(Vec<Chosen>, u64)>,
     /// It is `None` until there is room for the step.
@@ -112,6 +112,8 @@ pub struct Delivery {
 /// What one subscription has brought in a step.
 #[derive(Debug)]
 pub struct Subscribed {
+    /// The variable or the mesh.
+    pub name: String,
     pub query: Query,
     pub outcome: Result<Outcome>,
 }
@@ -225,9 +227,9 @@ impl ReaderState {
                 return Some(Err(error));
             }
         };
-        let arrays = labels.into_iter().map(|(label, query, tasks)| {
+        let arrays = labels.into_iter().map(|(label, name, query, tasks)| {
             let outcome = tasks.and_then(|tasks| Outcome::of(fetched.by_ref().take(tasks)));
-            (label, Subscribed { query, outcome })
+            (label, Subscribed { name, query, outcome })
         });
         let arrays: BTreeMap<_, _> = arrays.collect();
         // An answer that is refused for any other reason than a misfit leaves the step kept, as a failed fetch does.

@@ -56,6 +56,7 @@ struct CachedPlan {
 #[derive(Debug)]
 pub(super) struct Chosen {
     label: String,
+    name: String,
     id: u64,
     query: Query,
     tasks: Result<Vec<(PlanInputs, Goal, Option<CachedPlan>)>>,
@@ -64,6 +65,7 @@ pub(super) struct Chosen {
 /// A subscription that applies to an offer, with its tasks or the reason why it does not fit the step.
 pub(super) struct Planned {
     pub label: String,
+    pub name: String,
     pub query: Query,
     pub tasks: Result<Vec<Task>>,
     id: u64,
@@ -172,7 +174,13 @@ impl Subscriptions {
                 (inputs, goal, cached)
             };
             let tasks = tasks.map(|tasks| tasks.into_iter().map(with_cache).collect());
-            chosen.push(Chosen { label: label.clone(), id: *id, query: query.clone(), tasks });
+            chosen.push(Chosen {
+                label: label.clone(),
+                name: name.clone(),
+                id: *id,
+                query: query.clone(),
+                tasks,
+            });
         }
         chosen
     }
@@ -215,7 +223,7 @@ impl Chosen {
 
     /// Makes the plans that the cache lacks. That can take seconds, so never call it with the lock held.
     pub fn plan(self, check: Check<'_>) -> Planned {
-        let Self { label, id, query, tasks } = self;
+        let Self { label, name, id, query, tasks } = self;
         let mut plans = Vec::new();
         let mut task = |(inputs, goal, cached): (PlanInputs, Goal, Option<CachedPlan>)| {
             let cached = cached.unwrap_or_else(|| CachedPlan {
@@ -229,6 +237,6 @@ impl Chosen {
             Task::new(plan?, goal)
         };
         let tasks = tasks.and_then(|tasks| tasks.into_iter().map(&mut task).collect());
-        Planned { label, query, tasks, id, plans }
+        Planned { label, name, query, tasks, id, plans }
     }
 }

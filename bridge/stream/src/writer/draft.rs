@@ -118,6 +118,13 @@ impl Draft {
         Ok(())
     }
 
+    pub fn set_time(&mut self, time: Option<f64>) -> Result<()> {
+        self.open
+            .as_mut()
+            .map(|open| open.time = time)
+            .ok_or_else(|| Error::Usage("no step is open to have a time; begin one".into()))
+    }
+
     /// Whether any reader needs this variable. Until the subscriptions are known the answer is yes, so that readers see
     /// the variable in the first steps.
     pub fn wants(&mut self, name: &str, is_kept: bool) -> Result<bool> {

@@ -268,7 +268,8 @@ impl ReaderState {
             return false;
         }
         let first = self.first_unfetched();
-        let label = |Planned { label, query, tasks, .. }| (label, query, tasks.map(|tasks| tasks.len()));
+        let label =
+            |Planned { label, name, query, tasks, .. }| (label, name, query, tasks.map(|tasks| tasks.len()));
         self.queue[first].labels = planned.into_iter().map(label).collect();
         let request = self.fetcher.start(self.queue[first].offer.step, tasks, false, &self.links);
         self.on_next_offer_started(request);

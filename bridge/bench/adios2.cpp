@@ -1,4 +1,4 @@
-// ADIOS2 SST as a yardstick: sst write|read N STEPS SELECTION [KEY=VALUE...]
+// A program that knows only ADIOS2, and takes its engine from adios2.xml: adios2 write|read N STEPS SELECTION
 // An N^3 field of doubles, split along the first axis among writers and the second among readers.
 // SELECTION: full, or plane (one index of the last axis). SST has no strided selection.
 #include <adios2.h>
@@ -26,11 +26,8 @@ int main(int argc, char **argv) {
     const std::string selection = argv[4];
     const size_t lo = n * rank / size, mine = n * (rank + 1) / size - lo;
     {
-        adios2::ADIOS adios(MPI_COMM_WORLD);
+        adios2::ADIOS adios("adios2.xml", MPI_COMM_WORLD);
         auto io = adios.DeclareIO("peer");
-        io.SetEngine("SST");
-        io.SetParameters({{"DataTransport", "WAN"}, {"NetworkInterface", "wan0"}, {"QueueLimit", "4"}});
-        for (int i = 5; i < argc; i++) io.SetParameters(argv[i]);
         if (writer) {
             std::vector<double> field(mine * n * n), stalls;
             for (size_t i = 0; i < field.size(); i++) field[i] = double(lo * n * n + i);
