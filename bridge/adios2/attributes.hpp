@@ -8,6 +8,13 @@ namespace slabwire {
 // A list's type has this after the name of its elements' type.
 inline const std::string LIST = "[]";
 
+// These have an entry for each axis.
+inline const std::set<std::string> KEYS_BY_AXIS = {"dims", "origin", "spacing", "coordinates", "axis_units"};
+
+// Slabwire takes only one number for this key. So an ADIOS2 attribute of that name is carried under the other.
+inline const std::string FILL_VALUE = "fill_value";
+inline const std::string CARRIED_FILL_VALUE = "adios2/fill_value";
+
 // Sets an attribute of a variable. A complex number becomes two doubles, and a long double the integers that hold its bits.
 template <class T>
 int describe(slabwire_writer *writer, const std::string &variable, const std::string &key, const std::vector<T> &values, bool is_single) {
@@ -50,19 +57,21 @@ bool is_plain(const std::vector<T> &values) {
 }
 
 // Describes all of an IO's attributes. One that is named VARIABLE/KEY is that variable's own as well.
-inline void send_attributes(slabwire_writer *writer, adios2::IO io) {
+inline void send_attributes(slabwire_writer *writer, adios2::IO io, bool is_column_major) {
     for (const auto &entry : io.AvailableAttributes()) {
         const std::string &name = entry.first;
+        const std::string &carried = name == FILL_VALUE ? CARRIED_FILL_VALUE : name;
         const std::string type_name = io.AttributeType(name);
         with_type(type_name, [&](auto *type) {
             const auto attribute = io.InquireAttribute<std::remove_pointer_t<decltype(type)>>(name);
-            const auto values = attribute.Data();
-            if (describe(writer, ATTRIBUTES, name, values, attribute.IsValue()) != SLABWIRE_OK) {
+            auto values = attribute.Data();
+            if (describe(writer, ATTRIBUTES, carried, values, attribute.IsValue()) != SLABWIRE_OK) {
                 refuse("the attribute " + quoted(name) + " cannot be carried: " + slabwire_message());
             }
-            check(slabwire_describe_text(writer, ATTRIBUTE_TYPES.c_str(), name.c_str(), (type_name + (attribute.IsValue() ? "" : LIST)).c_str()));
+            check(slabwire_describe_text(writer, ATTRIBUTE_TYPES.c_str(), carried.c_str(), (type_name + (attribute.IsValue() ? "" : LIST)).c_str()));
             const size_t slash = name.rfind('/');
             if (slash != std::string::npos && !io.VariableType(name.substr(0, slash)).empty() && is_plain(values)) {
+                if (is_column_major && KEYS_BY_AXIS.count(name.substr(slash + 1))) std::reverse(values.begin(), values.end());
                 // Slabwire may refuse a key that has a meaning of its own. The attribute has been carried all the same.
                 describe(writer, name.substr(0, slash), name.substr(slash + 1), values, attribute.IsValue());
             }

@@ -38,6 +38,7 @@ class Reader final : public Stream {
 
     void DoClose(int) override {
         is_in_step = false;
+        remove_variables();
         if (reader) check(slabwire_reader_close(&reader));
     }
 
@@ -118,7 +119,7 @@ class Reader final : public Stream {
 
     // As with ADIOS2's own engines, each step defines its variables anew.
     void define_all() {
-        for (const auto &entry : std::exchange(known, {})) m_IO.RemoveVariable(entry.first);
+        remove_variables();
         const slabwire_variable *list = nullptr;
         size_t count = 0;
         check(slabwire_variables(reader, SLABWIRE_FOREVER, &list, &count));
@@ -129,11 +130,16 @@ class Reader final : public Stream {
         for (const auto &[name, variable] : variables) {
             for (size_t i = 0; i < variable->attribute_count; i++) {
                 const slabwire_attribute &own = variable->attributes[i];
-                if (name == ATTRIBUTES) define_attribute(m_IO, own.key, own, text_of(lookup(ATTRIBUTE_TYPES), own.key));
+                if (name == ATTRIBUTES) define_attribute(m_IO, own.key == CARRIED_FILL_VALUE ? FILL_VALUE : own.key, own, text_of(lookup(ATTRIBUTE_TYPES), own.key));
                 if (!is_from_adios2) define_attribute(m_IO, name + "/" + own.key, own, "");
             }
             if (!is_from_adios2 || name.rfind("adios2/", 0) != 0) define(name, *variable, lookup(counts_of(name)));
         }
+    }
+
+    // They point to this engine, and the IO outlives it.
+    void remove_variables() {
+        for (const auto &entry : std::exchange(known, {})) m_IO.RemoveVariable(entry.first);
     }
 
     void define(const std::string &name, const slabwire_variable &variable, const slabwire_variable *counts) {

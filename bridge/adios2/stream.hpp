@@ -63,8 +63,9 @@ class Stream : public adios2::plugin::PluginEngineInterface {
 
     static void warn(const std::string &warning) { std::fprintf(stderr, "slabwire: %s\n", warning.c_str()); }
 
-  private:
     bool is_column_major;
+
+  private:
     std::set<std::shared_ptr<internals::Engine>> earlier_engines;
     std::vector<std::string> unused_parameters;
 

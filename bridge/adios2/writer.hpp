@@ -39,19 +39,19 @@ class Writer final : public Stream {
 
     size_t CurrentStep() const override { return is_in_step || steps == 0 ? steps : steps - 1; }
 
-    void PerformPuts() override {
-        for (const auto &put : std::exchange(deferred, {})) put();
-    }
+    void PerformPuts() override {}
 
+    // A program that never began a step has one all the same, as in BP5. It may have attributes, or other ranks' values.
     void DoClose(int) override {
+        if (steps == 0 && !is_in_step) BeginStep(adios2::StepMode::Append, -1);
         if (is_in_step) EndStep();
-        open();
         check(slabwire_writer_close(&writer, nullptr));
     }
 
+    // A deferred Put copies at once too, as in SST. ADIOS2's own bindings pass temporary values to it.
 #define DECLARE(T)                                                                                      \
-    void DoPutSync(adios2::Variable<T> variable, const T *values) override { prepare(variable, values)(); } \
-    void DoPutDeferred(adios2::Variable<T> variable, const T *values) override { deferred.push_back(prepare(variable, values)); }
+    void DoPutSync(adios2::Variable<T> variable, const T *values) override { put(variable, values); } \
+    void DoPutDeferred(adios2::Variable<T> variable, const T *values) override { put(variable, values); }
     ADIOS2_FOREACH_STDTYPE_1ARG(DECLARE)
 #undef DECLARE
 
@@ -63,7 +63,7 @@ class Writer final : public Stream {
 #undef DECLARE
 
   private:
-    // All that a Put has asked for. The program may change the variable's selection before a deferred one is performed.
+    // All that a Put has asked for, in Slabwire's order of axes.
     struct Put {
         std::string name;
         adios2::ShapeID kind;
@@ -73,7 +73,6 @@ class Writer final : public Stream {
     slabwire_writer *writer = nullptr;
     bool is_in_step = false;
     size_t steps = 0;
-    std::vector<std::function<void()>> deferred;
     // The variables of the open step.
     std::set<std::string> names;
 
@@ -94,19 +93,17 @@ class Writer final : public Stream {
 
     void finish_step() {
         const std::set<std::string> variables = std::exchange(names, {});
-        PerformPuts();
 #ifdef ADIOS2_HAVE_DERIVED_VARIABLE
         for (const auto &derived : internals::of(m_IO).derived_variables) {
             refuse(quoted(derived.first) + " is a derived variable, which only ADIOS2's file engines compute; put its values");
         }
 #endif
-        send_attributes(writer, m_IO);
+        send_attributes(writer, m_IO, is_column_major);
         OpenPmd(m_IO, writer).describe_step(variables);
     }
 
-    // Returns the function that copies the values.
     template <class T>
-    std::function<void()> prepare(adios2::Variable<T> variable, const T *values) {
+    void put(adios2::Variable<T> variable, const T *values) {
         if (!is_in_step) BeginStep(adios2::StepMode::Append, -1);
         const internals::Variable &own = internals::of(variable);
         const Put put{own.name, own.shape_id, converted(own.shape), converted(own.start), converted(own.count), converted(own.memory_start), converted(own.memory_count)};
@@ -127,7 +124,7 @@ class Writer final : public Stream {
         if (put.kind == adios2::ShapeID::LocalArray) check(slabwire_describe_text(writer, name, KIND_KEY, LOCAL_ARRAY.c_str()));
         if (put.kind == adios2::ShapeID::LocalValue) check(slabwire_describe_text(writer, name, KIND_KEY, LOCAL_VALUE.c_str()));
         names.insert(put.name);
-        return [this, put, values] { copy(put, values); };
+        copy(put, values);
     }
 
     // Each string is appended with a NUL after it, since the ranks' strings may differ in length.

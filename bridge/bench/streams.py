@@ -87,7 +87,7 @@ def best(rates: dict[str, float]) -> float:
 
 
 def plugin(folder: Path) -> Iterator[str]:
-    """One ADIOS2 program, with only its XML file changed: steps a second of a 128^3 field, over Slabwire and over SST"""
+    """Steps a second of a 128^3 field from one ADIOS2 program, over Slabwire and over SST"""
     parameters = {"PluginName": "slabwire", "PluginLibrary": "slabwire_adios2", "Coupling": "run.toml"}
     found = {"ADIOS2_PLUGIN_PATH": str(OUTPUT / "slabwire/lib")}
     for link, ranks, steps, selection in (
@@ -101,7 +101,8 @@ def plugin(folder: Path) -> Iterator[str]:
                 through_adios2, sites, "Plugin", parameters, (steps, selection), ranks, found
             )
             rates = take_turns({"Slabwire": own, **sst(sites, steps, selection, ranks)})
-        yield f"{link} {ranks} + {ranks} ranks {selection:5} {rates['Slabwire']:6.1f} against {best(rates):6.1f}, {rates['Slabwire'] / best(rates):.2f}x"
+        ours, peer = rates["Slabwire"], best(rates)
+        yield f"{link} {ranks} + {ranks} ranks {selection:5} {ours:6.1f} against {peer:6.1f}, {ours / peer:.2f}x"
 
 
 def tuned(sites: TwoSites) -> tuple[Path, str]:

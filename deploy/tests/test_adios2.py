@@ -87,7 +87,7 @@ def test_a_reader_prints_the_same_as_from_a_file(site, plugin, program, writing,
         # BP5 has single values of char as int8_t.
         texts = [(site.folder / f"rank{rank}.txt").read_bytes() for rank in range(2)]
         texts = [re.sub(rb"(values? of char): int8_t", rb"\1: char", text) for text in texts]
-        # It takes a C++ program's memory selection for row-major, whatever order that has declared. The next test has u.
+        # It takes a C++ program's memory selection for row-major, whatever its order. The next test has u.
         return [
             re.sub(rb"(?m)^(u: [^;]*);.*", rb"\1", text).splitlines() if writing else text.splitlines()
             for text in texts
@@ -119,7 +119,10 @@ def test_slabwire_s_own_reader_takes_a_stride_and_gets_no_ghost_cells(
             assert np.array_equal(
                 step["u"].T if order else step["u"], np.add.outer([0, 100, 200], inner) + step.index
             )
-            assert step.variables()["u"].attributes == {"units": "K"}
+            assert step.variables()["u"].attributes == {
+                "units": "K",
+                "spacing": (2, 0.5) if order else (0.5, 2),
+            }
             assert bytes(step.get("texts")) == b"r\0rr\0rrr\0"
     assert step.index == 2
     writer.finish()

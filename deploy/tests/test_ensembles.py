@@ -1,7 +1,9 @@
 """Many sources at once: `Ensemble`, and readers under asyncio."""
 
 import asyncio
+import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -75,6 +77,23 @@ def test_steps_that_the_user_never_got_stay_kept(coupling):
         closing.join()
 
 
+def test_an_ensemble_that_is_dropped_makes_way_for_another(coupling):
+    closing = simulate(coupling, "a", 1)
+    assert slabwire.Ensemble(coupling, "train", policy="all").next(60).index == 0
+    with slabwire.Ensemble(coupling, "train", count=1, policy="all") as ensemble:
+        assert [step.index for step in ensemble] == [0]
+    closing.join()
+
+
+def test_a_run_that_was_killed_long_ago_is_not_found(site, coupling):
+    dying = "import os, slabwire; writer = slabwire.Writer('run.toml', job='old'); os._exit(0)"
+    site.run(sys.executable, "-c", dying)
+    closing = simulate(coupling, "new", 1)
+    with slabwire.Ensemble(coupling, "train", count=1, policy="all") as ensemble:
+        assert len(list(ensemble)) == 1 and ensemble.found == {"new"}
+    closing.join()
+
+
 def test_a_coupling_file_that_is_not_there_is_an_error(tmp_path):
     with (
         pytest.raises(slabwire.ConfigError, match=r"absent\.toml"),
@@ -103,4 +122,6 @@ def test_more_readers_than_asyncio_has_threads_wait_at_once_and_cancelling_loses
             simulate(coupling, f"sim{number}", 4)
             assert await task == [0, 1, 2, 3]
 
-    asyncio.run(main())
+    # Playwright may have left a loop running on this thread.
+    with ThreadPoolExecutor() as pool:
+        pool.submit(asyncio.run, main()).result()

@@ -1,5 +1,6 @@
 """NetCDF files of real models go through a stream, and xarray and VTK must see what they would see in the files."""
 
+import contextlib
 import sys
 from pathlib import Path
 
@@ -117,6 +118,53 @@ def test_a_recording_is_the_file_again(site, coupling, packed, output):
     xr.testing.assert_equal(recorded, stored)
     assert recorded.dtype == np.int16 and recorded.attrs == stored.attrs
     assert "exists already" in site.run(*command, succeeds=False)
+
+
+@pytest.mark.parametrize(
+    ("second", "words"),
+    [
+        ({"time": 0.5}, "'time' changes its type from int64 to float64 in step 1"),
+        ({"scale_factor": 3}, "'u' changes its scale_factor from 2.0 to 3.0"),
+        ({"origin": 1}, "'x' has other values"),
+    ],
+)
+def test_a_recording_refuses_what_would_change_its_meaning(site, coupling, second, words):
+    recorder = site.start(Path(sys.executable).with_name("slabwire-record"), "run.toml", "out.nc")
+    with (
+        contextlib.suppress(slabwire.Undelivered),
+        slabwire.Writer(coupling, keep_for=["view"], linger="0s") as writer,
+    ):
+        for changes in ({}, second):
+            attributes = {"time": 0, "scale_factor": 2, "origin": 0, **changes}
+            with writer.step() as step:
+                step.put("time", attributes.pop("time"))
+                writer.describe("u", dims=["x"], **attributes)
+                step.put("u", np.arange(3))
+        assert words in recorder.finish(succeeds=False)
+
+
+def test_listed_coordinates_keep_their_axes_and_particles_their_positions(pair):
+    writer, reader = pair
+    positions = np.arange(12.0).reshape(4, 3)
+    writer.describe("u", dims=["j", "i"], coordinates=["lat", "lon"])
+    writer.describe("mass", coordinates="pos")
+    writer.describe("upright", dims=["z", "x"])
+    reader.subscribe("u", np.s_[:, 1:3])
+    reader.subscribe("mass", np.s_[1:])
+    reader.subscribe("upright")
+    with writer.step() as step:
+        step.put("lat", np.arange(4.0))
+        step.put("lon", 10 + np.arange(4.0))
+        step.put("u", np.zeros((4, 4)))
+        step.append("pos", positions)
+        step.append("mass", np.ones(4))
+        step.put("upright", np.zeros((5, 2)))
+    step = reader.next(60)
+    u = step.to_xarray("u")["u"]
+    assert (u.lat.dims, u.lon.dims, u.lon.values.tolist()) == (("j",), ("i",), [11, 12])
+    assert np.array_equal(step.to_xarray("mass")["pos"], positions[1:])
+    assert np.array_equal(step.to_pyvista("mass").points, positions[1:])
+    assert step.to_pyvista("upright").dimensions == (2, 1, 5)
 
 
 def test_masks_become_fill_values_and_unpacked_values_are_refused(pair, packed):

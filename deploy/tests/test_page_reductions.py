@@ -1,6 +1,7 @@
 """The page and the frames have the writer reduce what is too large to fetch."""
 
 import json
+import threading
 import urllib.request
 
 import numpy as np
@@ -66,6 +67,35 @@ def test_the_volume_is_of_block_means_or_maxima(site, coupling, ranks, component
             assert np.allclose(summary["statistics"], [shown.min(), shown.mean(), shown.max()])
             edges = (np.geomspace if is_log else np.linspace)(*summary["ends"], 49)
             assert summary["counts"] == np.histogram(shown.clip(edges[0], edges[-1]), edges)[0].tolist()
+
+
+def test_a_large_field_gets_its_summary_though_the_steps_never_pause(site, coupling):
+    u = np.zeros((170, 170, 170), np.int8)
+    u[3, 5, 7] = 9
+    url = start_view(site)[1]
+    is_summed_up = threading.Event()
+
+    def simulate():
+        with slabwire.Writer(coupling) as writer:
+            while not is_summed_up.wait(0.02):
+                put(writer, u=u)
+
+    simulation = threading.Thread(target=simulate)
+    simulation.start()
+    try:
+        summary = next(frame["summary"] for frame, _ in frames(url, {}) if frame["summary"])
+    finally:
+        is_summed_up.set()
+        simulation.join()
+    assert summary["statistics"][2] == 9
+
+
+def test_the_last_picture_of_a_short_run_is_sharp(site, coupling):
+    url = start_view(site)[1]
+    with slabwire.Writer(coupling, keep_for=["view"]) as writer:
+        put(writer, u=np.ones((170, 170, 170), np.int8))
+    frame, values = next(own for own in frames(url, {}) if not own[0]["isRough"])
+    assert len(values[0]) == 170 * 170 and frame["summary"]["count"] == 170**3
 
 
 def test_vectors_whose_components_are_put_apart_still_have_a_volume(site, coupling):

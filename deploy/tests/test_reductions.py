@@ -1,5 +1,6 @@
 """Reductions give what NumPy gives, however the writer's ranks hold the array."""
 
+import threading
 import warnings
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import slabwire
 from cube import tetrahedra
-from sites import BIN
+from sites import BIN, eventually
 from slabwire import Coarsen, Distribution, Histogram, Hyperslab, Max, Mean, Min, Stats, Sum, Where
 from test_meshes import LANGUAGES, put_cube, ranks_of, temperature
 
@@ -215,6 +216,60 @@ def test_the_fields_of_a_mesh_are_reduced_without_their_ghosts(coupling):
         assert_stats(step.get("cube/T", reduce=Stats()), temperature(points))
         assert np.allclose(step.get("cube/centre", reduce=Mean(0)), 0.5)
         assert reader.next(60).get("atoms/charge", reduce=Mean(weights="atoms/mass")) == 15 / 6
+
+
+def test_a_replay_does_not_take_one_piece_s_ghosts_for_another_s(site, coupling):
+    settings = {"keep_for": ["view"], "spool": site.folder / "spool", "linger": "0s"}
+    with ranks_of(slabwire.Writer, coupling, 2, **settings) as writers:
+        for writer, ghosts in zip(writers, [None, [True, False]], strict=True):
+            with writer.step() as step:
+                step.put_mesh("atoms", np.zeros((2, 3)), ghosts=ghosts)
+                step.put_field("atoms", "charge", [1.0, 2])
+    site.start(BIN / "slabwire", "replay", "run.toml", "spool")
+    with (
+        slabwire.Reader(coupling, policy="all") as reader,
+        pytest.raises(slabwire.InvalidArgument, match="ghosts for all pieces"),
+    ):
+        reader.next(60).get("atoms/charge", reduce=Sum())
+
+
+def test_large_partial_results_are_combined_in_turns(coupling):
+    u = np.random.default_rng(1).random((7, 300, 500), np.float32)
+    with (
+        ranks_of(slabwire.Writer, coupling, len(u), keep_for=["view"], memory="16 MiB") as writers,
+        slabwire.Reader(coupling, policy="all") as reader,
+    ):
+        for rank, writer in enumerate(writers):
+            with writer.step() as step:
+                step.put("u", u[rank : rank + 1], u.shape, (rank, 0, 0))
+        step = reader.next(60)
+        assert np.allclose(step.get("u", reduce=Mean(0)), u.mean(0, float))
+        with pytest.raises(slabwire.InvalidArgument, match="narrow its limits"):
+            step.get("u", reduce=Where())
+        assert len(step.get("u", reduce=Where(0.9, 1))) == np.count_nonzero(u >= 0.9)
+
+
+def test_a_paused_run_answers_new_questions(coupling):
+    with slabwire.Writer(coupling) as writer, slabwire.Reader(coupling) as reader:
+        writer.steer()
+        put_ramp([writer], 1)
+        step = reader.next(60)
+        reader.pause()
+        has_answered = threading.Event()
+
+        def steer():
+            while not has_answered.is_set():
+                writer.steer()
+
+        steering = threading.Thread(target=steer)
+        steering.start()
+        try:
+            eventually(lambda: reader.is_paused)
+            assert step.get("u", reduce=Max()) == 999
+        finally:
+            has_answered.set()
+            reader.resume()
+            steering.join()
 
 
 def test_what_cannot_be_computed_is_named_and_the_step_goes_on(coupling):

@@ -48,7 +48,8 @@ def report(*_):
     data = source.GetClientSideObject().GetOutputDataObject(0)
     grid, mesh = data.GetBlock(0), data.GetBlock(1)
     step = int(data.GetFieldData().GetArray("step").GetValue(0))
-    print("step", step, grid.GetBounds(), grid.GetPointData().GetArray("u").GetRange(), mesh.GetNumberOfCells(), file=sys.__stdout__, flush=True)
+    ends = grid.GetPointData().GetArray("u").GetRange()
+    print("step", step, grid.GetBounds(), ends, mesh.GetNumberOfCells(), file=sys.__stdout__, flush=True)
 
 SaveScreenshot("paraview.png")
 report()

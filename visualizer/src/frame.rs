@@ -10,7 +10,7 @@ use slabwire::{ElementType, Step, Variable};
 use crate::field::{self, Kind};
 use crate::meshes::MeshView;
 use crate::part::{Part, range};
-use crate::reduced::Quantity;
+use crate::reduced::{self, Quantity};
 use crate::ruler::Ruler;
 use crate::rulers;
 use crate::scalars::{self, Reading};
@@ -126,7 +126,7 @@ impl Frame {
         }
         let mut needs = patches
             .iter()
-            .map(|patch| view.need(patch, variable, quantity.as_ref(), team))
+            .map(|patch| reduced::need_of(view, patch, variable, quantity.as_ref(), team))
             .collect::<Result<Vec<_>, _>>()?;
         if team.rank() == 0 {
             needs.extend(outlines::needs(variable).into_iter().filter(|_| view.edges));
@@ -214,7 +214,7 @@ impl Frame {
     ) -> anyhow::Result<()> {
         let view = &self.view;
         let quantity = Quantity::of_grid(variable, view, source);
-        let need = |patch: &Patch| view.need(patch, variable, quantity.as_ref(), team);
+        let need = |patch: &Patch| reduced::need_of(view, patch, variable, quantity.as_ref(), team);
         let mut patches = patches(variable, view, detail.cells, quantity.is_some());
         for patch in patches.iter_mut().filter(|_| detail.is_rough) {
             if let Some(rough) = patch.rough(drawn_shape(variable))

@@ -6,11 +6,12 @@ use slabwire::{Array, Axis, Fold, Reduction, Selection, Variable};
 use crate::field::{self, Packing};
 use crate::source::{Need, Source};
 use crate::subject::{Subject, Support};
-use crate::view::{View, drawn_shape};
+use crate::team::ViewerRanks;
+use crate::view::{Blocks, Patch, Role, View, drawn_shape, own_share};
 
 /// One real number for each cell, point or particle of a variable.
 pub struct Quantity<'a> {
-    variable: &'a Variable,
+    pub variable: &'a Variable,
     /// What is selected on the axes before those that are drawn, and on those after them.
     before: Vec<Axis>,
     after: Vec<Axis>,
@@ -97,4 +98,35 @@ impl<'a> Quantity<'a> {
             && !(is_magnitude && (components.len() > 1 || packing != Packing::NONE));
         is_reducible.then_some(Self { variable, before, after, shape, is_magnitude, packing })
     }
+}
+
+/// Returns this rank's part of a patch. The ranks divide the first axis that has several cells, so their parts
+/// join in row-major order.
+pub fn need_of(
+    view: &View,
+    patch: &Patch,
+    variable: &Variable,
+    quantity: Option<&Quantity>,
+    team: &ViewerRanks,
+) -> slabwire::Result<Need> {
+    let name = variable.name().to_owned();
+    let Patch { role, start, strides, count, blocks } = patch;
+    // The subscription stays the same while the number of rows varies.
+    if *role == Role::Line && view.zoom[0].is_none() && variable.is_appended() {
+        let mut axes = vec![Axis::ALL; variable.shape().len()];
+        axes[0] = Axis::every(strides[0] as i64);
+        return Ok((name, own_share(axes, team)?.into()));
+    }
+    let split = count.iter().position(|&count| count > 1).unwrap_or(0);
+    let axes = (0..count.len()).map(|axis| {
+        let places = if axis == split { team.share(count[axis]) } else { 0..count[axis] };
+        let [start, stop] =
+            [places.start, places.end].map(|place| Some((start[axis] + place * strides[axis]) as i64));
+        Axis::Slice { start, stop, step: if blocks.is_some() { 1 } else { strides[axis] as i64 } }
+    });
+    Ok(match blocks.zip(quantity) {
+        Some((Blocks::Means, quantity)) => quantity.blocks(axes, strides, Fold::Mean),
+        Some((Blocks::Maxima, quantity)) => quantity.blocks(axes, strides, Fold::Max),
+        None => (name, view.select(variable, axes).into()),
+    })
 }

@@ -22,6 +22,14 @@ pub enum Occasion {
     NewViews,
     /// Nothing has happened for a moment.
     Lull,
+    /// The first step has had its rough frames. The run may end before there is a lull, and then it is too late.
+    FirstStepShown,
+}
+
+impl Occasion {
+    pub fn is_new(self) -> bool {
+        matches!(self, Self::NewStep | Self::NewViews)
+    }
 }
 
 /// Only that of rank 0 counts, since only it has the frames.
@@ -45,24 +53,25 @@ impl Sharpening {
     ) -> Vec<(View, Detail)> {
         let frames =
             || status.frames.iter().filter_map(|(view, frame, _)| Some((view, frame.as_deref().ok()?)));
-        if occasion != Occasion::Lull {
+        if occasion.is_new() {
             *self = Self::new();
             let is_due = |view: &&View| {
                 occasion == Occasion::NewStep || status.frames.iter().all(|(own, ..)| own != *view)
             };
-            // A view that has been sharp never turns rough, even if its browser asks for another size of volume.
-            let is_rough = |view: &View| frames().all(|(own, frame)| frame.is_rough || !own.looks_like(view));
+            // A view is rough in one step at most. Nor does it turn rough if its browser asks for another size of volume.
+            let may_stay_rough = |frame: &Frame| frame.is_rough && occasion == Occasion::NewViews;
+            let is_rough =
+                |view: &View| frames().all(|(own, frame)| may_stay_rough(frame) || !own.looks_like(view));
             let planned =
                 |view: &View| (view.clone(), Detail { cells, is_rough: is_rough(view), is_held: false });
             return views.iter().filter(is_due).map(planned).collect();
         }
-        if self.round == ROUNDS
-            || self.since.elapsed() < if self.round == 0 { FIRST_PAUSE } else { SECOND_PAUSE }
-        {
+        let pause = if self.round == 0 { FIRST_PAUSE } else { SECOND_PAUSE };
+        if self.round == ROUNDS || occasion == Occasion::Lull && self.since.elapsed() < pause {
             return Vec::new();
         }
         let detail = Detail { cells: cells << (2 * self.round), is_rough: false, is_held: true };
-        let may_grow = self.round > 0;
+        let may_grow = self.round > 0 && occasion == Occasion::Lull;
         self.round += 1;
         let can_sharpen = |(view, frame): &(&View, &Frame)| {
             let is_stale = frame.summary.as_ref().is_some_and(|summary| summary.step != frame.step);

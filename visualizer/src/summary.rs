@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use slabwire::raw::log_range;
+use slabwire::raw::{log_range, mesh_names};
 use slabwire::{Axis, Reduction, Step};
 
 use crate::reduced::Quantity;
@@ -79,6 +79,12 @@ impl<'a> Summing<'a> {
         self.quantity.shape.iter().product()
     }
 
+    /// The writer counts no ghosts, so they cannot be told from cells that have no value.
+    fn has_ghosts(&self, step: &Step) -> bool {
+        let ghosts = self.quantity.variable.mesh().map(|mesh| mesh_names::of(mesh, mesh_names::GHOSTS));
+        ghosts.is_some_and(|ghosts| step.variables().any(|own| own.name() == ghosts))
+    }
+
     fn needs(&self) -> [Need; 2] {
         let histogram =
             if self.is_log { Reduction::log_histogram(BINS) } else { Reduction::histogram(BINS, None) };
@@ -110,7 +116,7 @@ impl<'a> Summing<'a> {
             step: step.index(),
             time: step.time(),
             count,
-            lacking: self.cells().saturating_sub(count),
+            lacking: if self.has_ghosts(step) { 0 } else { self.cells().saturating_sub(count) },
             statistics,
             ends: ends.or(statistics.map(|[low, _, high]| (low, high))).unwrap_or((0.0, 1.0)),
             is_log: log_ends.is_some(),

@@ -1,11 +1,9 @@
 //! What a browser wants to see, and the parts of a variable that it amounts to.
 
 use serde::{Deserialize, Serialize};
-use slabwire::{Axis, Distribution, Fold, Selection, Spread, Variable};
+use slabwire::{Axis, Distribution, Selection, Spread, Variable};
 
 use crate::field;
-use crate::reduced::Quantity;
-use crate::source::Need;
 use crate::team::ViewerRanks;
 
 /// The most cells along a slice's side. A larger one is thinned until the user zooms in.
@@ -122,37 +120,6 @@ impl View {
         outer
             .map(|(axis, extent)| self.outer.get(axis).copied().unwrap_or(0).min(extent.saturating_sub(1)))
             .collect()
-    }
-
-    /// Returns this rank's part of a patch. The ranks divide the first axis that has several cells, so their parts
-    /// join in row-major order.
-    pub fn need(
-        &self,
-        patch: &Patch,
-        variable: &Variable,
-        quantity: Option<&Quantity>,
-        team: &ViewerRanks,
-    ) -> slabwire::Result<Need> {
-        let name = variable.name().to_owned();
-        let Patch { role, start, strides, count, blocks } = patch;
-        // The subscription stays the same while the number of rows varies.
-        if *role == Role::Line && self.zoom[0].is_none() && variable.is_appended() {
-            let mut axes = vec![Axis::ALL; variable.shape().len()];
-            axes[0] = Axis::every(strides[0] as i64);
-            return Ok((name, own_share(axes, team)?.into()));
-        }
-        let split = count.iter().position(|&count| count > 1).unwrap_or(0);
-        let axes = (0..count.len()).map(|axis| {
-            let places = if axis == split { team.share(count[axis]) } else { 0..count[axis] };
-            let [start, stop] =
-                [places.start, places.end].map(|place| Some((start[axis] + place * strides[axis]) as i64));
-            Axis::Slice { start, stop, step: if blocks.is_some() { 1 } else { strides[axis] as i64 } }
-        });
-        Ok(match blocks.zip(quantity) {
-            Some((Blocks::Means, quantity)) => quantity.blocks(axes, strides, Fold::Mean),
-            Some((Blocks::Maxima, quantity)) => quantity.blocks(axes, strides, Fold::Max),
-            None => (name, self.select(variable, axes).into()),
-        })
     }
 
     /// Selects these indices of the axes that are drawn.

@@ -291,7 +291,8 @@ impl Watch<'_, '_> {
 
     fn on_step(&mut self, step: Step) -> anyhow::Result<()> {
         // With `follow`, one reader goes from run to run.
-        if self.step.as_ref().is_none_or(|last| last.run() != step.run()) {
+        let is_first = self.step.as_ref().is_none_or(|last| last.run() != step.run());
+        if is_first {
             self.begin_run(&step);
         }
         self.budget.note(step.age(), step.skipped(), Instant::now());
@@ -324,7 +325,8 @@ impl Watch<'_, '_> {
         });
         self.renderer.files.write(&step, &mut self.source, self.renderer.team)?;
         self.step = Some(Rc::new(step));
-        self.make_frames(Occasion::NewStep)
+        self.make_frames(Occasion::NewStep)?;
+        if is_first { self.make_frames(Occasion::FirstStepShown) } else { Ok(()) }
     }
 
     fn begin_run(&mut self, step: &Step) {
@@ -350,7 +352,7 @@ impl Watch<'_, '_> {
 
     fn make_frames(&mut self, occasion: Occasion) -> anyhow::Result<()> {
         let Some(step) = self.step.clone() else { return Ok(()) };
-        if occasion != Occasion::Lull {
+        if occasion.is_new() {
             self.subscribe(false)?;
         }
         let status =

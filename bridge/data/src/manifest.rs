@@ -16,6 +16,9 @@ const MISSING_MARKS: [&str; 3] = ["fill_value", "_FillValue", "missing_value"];
 
 pub type Attributes = BTreeMap<String, Attribute>;
 
+/// Finds a block by whether it is static, and by its slot.
+pub type Blocks<'a> = &'a dyn Fn(bool, usize) -> Option<&'a [u8]>;
+
 /// Each variable's attributes, by its name.
 pub type VariableAttributes = BTreeMap<String, Arc<Attributes>>;
 

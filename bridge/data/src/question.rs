@@ -7,9 +7,6 @@ use slabwire_peer::Contact;
 use crate::mesh::answer::MeshQuestion;
 use crate::reduction::{Computation, Share};
 
-/// Finds a block by whether it is static, and by its slot.
-pub type Blocks<'a> = &'a dyn Fn(bool, usize) -> Option<&'a [u8]>;
-
 #[derive(Debug, Clone, PartialEq)]
 pub enum Question {
     Mesh(MeshQuestion),

@@ -13,8 +13,9 @@ mod shares;
 mod statistics;
 
 pub use batches::Source;
+pub use cells::Fold;
 pub use computation::{Computation, Found, Operation};
 pub use histogram::log_range;
-pub use request::{Fold, Reduction};
+pub use request::Reduction;
 pub use shares::{Share, Shares};
 pub use statistics::Stats;

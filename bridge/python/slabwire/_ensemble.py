@@ -1,6 +1,7 @@
 """Reads from many simulations at once, as they come and go."""
 
 import fnmatch
+import functools
 import math
 import queue
 import threading
@@ -66,15 +67,15 @@ _Event = tuple[_Member, Step | Exception | None] | str | Exception
 
 
 class Ensemble(StreamOfSteps):
-    """Gives the steps of all the writers whose names match `sources`, from whichever is ready. `step.source` says which.
+    """Gives the steps of all the writers whose names match `sources`, from whichever is ready.
 
-    `sources` is a pattern such as "sim*", a list of names, or a function of a name. It ends when `count` of them have ended.
-    Other keywords are settings, which apply to the reader of each source.
+    `sources` is a pattern such as "sim*", a list of names, or a function of a name. `step.source` has a step's.
+    It ends when `count` sources have ended. Other keywords are settings, which apply to the reader of each source.
 
     A source that is lost counts as ended. It causes a warning, and is entered in `lost`.
     """
 
-    #: The sources that have been found so far.
+    #: The sources that have been heard from so far.
     found: set[str]
     #: Those of them that have closed or been lost.
     ended: set[str]
@@ -117,7 +118,7 @@ class Ensemble(StreamOfSteps):
         )
         self._watcher = threading.Thread(target=_watch, args=arguments, name="slabwire-ensemble", daemon=True)
         self._watcher.start()
-        self._abort_unless_closed(self._listings.stop)
+        self._abort_unless_closed(functools.partial(_end_all, self._listings, self._members, None))
 
     def subscribe(
         self,
@@ -163,7 +164,7 @@ class Ensemble(StreamOfSteps):
 
     def close(self) -> None:
         """Releases the step that was last returned, and leaves. Steps that were never returned are not released."""
-        self._leave(self._current if self._unclaimed is None else None)
+        self._leave(None if self._has_unseen_step() else self._current)
 
     def abort(self) -> None:
         """Leaves at once, and does not release the last step."""
@@ -172,12 +173,7 @@ class Ensemble(StreamOfSteps):
     def _leave(self, released: _Member | None) -> None:
         self._is_closed = True
         self.stop()
-        self._listings.stop()
-        members = [self._members.pop(name) for name in list(self._members)]
-        for member in members:
-            member.reader.stop()
-        for member in members:
-            member.end(is_released=member is released)
+        _end_all(self._listings, self._members, released)
         self._watcher.join()
 
     def _next(self, timeout: float | None) -> Step | None:
@@ -211,11 +207,12 @@ class Ensemble(StreamOfSteps):
         if name in self._members:
             self._members[name].has_successor = True
             return
-        self.found.add(name)
         self._members[name] = _Member(name, self._open(name), self._events)
         self._members[name].ask(self._subscriptions)
 
     def _take(self, member: _Member, outcome: Step | Exception | None) -> Step | None:
+        # A listing alone does not count, since a run that was killed leaves one behind.
+        self.found.add(member.name)
         if isinstance(outcome, Step | StepVoid):
             self._current = member
             if isinstance(outcome, Step):
@@ -231,6 +228,15 @@ class Ensemble(StreamOfSteps):
                 raise outcome
             warnings.warn(f"the ensemble goes on without {member.name!r}: {outcome}", stacklevel=4)
         return None
+
+
+def _end_all(listings: _native.Listings, members: dict[str, _Member], released: _Member | None) -> None:
+    listings.stop()
+    ending = [members.pop(name) for name in list(members)]
+    for member in ending:
+        member.reader.stop()
+    for member in ending:
+        member.end(is_released=member is released)
 
 
 def matcher(sources: str | Iterable[str] | Callable[[str], bool]) -> Callable[[str], bool]:

@@ -31,6 +31,8 @@ class Labelled:
     indices: dict[str, Indices] = field(default_factory=dict)
     coordinates: dict[str, "Labelled"] = field(default_factory=dict)
     is_static: bool = False
+    #: Its variable's name, if it has been selected by the user.
+    name: str = ""
 
     def unpacked(self) -> NDArray[Any]:
         """The numbers that the values stand for, with NaN for those that are missing."""
@@ -68,6 +70,7 @@ def labelled(
         indices,
     )
     own.is_static = variable.static
+    own.name = variable.name
     listed = variable.attributes.get("coordinates", ())
     for name in [*dims, *(listed.split() if isinstance(listed, str) else listed)]:
         if name in variables and name != variable.name and name not in own.coordinates:
@@ -171,17 +174,25 @@ def _indices_of(
 
 
 def _coordinate(coordinate: Variable, variable: Variable, array: Labelled, fetch: Fetch) -> Labelled | None:
-    """Returns a coordinate, cut as the array is. One that does not run along the array's axes has nothing to say of them."""
+    """Returns a coordinate, cut as the array is. It is None if it does not run along the array's axes."""
     extents = dict(zip(array.indices, variable.shape, strict=True))
     axes = len(coordinate.shape)
     in_space = tuple(extents)[: len(extents) - is_vector(variable)]
     dims = (coordinate.name,) if axes == 1 and coordinate.name in extents else _stated_dims(coordinate)
+    listed = variable.attributes.get("coordinates")
+    if len(dims) != axes and axes == 1 and isinstance(listed, tuple) and len(listed) == len(in_space):
+        dims = (in_space[listed.index(coordinate.name)],)
+    if len(in_space) == 1 and coordinate.shape[:1] == variable.shape[:1] and axes == 2:
+        # These are the positions of particles, with a column for each axis.
+        rows = array.indices[in_space[0]]
+        part, places = _as_slice(rows)
+        positions = fetch(coordinate, (part, slice(None)))
+        taken = {in_space[0]: rows, f"{coordinate.name}_axis": np.arange(coordinate.shape[1])}
+        positions = positions[places] if isinstance(part, slice) else positions
+        return Labelled(_kept(taken), positions, coordinate.attributes, taken, is_static=coordinate.static)
     if len(dims) != axes:
-        dims = (
-            in_space[:1]
-            if axes == 1 and len(in_space) < 3 and coordinate.shape == variable.shape[:1]
-            else in_space[-axes:]
-        )
+        is_first = axes == 1 and len(in_space) < 3 and coordinate.shape == variable.shape[:1]
+        dims = in_space[:1] if is_first else in_space[-axes:]
     shape = tuple(extents.get(dim, -2) for dim in dims)
     indices = {dim: array.indices[dim] for dim in dims if dim in extents}
     if axes == 1 and shape == (coordinate.shape[0] - 1,):

@@ -52,7 +52,7 @@ class LiveSource:
         return sorted(names)
 
     def choose(self, names: list[str], region: str, stride: int) -> None:
-        """Subscribes to these, and to nothing else. The region is for grids with so many axes, and the stride for all."""
+        """Subscribes to these alone. The region is for grids with so many axes, and the stride for all."""
         if stride < 1:
             raise InvalidArgument(f"the stride is {stride}; give 1 or more")
         grids = {}

@@ -11,7 +11,7 @@ from ._errors import InvalidArgument
 #: The attributes whose values mark missing data.
 MARKS = ("fill_value", "_FillValue", "missing_value")
 
-#: CF says that unpacked values have the type of `scale_factor`. Attributes have no float32, so this one says if that is it.
+#: CF says that unpacked values have the type of `scale_factor`. Attributes have no float32, so this one names it.
 UNPACKED_TYPE = "unpacked_type"
 
 
@@ -21,7 +21,7 @@ def filled(name: str, data: ArrayLike, attributes: Mapping[str, Any]) -> ArrayLi
         return data
     marks = [np.ravel(attributes[key])[0] for key in MARKS if np.size(attributes.get(key, ()))]
     is_packed = attributes.get("scale_factor", 1) != 1 or attributes.get("add_offset", 0) != 0
-    if data.dtype.kind == "f" and is_packed and not any(mark.dtype.kind == "f" for mark in marks):
+    if data.dtype.kind == "f" and is_packed and any(mark.dtype.kind != "f" for mark in marks):
         raise InvalidArgument(
             f"{name!r} has a scale_factor or an add_offset, but its values seem to be unpacked already; "
             "call set_auto_scale(False) on the NetCDF variable before you read it"

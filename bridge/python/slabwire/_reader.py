@@ -96,7 +96,8 @@ class Reader(StreamOfSteps):
 
     def ack(self) -> None:
         """With `ack="manual"`: this rank needs none of the steps so far again, as after its own checkpoint."""
-        self._native.ack()
+        if not self._has_unseen_step():
+            self._native.ack()
 
     def set_parameter(self, name: str, value: float) -> None:
         """Asks the writer to change a parameter at its next `steer`. One rank's call is enough."""
@@ -130,7 +131,10 @@ class Reader(StreamOfSteps):
 
     def close(self) -> None:
         """Releases the last step, and leaves. Another thread's call is stopped first."""
-        self._native.close()
+        if self._has_unseen_step():
+            self._native.abort()
+        else:
+            self._native.close()
 
     def abort(self) -> None:
         """Leaves at once, and does not release the last step. The job's other ranks get `PeerLost`."""

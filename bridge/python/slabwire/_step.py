@@ -175,7 +175,7 @@ class Step:
         return decoded(stored_dataset(arrays), **options)
 
     def to_pyvista(self, label: str, /, *others: str) -> Any:
-        """A copy of subscribed arrays that lie on one grid, as PyVista's `ImageData`, `RectilinearGrid` or `StructuredGrid`."""
+        """A copy of subscribed arrays that lie on one grid, as the simplest of PyVista's grids that fits."""
         with needs("to_pyvista", "pyvista"):
             import pyvista
         from ._vtk import of_grid

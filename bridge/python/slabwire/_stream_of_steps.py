@@ -34,6 +34,10 @@ class StreamOfSteps(Closing):
             raise unclaimed
         return unclaimed or self._next(timeout)
 
+    def _has_unseen_step(self) -> bool:
+        """Whether the last step came to a wait that was cancelled. It must not be released then."""
+        return isinstance(self._unclaimed, Step)
+
     def __iter__(self: Own) -> Own:
         return self
 
@@ -50,7 +54,7 @@ class StreamOfSteps(Closing):
         return self
 
     async def __anext__(self) -> Step:
-        """Waits on a thread of its own, so that any number of streams can wait at once. Cancelling it consumes nothing."""
+        """Waits on a thread of its own, so that many streams can wait at once. Cancelling it consumes nothing."""
         import asyncio
 
         loop = asyncio.get_running_loop()

@@ -57,7 +57,7 @@ def of_grid(arrays: Mapping[str, Labelled]) -> Any:
                 f"{other!r} and {name!r} lie on different grids; convert them one at a time"
             )
     dims = _space_of(first)
-    if columns := _columns_of(first):
+    if columns := _columns_of(name, first):
         return of_mesh(np.stack(columns, 1), {}, {label: own.unpacked() for label, own in arrays.items()}, {})
     if sum(np.size(first.indices[dim]) > 1 for dim in dims[:-3]):
         raise InvalidArgument(
@@ -65,7 +65,7 @@ def of_grid(arrays: Mapping[str, Labelled]) -> Any:
         )
     # VTK's x runs fastest.
     dims = dims[-3:]
-    order = sorted(dims, reverse=True) if set(dims) <= {"x", "y", "z"} else list(dims)
+    order = ["z", "y", "x"] if set(dims) <= {"x", "y", "z"} else list(dims)
     positions = [_positions(first, dim, order[::-1].index(dim), order) for dim in order]
     is_straight = all(
         sum(extent > 1 for extent in own.shape) <= 1 and own.size == own.shape[axis]
@@ -78,7 +78,7 @@ def of_grid(arrays: Mapping[str, Labelled]) -> Any:
         if is_straight and own.size > 1 and own.flat[0] > own.flat[-1]
     )
     positions = [np.flip(own, flipped) for own in positions]
-    shape = [np.size(first.indices[dim]) for dim in order]
+    shape = [np.size(first.indices.get(dim, 0)) for dim in order]
     data_set = (
         _straight_grid([own.ravel() for own in positions[::-1]])
         if is_straight
@@ -106,19 +106,24 @@ def _space_of(array: Labelled) -> tuple[str, ...]:
     return tuple(array.indices)[: len(array.indices) - has_components]
 
 
-def _columns_of(array: Labelled) -> list[NDArray[Any]]:
-    names = array.attributes.get("coordinates")
-    if len(_space_of(array)) != 1 or not isinstance(names, tuple) or len(names) < 2:
+def _columns_of(label: str, array: Labelled) -> list[NDArray[Any]]:
+    """Returns the positions of particles along each axis, if the array has a row for each."""
+    if len(_space_of(array)) != 1:
         return []
-    # A column of positions is not among its own coordinates.
-    return [
-        array.coordinates.get(name, array).unpacked() if name else np.zeros(len(array.values))
-        for name in names
-    ]
+    for own in array.coordinates.values():
+        if own.values.ndim == 2 and own.values.shape[1] <= 3:
+            return list(own.unpacked().T)
+    names = array.attributes.get("coordinates")
+    if not isinstance(names, tuple) or len(names) < 2:
+        return []
+    columns = {array.name: array, **array.coordinates}
+    if lacking := [name for name in names if name and name not in columns]:
+        raise InvalidArgument(f"{label!r} lies at {lacking[0]!r}, which this step lacks; put it in each step")
+    return [columns[name].unpacked() if name else np.zeros(len(array.values)) for name in names]
 
 
 def _arranged(array: Labelled, order: list[str]) -> NDArray[Any]:
-    """Returns the values with these axes in this order, and then any components. An axis that it lacks has the length 1."""
+    """Returns the values with these axes in this order, and then any components. Lacking axes have the length 1."""
     lacking = [dim for dim in order if dim not in array.dims]
     dims = [*lacking, *array.dims]
     values = array.unpacked().reshape((1,) * len(lacking) + array.values.shape)
@@ -129,6 +134,8 @@ def _arranged(array: Labelled, order: list[str]) -> NDArray[Any]:
 
 def _positions(array: Labelled, dim: str, vtk_axis: int, order: list[str]) -> NDArray[Any]:
     """Returns the positions along one of VTK's axes, with an axis for each of `order`."""
+    if dim not in array.indices:
+        return np.zeros((1,) * len(order))
     listed = array.attributes.get("coordinates")
     place = list(array.indices).index(dim)
 
@@ -196,7 +203,7 @@ def _array(values: NDArray[Any], vtk_type: int | None = None) -> Any:
 
 
 def add_fields(data: Any, fields: Mapping[str, NDArray[Any]]) -> None:
-    """VTK has no records and no complex numbers, so each of their parts becomes an array. Vectors get three components."""
+    """Each part of a record or a complex number becomes an array, since VTK has neither. Vectors get a z."""
     for name, values in fields.items():
         if values.dtype.names:
             add_fields(data, {f"{name}.{part}": values[part] for part in values.dtype.names})

@@ -18,7 +18,7 @@ _USED = {"dims", "origin", "spacing", "axis_units", "components", UNPACKED_TYPE}
 
 
 def stored_dataset(arrays: Mapping[str, Labelled]) -> xr.Dataset:
-    """Returns the arrays as a file would hold them. An axis that an earlier array has selected otherwise gets another name."""
+    """Returns the arrays as a file would hold them. An axis that an earlier one has cut otherwise is renamed."""
     taken: dict[str, Indices] = {}
     data = {}
     coordinates = {}

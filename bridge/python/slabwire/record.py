@@ -11,6 +11,7 @@ import numpy as np
 from ._errors import Error, InvalidArgument
 from ._extras import needs
 from ._labels import Labelled, is_vector
+from ._masks import MARKS
 from ._reader import Reader
 from ._regions import Region, parse_region
 from ._step import Step
@@ -23,6 +24,9 @@ __all__: list[str] = []
 
 #: The steps lie along this dimension.
 TIME = "time"
+
+#: A store has these attributes only once, and they decide what its values mean.
+_MEANING = ("scale_factor", "add_offset", "units", "calendar", *MARKS)
 
 
 class _Recording:
@@ -37,24 +41,19 @@ class _Recording:
             for module in ("xarray", "cftime", "zarr" if path.suffix == ".zarr" else "netCDF4"):
                 __import__(module)
         self._path = path
-        #: The sizes of the variables that change, apart from their time.
-        self._sizes: dict[str, dict[str, int]] | None = None
+        self._first: xarray.Dataset | None = None
 
     def add(self, step: Step, dataset: "xarray.Dataset") -> None:
-        changing = dataset.drop_vars(name for name, own in dataset.variables.items() if TIME not in own.dims)
-        sizes = {
-            str(name): {str(dim): size for dim, size in own.sizes.items() if dim != TIME}
-            for name, own in changing.variables.items()
-        }
-        if self._sizes is None:
-            self._sizes = sizes
+        if self._first is None:
+            self._first = dataset
             return self._begin(dataset)
-        for name in sorted({*sizes, *self._sizes}):
-            if sizes.get(name) != self._sizes.get(name):
+        for name in {**self._first.variables, **dataset.variables}:
+            if change := _change(self._first.variables.get(name), dataset.variables.get(name)):
                 raise InvalidArgument(
-                    f"{name!r} has the sizes {sizes.get(name)} in step {step.index}, and {self._sizes.get(name)} before; "
+                    f"{name!r} {change} in step {step.index}; "
                     "choose with --variable those that every step has alike, or use slabwire-view --record"
                 )
+        changing = dataset.drop_vars(name for name, own in dataset.variables.items() if TIME not in own.dims)
         self._append(changing)
 
     def _begin(self, dataset: "xarray.Dataset") -> None:
@@ -70,7 +69,7 @@ class _Recording:
             dataset.to_netcdf(self._path, engine="netcdf4", encoding=encoding, unlimited_dims=[TIME])
 
     def _append(self, dataset: "xarray.Dataset") -> None:
-        """xarray cannot append to NetCDF, and would pack the values for Zarr a second time. So they go in as they are."""
+        """This bypasses xarray, which cannot append to NetCDF, and would pack the values for Zarr again."""
         if self._path.suffix == ".zarr":
             import zarr
 
@@ -85,6 +84,27 @@ class _Recording:
             for name, own in dataset.variables.items():
                 times = slice(first, first + own.sizes[TIME])
                 file[str(name)][tuple(times if dim == TIME else slice(None) for dim in own.dims)] = own.values
+
+
+def _change(first: "xarray.Variable | None", own: "xarray.Variable | None") -> str:
+    """Says how a variable differs from that of the first step, if a store cannot take that."""
+    if first is None or own is None:
+        return "is new" if first is None else "is missing"
+
+    def traits(variable: "xarray.Variable") -> dict[str, object]:
+        sizes = {dim: size for dim, size in variable.sizes.items() if dim != TIME}
+        meaning = {key: str(variable.attrs.get(key)) for key in _MEANING}
+        return {"sizes": sizes, "type": variable.dtype, **meaning}
+
+    before = traits(first)
+    for key, value in traits(own).items():
+        if value != before[key]:
+            return f"changes its {key} from {before[key]} to {value}"
+    return (
+        ""
+        if TIME in own.dims or np.array_equal(own, first, equal_nan=own.dtype.kind == "f")
+        else "has other values"
+    )
 
 
 def _dataset(step: Step) -> "xarray.Dataset":

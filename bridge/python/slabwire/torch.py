@@ -31,9 +31,9 @@ _IDLE_SECONDS = 0.2
 class EnsembleDataset(IterableDataset[Sample]):
     """The samples that `samples` makes of each step of an `Ensemble`, shuffled in a reservoir that holds so many.
 
-    `variables` are names, or selections by name. The other arguments are those of `Ensemble`. Each of a DataLoader's workers
-    reads some of the sources, and has a reservoir of its own. Give the loader `in_order=False`, so that a worker whose
-    sources are still queued does not hold up the others. The steps come only once, so there is one epoch.
+    `variables` are names, or selections by name. The other arguments are those of `Ensemble`. Each of a
+    DataLoader's workers reads some of the sources, and has a reservoir of its own. Give the loader `in_order=False`,
+    so that a worker whose sources are still queued does not hold up the others. There is only one epoch.
     """
 
     def __init__(

@@ -57,6 +57,9 @@ static void write(adios2::IO io) {
         engine.Put(variable<std::string>(io, "texts", {adios2::LocalValueDim}), std::string(rank + 1, 'r'));
         if (step == 1) engine.Put(variable<int32_t>(io, "seldom"), 7);
         io.DefineAttribute<std::string>("units", "K", "u");
+        const double spacing[] = {0.5, 2};
+        io.DefineAttribute<double>("spacing", spacing, 2, "u");
+        io.DefineAttribute<double>("fill_value", -999);
         io.DefineAttribute<uint64_t>("largest", UINT64_MAX);
         const std::string names[] = {"a", "", "c"};
         io.DefineAttribute<std::string>("/group/names", names, 3);
@@ -130,7 +133,7 @@ static void print_refusal(Action action) {
 }
 
 static void misuse(adios2::IO io) {
-    double values[4] = {};
+    double values[4] = {1, 2, 3, 4};
     adios2::Engine engine = io.Open("stream.bp", Mode::Write);
     engine.BeginStep();
     print_refusal([&] { engine.Put(variable<double>(io, "span", {4}, {0}, {4})); });
@@ -141,8 +144,8 @@ static void misuse(adios2::IO io) {
     local.SetSelection({{0, 0}, {2, 1}});
     local.SetMemorySelection({{0, 1}, {2, 2}});
     engine.Put(local, values);
-    // A deferred Put takes what the buffer holds when it is performed.
-    std::iota(values, values + 4, 1.0);
+    // ADIOS2's bindings for Python and Fortran give a deferred Put values that are gone before the step ends.
+    std::fill(values, values + 4, 0.0);
     engine.EndStep();
     engine.BeginStep();
     io.DefineAttribute<double>("long", std::vector<double>(10'000).data(), 10'000);

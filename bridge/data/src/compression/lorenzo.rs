@@ -20,21 +20,23 @@ pub fn encode<T: Float>(values: &[T], sides: [usize; 3], tolerance: f64, middle:
         #[inline(always)]
         |first, row, above| {
             let codes = &mut codes[first..][..row.len()];
-            if row.iter().fold(false, |has_exact, point| has_exact | (*point == EXACT)) {
-                // An exact value counts as having been predicted rightly, so that it disturbs its neighbours least.
-                let mut last = 0i32;
-                for ((point, above), code) in row.iter_mut().zip(above).zip(codes) {
-                    let rise = if *point == EXACT { last } else { point.wrapping_sub(*above) };
-                    *code = if *point == EXACT { EXACT } else { rise.wrapping_sub(last) };
-                    *point = rise.wrapping_add(*above);
-                    last = rise;
-                }
-            } else {
+            if !has_exact(row) {
                 codes[0] = row[0].wrapping_sub(above[0]);
                 let pairs = row[1..].iter().zip(&*row).zip(above[1..].iter().zip(above));
                 for (code, ((point, left), (above, above_left))) in codes[1..].iter_mut().zip(pairs) {
                     *code = point.wrapping_sub(*left).wrapping_sub(*above).wrapping_add(*above_left);
                 }
+                if !has_exact(codes) {
+                    return;
+                }
+            }
+            // An exact value counts as having been predicted rightly, so that it disturbs its neighbours least. Such
+            // predictions have no bound, so a code may happen to be `EXACT`. That value is then sent exactly too.
+            let mut last = 0i32;
+            for ((point, above), code) in row.iter_mut().zip(above).zip(codes) {
+                *code = if *point == EXACT { EXACT } else { point.wrapping_sub(*above).wrapping_sub(last) };
+                last = last.wrapping_add(if *code == EXACT { 0 } else { *code });
+                *point = last.wrapping_add(*above);
             }
         },
     );
@@ -64,6 +66,11 @@ pub fn decode<T: Float>(mut codes: Vec<i32>, sides: [usize; 3], tolerance: f64, 
     bytes
 }
 
+#[inline(always)]
+pub fn has_exact(codes: &[i32]) -> bool {
+    codes.iter().fold(false, |has_exact, code| has_exact | (*code == EXACT))
+}
+
 /// Hands `visit` each row with its first place, and what the rows before it on the other two axes predict for it.
 #[inline(always)]
 fn for_each_row(
@@ -88,5 +95,23 @@ fn for_each_row(
             *above = up.wrapping_add(*back).wrapping_sub(*both);
         }
         visit(first, &mut rest[..row], &above);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_that_happens_to_be_the_mark_of_exact_values_harms_no_later_value() {
+        let mut values = [f64::NAN; 66 * 66];
+        (0..64).for_each(|row| values[row * 66 + 63 - row] = f64::from(1 << 25));
+        values[64 * 66 + 64..65 * 66].fill(0.0);
+        let codes = encode(&values, [1, 66, 66], 0.5, 0.0);
+        assert_eq!(codes[64 * 66 + 64], EXACT);
+        let back = decode::<f64>(codes.clone(), [1, 66, 66], 0.5, 0.0);
+        for ((sent, back), code) in values.into_iter().zip(crate::numbers::each::<f64>(&back)).zip(codes) {
+            assert!(code == EXACT || (sent - back).abs() <= 0.5, "{sent} came back as {back}");
+        }
     }
 }

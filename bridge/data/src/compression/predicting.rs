@@ -21,6 +21,8 @@ const SMOOTH: f64 = 2.4;
 /// A last axis of at most this length is taken for the components of a vector, and each is predicted by itself.
 const MAX_LANES: usize = 4;
 
+pub(super) const MAX_MARKS: usize = 3;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Predicting {
     /// The bytes in a number, which are 2, 4 or 8.
@@ -29,7 +31,7 @@ pub struct Predicting {
     pub is_complex: bool,
     pub bound: Option<Bound>,
     /// The values that mark missing data. They arrive exactly, and no other value arrives as one of them.
-    pub marks: [Option<f64>; 3],
+    pub marks: [Option<f64>; MAX_MARKS],
     /// The most array bytes that the reader takes in one chunk.
     pub max_raw: usize,
 }
@@ -68,12 +70,11 @@ impl Predicting {
             .map_or(most - most % self.width, |unit| most - most % unit)
     }
 
-    /// Returns the range of about `count` values of a block. It lies within the field's, so a relative bound can go by it.
-    pub fn sample(&self, block: &[u8], count: usize) -> Option<(f64, f64)> {
-        let step = (block.len() / self.width / count.max(1)) | 1;
+    /// Returns the range of some of a field's values. It lies within the field's, so a relative bound can go by it.
+    pub fn range_of(&self, raw: &[u8]) -> Option<(f64, f64)> {
         match self.width {
-            4 => self.range(&Vec::from_iter(each::<f32>(block).step_by(step))),
-            _ => self.range(&Vec::from_iter(each::<f64>(block).step_by(step))),
+            4 => self.range::<f32>(&numbers(raw)),
+            _ => self.range::<f64>(&numbers(raw)),
         }
     }
 
@@ -301,9 +302,8 @@ fn is_smooth<T: Float>(values: &[T], mut sides: [usize; 3], tolerance: f64, midd
 
 #[inline(always)]
 fn with_places_of_exact(codes: Vec<i32>) -> (Vec<i32>, Vec<usize>) {
-    let has_exact = codes.iter().fold(false, |has_exact, code| has_exact | (*code == EXACT));
-    let places =
-        (0..if has_exact { codes.len() } else { 0 }).filter(|place| codes[*place] == EXACT).collect();
+    let searched = if lorenzo::has_exact(&codes) { codes.len() } else { 0 };
+    let places = (0..searched).filter(|place| codes[*place] == EXACT).collect();
     (codes, places)
 }
 

@@ -1,6 +1,6 @@
 //! The setting `compression`, and the codec that it means for a variable.
 
-use super::predicting::Predicting;
+use super::predicting::{MAX_MARKS, Predicting};
 use super::shuffling::Shuffling;
 use super::{Bound, Codec};
 use crate::levels::LEVEL_OF;
@@ -52,12 +52,12 @@ impl Compression {
         let element = variable.element_type();
         let is_complex = matches!(element, ElementType::Complex32 | ElementType::Complex64);
         let width = if is_complex { element.size() / 2 } else { 1 << element.size().trailing_zeros().min(3) };
-        let bound = self.choose(variable)?.filter(|_| is_float(element));
+        let bound = self.choose(variable)?.filter(|bound| can_round(variable, *bound));
         let bound = bound.map(|bound| if is_complex { bound.times(TOLERANCE_PER_PART) } else { bound });
         Some(match (max_raw, bound) {
             (Some(max_raw), _) if width > 1 && !matches!(element, ElementType::Record(_)) => {
                 let mut marks = variable.missing_marks().into_iter();
-                let marks = [(); 3].map(|()| marks.next());
+                let marks = [(); MAX_MARKS].map(|()| marks.next());
                 Codec::Predicting(Predicting {
                     width,
                     is_float: is_float(element),
@@ -76,7 +76,7 @@ impl Compression {
 
     /// The largest error that an element of this variable may arrive with, if it may have any.
     pub fn error_bound(&self, variable: &Variable) -> Option<Bound> {
-        self.choose(variable)?.filter(|_| is_float(variable.element_type()))
+        self.choose(variable)?.filter(|bound| can_round(variable, *bound))
     }
 
     /// The outer `None` is for no compression, and the inner one for a lossless one. A static variable, such as the
@@ -93,6 +93,14 @@ impl Compression {
             _ => None,
         })
     }
+}
+
+/// Complex numbers have no range for a relative bound to go by.
+fn can_round(variable: &Variable, bound: Bound) -> bool {
+    let is_real = matches!(variable.element_type(), ElementType::F32 | ElementType::F64);
+    is_float(variable.element_type())
+        && (is_real || matches!(bound, Bound::Absolute(_)))
+        && variable.missing_marks().len() <= MAX_MARKS
 }
 
 fn is_float(element: &ElementType) -> bool {

@@ -13,9 +13,8 @@ use super::stored::{self, Rows};
 use super::{Association, CellType, Portion, names};
 use crate::allocation::Purpose::Array;
 use crate::allocation::reserve;
-use crate::manifest::Layout;
+use crate::manifest::{Blocks, Layout};
 use crate::numbers::each;
-use crate::question::Blocks;
 use crate::{Result, with_number_type};
 
 /// A rank remembers what was taken of static meshes for this many questions, within this many bytes.

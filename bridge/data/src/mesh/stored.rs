@@ -6,9 +6,8 @@ use std::collections::HashMap;
 
 use super::piece::MAX_ITEMS;
 use super::{Association, CellType, names};
-use crate::manifest::{Arrangement, Layout};
+use crate::manifest::{Arrangement, Blocks, Layout};
 use crate::numbers::each;
-use crate::question::Blocks;
 use crate::{ElementType, Error, Result};
 
 #[derive(Debug, Clone, Copy)]

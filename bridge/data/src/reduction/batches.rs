@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use slabwire_slab::{MAX_AXES, Pattern};
 
-use super::companion::Companion;
+use super::companion::{Companion, hide_marks};
 use super::shares::Share;
-use crate::manifest::Layout;
+use crate::manifest::{Blocks, Layout};
 use crate::numbers::is_real;
-use crate::question::Blocks;
 use crate::vectorised::vectorised;
 use crate::{ElementType, Error, Result, with_number_type};
 
@@ -77,6 +76,21 @@ impl Source {
         self.element.size() * self.width
     }
 
+    /// Flags are paired with values by their rows. A replay has the pieces of many ranks, and some may have no flags.
+    fn check_ghosts(&self, layout: &Layout) -> Result<()> {
+        let rows = |name: &str| {
+            let blocks = &layout.find(name)?.blocks;
+            Some(blocks.iter().filter_map(|block| block.region.count.first()).sum::<usize>())
+        };
+        match (self.ghosts.as_deref().and_then(rows), rows(&self.variable)) {
+            (Some(flags @ 1..), Some(values @ 1..)) if flags != values => Err(Error::Invalid(format!(
+                "{:?} has {values} rows here, but {flags} flags for ghosts; give ghosts for all pieces of the mesh, or get the mesh itself",
+                self.variable
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// Hands `visit` all values of a share of a selection that has so many.
     pub(super) fn read<'a>(
         &'a self,
@@ -86,6 +100,7 @@ impl Source {
         blocks: Blocks<'a>,
         mut visit: impl FnMut(Batch) -> Result<()>,
     ) -> Result<()> {
+        self.check_ghosts(layout)?;
         let size = self.size();
         let mut packed = Vec::new();
         let mut values = Vec::new();
@@ -105,7 +120,9 @@ impl Source {
                 .ok_or_else(misfit)?;
             let block =
                 blocks(self.is_static, cut.slot).and_then(|block| block.get(..end)).ok_or_else(misfit)?;
-            let companion = |name: &str, marks| Companion::find(self, cut.slot, name, marks, layout, blocks);
+            let companion = |name: &str, marks| {
+                Companion::find((&self.variable, size), cut.slot, name, marks, layout, blocks)
+            };
             let ghosts = self.ghosts.as_ref().and_then(|name| companion(name, &[]));
             let weights = self.weights.as_ref().map(|(name, marks)| {
                 companion(name, marks).ok_or_else(|| {
@@ -191,13 +208,5 @@ impl Source {
             }
             values.truncate(values.len() / self.width);
         }
-    }
-}
-
-#[inline(always)]
-pub(super) fn hide_marks(values: &mut [f64], marks: &[f64], element: &ElementType) {
-    for &mark in marks {
-        let mark = if *element == ElementType::F32 { f64::from(mark as f32) } else { mark };
-        values.iter_mut().for_each(|value| *value = if *value == mark { f64::NAN } else { *value });
     }
 }

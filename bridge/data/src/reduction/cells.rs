@@ -1,11 +1,24 @@
 //! Folds the values of a selection into the cells of a smaller array. A rank keeps only the pages of it that it adds to.
 
 use super::batches::Batch;
-use super::request::Fold;
 use super::statistics::for_each_lane;
 use crate::Result;
 use crate::allocation::{self, Purpose};
 use crate::numbers::each;
+
+/// How several values become one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Fold {
+    Mean,
+    Sum,
+    Min,
+    Max,
+    /// For the visualizer: how many values there are.
+    #[doc(hidden)]
+    Count,
+}
 
 const PAGE: usize = 256;
 

@@ -4,10 +4,8 @@ use std::ops::Range;
 
 use slabwire_slab::{Pattern, Placement, row_major_strides};
 
-use super::batches::{Source, hide_marks};
-use crate::manifest::Layout;
+use crate::manifest::{Blocks, Layout};
 use crate::numbers::is_real;
-use crate::question::Blocks;
 use crate::{ElementType, with_number_type};
 
 pub(super) struct Companion<'a> {
@@ -21,20 +19,21 @@ pub(super) struct Companion<'a> {
 }
 
 impl<'a> Companion<'a> {
-    /// Returns `None` unless one block of the variable `name` covers the block of values in this slot.
+    /// Returns `None` unless one block of the variable `name` covers the block of values in this slot. Those are given by their
+    /// variable, and by the bytes that make up one value.
     pub fn find(
-        source: &Source,
+        (variable, value_size): (&str, usize),
         slot: usize,
         name: &str,
         marks: &'a [f64],
         layout: &'a Layout,
         blocks: Blocks<'a>,
     ) -> Option<Self> {
-        let values = layout.find(&source.variable)?;
+        let values = layout.find(variable)?;
         let region = &values.blocks.iter().find(|block| block.slot == slot)?.region;
         let array = layout.find(name).filter(|array| is_real(&array.element))?;
         let mut sides = region.tiled_count(values.tile(), &values.shape);
-        if source.element.size() * source.width > values.element.size() {
+        if value_size > values.element.size() {
             sides.pop();
         }
         let skipped = if array.kind.is_rows() { 0 } else { sides.len().checked_sub(array.shape.len())? };
@@ -96,5 +95,13 @@ impl<'a> Companion<'a> {
             |T| pairs.for_each(|(number, bytes)| *number = bytemuck::pod_read_unaligned::<T>(bytes) as f64),
             ()
         )
+    }
+}
+
+#[inline(always)]
+pub(super) fn hide_marks(values: &mut [f64], marks: &[f64], element: &ElementType) {
+    for &mark in marks {
+        let mark = if *element == ElementType::F32 { f64::from(mark as f32) } else { mark };
+        values.iter_mut().for_each(|value| *value = if *value == mark { f64::NAN } else { *value });
     }
 }

@@ -1,17 +1,18 @@
 //! A reduction that has been matched with a variable: what each rank computes, and how the ranks' results are merged.
 
 use super::batches::Source;
-use super::cells::{self, Cells};
+use super::cells::{self, Cells, Fold};
 use super::histogram::{Histogram, log_range};
-use super::request::{Fold, MAX_BINS};
 use super::shares::Share;
 use super::statistics::{Stats, record};
 use crate::allocation::{self, Purpose};
-use crate::manifest::Layout;
+use crate::manifest::{Blocks, Layout};
 use crate::numbers::each;
-use crate::question::Blocks;
 use crate::vectorised::vectorised;
 use crate::{ElementType, Error, Result};
+
+/// The most bins of a histogram.
+pub(super) const MAX_BINS: usize = 1 << 20;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Computation {
@@ -201,6 +202,23 @@ impl Computation {
         whole.into_bytes(is_final)
     }
 
+    /// How many partial results fit in `limit` bytes together. Those of a search have no known size, so see `check_found`.
+    pub fn partials_at_once(&self, limit: usize) -> usize {
+        match &self.operation {
+            Operation::Fold { factors, .. } => (limit / self.bytes_of_cells(factors).max(1)).max(1),
+            _ => usize::MAX,
+        }
+    }
+
+    /// Fails if the partial results of a search, which have so many bytes so far, cannot be merged.
+    pub fn check_found(&self, bytes: usize, limit: usize) -> Result<()> {
+        if matches!(self.operation, Operation::Between { .. }) {
+            self.check_room(bytes, limit)
+        } else {
+            Ok(())
+        }
+    }
+
     /// The result for a selection of which no rank holds anything.
     pub fn of_nothing(&self, limit: usize) -> Result<Vec<u8>> {
         self.merge(&[[0; 0]; 0], true, limit)
@@ -221,11 +239,16 @@ impl Computation {
             }
             Operation::WholeHistogram { bins, range } => histogram(bins, range, false, true),
             Operation::Fold { fold, ref factors } => {
-                self.check_room(cells::count(&self.shape, factors).saturating_mul(17), limit)?;
+                self.check_room(self.bytes_of_cells(factors), limit)?;
                 Partial::Cells(Cells::new(fold, &self.shape, factors)?)
             }
             Operation::Between { .. } => Partial::Found(Vec::new()),
         })
+    }
+
+    /// Each cell has two numbers, and a little for the books.
+    fn bytes_of_cells(&self, factors: &[usize]) -> usize {
+        cells::count(&self.shape, factors).saturating_mul(17)
     }
 
     fn is_single(&self) -> bool {

@@ -1,14 +1,12 @@
 //! A reduction as the user asks for it, before the variable is known.
 
 use super::batches::Source;
-use super::computation::{Computation, Operation};
+use super::cells::Fold;
+use super::computation::{Computation, MAX_BINS, Operation};
 use crate::manifest::Manifest;
 use crate::mesh::{Association, names};
 use crate::numbers::is_real;
 use crate::{ElementType, Error, Result, Variable, check_name};
-
-/// The most bins of a histogram.
-pub(super) const MAX_BINS: usize = 1 << 20;
 
 /// What the writer's ranks are to compute from a selection, so that only the result crosses the link.
 ///
@@ -19,20 +17,6 @@ pub struct Reduction {
     weights: Option<String>,
     is_of_magnitudes: bool,
     is_of_finite: bool,
-}
-
-/// How several values become one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub enum Fold {
-    Mean,
-    Sum,
-    Min,
-    Max,
-    /// For the visualizer: how many values there are.
-    #[doc(hidden)]
-    Count,
 }
 
 #[derive(Debug, Clone, PartialEq)]

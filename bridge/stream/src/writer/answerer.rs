@@ -19,7 +19,6 @@ use super::delegation::{Assignment, Delegation, Refusal};
 use super::server::Server;
 use super::store::{Absence, Need, Slots, Store};
 use crate::known_shares::KnownShares;
-use crate::settings::WriterSettings;
 
 /// The most questions that may wait. A reader rank has a few for each step in its window.
 const MAX_WAITING: usize = 1 << 16;
@@ -35,8 +34,6 @@ const SENSELESS: Violation = Violation("too many questions at once, or one that 
 #[derive(Debug)]
 pub(super) struct Answerer {
     rank: usize,
-    /// The most bytes that a reduction may take here.
-    limit: usize,
     /// Urgent ones come first.
     waiting: VecDeque<Asked>,
     running: Option<(Asked, Stage)>,
@@ -63,7 +60,7 @@ struct Asked {
 /// How far the running question has got.
 #[derive(Debug)]
 enum Stage {
-    /// A worker has this rank's part of a reduction.
+    /// A worker computes this rank's part of a reduction, or merges some of the others into it.
     Computing,
     /// It has done that, and other ranks have yet to send theirs.
     Collecting(Result<Bytes>),
@@ -79,10 +76,9 @@ type ResultKey = (Option<u64>, [u64; 2], Arc<Computation>, bool);
 type Sources = HashMap<(bool, usize), Arc<Buffer>>;
 
 impl Answerer {
-    pub fn new(rank: usize, settings: &WriterSettings) -> Self {
+    pub fn new(rank: usize) -> Self {
         Self {
             rank,
-            limit: settings.memory.for_steps(0) / 2,
             waiting: VecDeque::new(),
             running: None,
             known_shares: HashMap::new(),
@@ -106,7 +102,6 @@ impl Answerer {
                         Assignment::new(self.rank, std::mem::take(shares)).ok_or(SENSELESS)?;
                     known.add(*digest, footprint, Arc::new(assignment));
                 }
-                ask.limit = ask.limit.min(self.limit);
                 Some(known.find(*digest).ok_or(SENSELESS)?.clone())
             }
             _ => return Err(SENSELESS),
@@ -154,7 +149,10 @@ impl Answerer {
                 return;
             }
             self.need = None;
-            let Some(asked) = self.waiting.remove(place) else { return };
+            let Some(mut asked) = self.waiting.remove(place) else { return };
+            if asked.assignment.is_some() {
+                asked.ask.limit = asked.ask.limit.min(store.lock().room_for_reductions());
+            }
             match found {
                 None => self.reply(asked, known.ok_or(Refusal::Gone), server, out),
                 Some(Ok((layout, sources))) => self.start(asked, layout, sources, out),
@@ -234,12 +232,17 @@ impl Answerer {
                 Some(Ok(others)) => {
                     let ReductionQuestion { computation, is_final, .. } = question.clone();
                     let Asked { link, ask: Ask { limit, .. }, .. } = asked;
+                    let has_more = asked
+                        .assignment
+                        .as_ref()
+                        .is_some_and(|own| self.delegation.ask_further(&asked.ask, own, out));
+                    let is_final = is_final && !has_more;
                     let partials =
                         Vec::from_iter([own].into_iter().chain(others.into_iter().map(Bytes::from)));
                     out.work(move || {
                         Input::Answered(link, computation.merge(&partials, is_final, limit).map(Bytes::from))
                     });
-                    Stage::Finishing
+                    if has_more { Stage::Computing } else { Stage::Finishing }
                 }
             },
             (stage, _) => stage,

@@ -35,6 +35,10 @@ pub(super) struct Delegation {
     next_ticket: u64,
     /// The questions that are out, in the order of the ranks.
     asked: Vec<Asked>,
+    /// How many of the assignment's groups have been asked.
+    groups_asked: usize,
+    /// What they have been asked for, and the most bytes that it may take.
+    computation: Option<(Arc<Computation>, usize)>,
     refusal: Option<Refusal>,
 }
 
@@ -60,7 +64,7 @@ impl Assignment {
 }
 
 impl Delegation {
-    /// Asks for the parts that are not this rank's own. Answers to any earlier questions are no longer taken.
+    /// Begins to ask for the parts that are not this rank's own. Answers to any earlier questions are no longer taken.
     pub fn ask(
         &mut self,
         ask: &Ask,
@@ -69,8 +73,19 @@ impl Delegation {
         out: &mut Outbox,
     ) {
         self.asked.clear();
+        self.groups_asked = 0;
+        self.computation = Some((computation.clone(), ask.limit));
         self.refusal = None;
-        for group in &assignment.groups {
+        self.ask_further(ask, assignment, out);
+    }
+
+    /// Asks for as many more parts as there is room for. Returns whether there were any.
+    pub fn ask_further(&mut self, ask: &Ask, assignment: &Assignment, out: &mut Outbox) -> bool {
+        let Some((computation, limit)) = &self.computation else { return false };
+        for group in
+            assignment.groups.iter().skip(self.groups_asked).take(computation.partials_at_once(*limit))
+        {
+            self.groups_asked += 1;
             let rank = group.list[0].rank;
             let (link, known) = self.links.entry(rank).or_insert_with(|| {
                 (out.dial(assignment.contacts[&rank].clone(), true), KnownShares::default())
@@ -91,6 +106,7 @@ impl Delegation {
             );
             self.asked.push(Asked { ticket, link: *link, rank, answer: Answer::new(ask.limit) });
         }
+        !self.asked.is_empty()
     }
 
     pub fn on_answer(&mut self, link: LinkId, ticket: u64, len: Result<usize, Error>) -> Handled {
@@ -122,6 +138,12 @@ impl Delegation {
 
     /// Returns the partial results once all have come, or why one cannot.
     pub fn take(&mut self) -> Option<Result<Vec<Vec<u8>>, Refusal>> {
+        let (computation, limit) = self.computation.as_ref()?;
+        if let Err(error) =
+            computation.check_found(self.asked.iter().map(|asked| asked.answer.len()).sum(), *limit)
+        {
+            self.refusal.get_or_insert(Refusal::Failed(error));
+        }
         if self.refusal.is_none() && !self.asked.iter().all(|asked| asked.answer.is_finished()) {
             return None;
         }

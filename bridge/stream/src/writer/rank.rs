@@ -46,7 +46,7 @@ impl WriterRank {
             store,
             server: Server::new(settings),
             lookups: Lookups::default(),
-            answerer: Answerer::new(identity.rank, settings),
+            answerer: Answerer::new(identity.rank),
             reporter: Reporter::new(identity, settings),
             has_leader: identity.rank == 0,
             hub_refusal: None,

@@ -22,8 +22,8 @@ const BURST: usize = 2 << 20;
 /// The most bytes that workers are given to compress at once. An urgent fetch may have to wait for them.
 const MAX_COMPRESSING: usize = 2 * MAX_RAW;
 
-/// A relative bound goes by the range of about this many values, from at most this many blocks, beside the chunk's own.
-const SAMPLE: (usize, usize) = (4096, 64);
+/// A relative bound goes by the range of this many of a transfer's values, beside the chunk's own.
+const SAMPLE: usize = 1024;
 
 /// A chunk to be predicted ends where the next cut has other sides, unless it would then be shorter than this.
 const MIN_PREDICTED: usize = 32 << 10;
@@ -376,13 +376,7 @@ impl Transfer {
         if let (Codec::Predicting(own @ Predicting { bound: Some(Bound::Relative(_)), .. }), None) =
             (codec, self.range)
         {
-            let slots = cuts.slots.iter().step_by(cuts.slots.len().div_ceil(SAMPLE.1).max(1));
-            let count = SAMPLE.0 / slots.len().max(1);
-            let ranges = slots.filter_map(|slot| {
-                let block = store.lock().block(self.step, *slot).ok()?;
-                own.sample(&block, count)
-            });
-            self.range = ranges.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+            self.range = own.range_of(&self.sample(cuts, own.width, store));
         }
         let rest = &cuts.sides[cuts.sides.partition_point(|(end, _)| *end <= self.sent)..];
         let end =
@@ -390,6 +384,30 @@ impl Transfer {
         let hints =
             Hints { sides: rest.first().map(|(_, sides)| *sides).unwrap_or_default(), range: self.range };
         (hints, end.unwrap_or(self.len()) - self.sent)
+    }
+
+    /// Returns evenly spaced values from among those that are sent. A block may also have others, such as a stale halo.
+    fn sample(&self, cuts: &Cuts, width: usize, store: &Shared<Store>) -> Vec<u8> {
+        let stride = (self.len() / width / SAMPLE) | 1;
+        let mut values = Vec::new();
+        let mut last = None;
+        for first in (0..self.len()).step_by(stride * width) {
+            let Some((&(slot, needed), pattern, offset, range)) = cuts.patterns.locate(first, width).next()
+            else {
+                break;
+            };
+            if last.as_ref().is_none_or(|(own, _)| *own != slot) {
+                last = store.lock().block(self.step, slot).ok().map(|block| (slot, block));
+            }
+            if let Some(block) =
+                last.as_ref().and_then(|(_, block)| block.get(..needed)).filter(|_| range.len() == width)
+            {
+                let end = values.len();
+                values.resize(end + width, 0);
+                pattern.gather(block, offset, &mut values[end..]);
+            }
+        }
+        values
     }
 
     fn pack(&mut self, len: usize, store: &Shared<Store>) -> Result<Chunk, Absence> {

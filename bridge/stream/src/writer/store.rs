@@ -347,6 +347,11 @@ impl Store {
         self.keep.kept_from.map_or(0, |from| self.steps.ended.saturating_sub(from))
     }
 
+    /// The most bytes that a reduction may take.
+    pub fn room_for_reductions(&self) -> usize {
+        self.memory.limit() / 2
+    }
+
     /// Returns the bytes of a block to copy from. With `None` for the step, it is a static block.
     pub fn block(&self, step: Option<u64>, slot: usize) -> Result<Arc<Buffer>, Absence> {
         self.steps.block(step, slot).map(|block| block.bytes.clone())
