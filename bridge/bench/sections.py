@@ -13,7 +13,7 @@ from paths import links
 from reducing import codecs, large, reductions
 from scale import blocks, crowd, ranks, spooled
 from sites import BIN, PATIENCE, ROOT, Site, two_sites
-from streams import age, compression, fairness, guest, plugin, relay, selections, sweep
+from streams import age, compression, fairness, files, guest, plugin, relay, selections, sweep
 
 
 def put(folder: Path) -> Iterator[str]:
@@ -166,6 +166,7 @@ SECTIONS = {
         blocks,
         viewer,
         plugin,
+        files,
         meshes,
         reductions,
         codecs,

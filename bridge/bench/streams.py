@@ -6,6 +6,7 @@ import json
 import os
 import re
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -103,6 +104,40 @@ def plugin(folder: Path) -> Iterator[str]:
             rates = take_turns({"Slabwire": own, **sst(sites, steps, selection, ranks)})
         ours, peer = rates["Slabwire"], best(rates)
         yield f"{link} {ranks} + {ranks} ranks {selection:5} {ours:6.1f} against {peer:6.1f}, {ours / peer:.2f}x"
+
+
+def files(folder: Path) -> Iterator[str]:
+    """Through a folder on this machine's disk, beside sockets on lan, and beside BP5 read while it is written"""
+    with two_sites("lan", folder) as sites:
+        # A reader of BP5 otherwise looks only once a second.
+        eager = {"BeginStepPollingFrequencySecs": "0.001", "OpenTimeoutSecs": "60", "StatsLevel": "0"}
+        for selection, options in (("full", ()), ("plane", ("--plane", 2))):
+            rivals: dict[str, Callable[[], float]] = {
+                "files": ours(sites, 60, *options, transport="files"),
+                "sockets": ours(sites, 60, *options),
+                "BP5": functools.partial(
+                    through_adios2, sites, "BP5", eager, (60, selection), 1, SST_AT_ITS_BEST
+                ),
+            }
+            rates = take_turns(rivals)
+            yield f"{selection}, steps a second: " + ", ".join(
+                f"{name} {rate:.1f}" for name, rate in rates.items()
+            )
+        for transport in ("files", "auto"):
+            file = couple(sites.sim)
+            ends = [
+                site.start(
+                    sys.executable,
+                    Path(__file__).with_name("ping_pong.py"),
+                    file,
+                    job,
+                    SLABWIRE_TRANSPORT=transport,
+                )
+                for site, job in ((sites.sim, "ping"), (sites.vis, "pong"))
+            ]
+            yield f"{transport}, ms there and back: " + ", ".join(
+                f"{size} bytes {time:.2f}" for size, time in figures(ends).items()
+            )
 
 
 def tuned(sites: TwoSites) -> tuple[Path, str]:

@@ -10,7 +10,16 @@ from sites import BIN, ROOT
 PROGRAMS = ROOT / "deploy" / "tests" / "programs"
 STRICT = ["-g", "-O2", "-Wall", "-Wextra", "-pedantic", "-Werror"]
 SANITIZED = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+#: If this names LLVM's compiler, Fortran programs are built with it.
+FLANG = os.environ.get("FLANG")
 RING = ["--skip=particle.hidden", "--length=vertex.neighbours=degree", "--length=vertex.bends=bend_count"]
+
+
+def unkind_files(folder):
+    """Builds the library that takes locks away from a folder, and delays its files."""
+    library = folder / "unkind_files.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-O2", PROGRAMS / "unkind_files.c", "-o", library], check=True)
+    return library
 
 
 class Compilers:
@@ -21,7 +30,16 @@ class Compilers:
         (folder / "prefix").rename(self.prefix)
         self.flags = self.run("pkg-config", "--cflags", "--libs", "slabwire").split()
         modules = [self.prefix / "include" / name for name in ("slabwire.F90", "slabwire_mpi.F90")]
-        self.run("mpifort", "-std=f2018", "-fcheck=all,no-array-temps", *STRICT, "-c", *modules)
+        if FLANG:
+            # The MPI's own module is for gfortran alone.
+            (folder / "mpi.f90").write_text("module mpi\ninclude 'mpif.h'\nend module\n")
+            headers = [f"-I{own}" for own in self.run("mpifort", "--showme:incdirs").split()]
+            self.run(FLANG, *headers, "-c", "mpi.f90")
+            self.run(FLANG, "-O2", "-Werror", "-c", *modules)
+            self.fortran = [FLANG, "-O2", "mpi.o", "-lmpi_mpifh", "-lmpi"]
+        else:
+            self.run("mpifort", "-std=f2018", "-fcheck=all,no-array-temps", *STRICT, "-c", *modules)
+            self.fortran = ["mpifort", "-std=f2018", *STRICT]
         self.build = functools.cache(self.build)
 
     def run(self, *command):
@@ -30,12 +48,12 @@ class Compilers:
 
     def build(self, source, *options, language=None):
         compiler = {
-            ".c": ["mpicc", "-std=c99"],
-            "c++": ["mpicxx", "-DOMPI_SKIP_MPICXX", "-x", "c++"],
-            ".f90": ["mpifort", "-std=f2018", "slabwire.o", "slabwire_mpi.o"],
+            ".c": ["mpicc", "-std=c99", *STRICT],
+            "c++": ["mpicxx", "-DOMPI_SKIP_MPICXX", *STRICT, "-x", "c++"],
+            ".f90": [*self.fortran, "slabwire.o", "slabwire_mpi.o"],
         }[language or source.suffix]
         program = self.folder / f"{source.stem}-{len(list(self.folder.iterdir()))}"
-        self.run(*compiler, *STRICT, *options, source, "-o", program, *self.flags, "-lm")
+        self.run(*compiler, *options, source, "-o", program, *self.flags, "-lm")
         return program
 
     def command(self, name, language):

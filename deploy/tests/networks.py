@@ -14,15 +14,18 @@ SLABWIRE = BIN / "slabwire"
 LOSSLESS = (sys.executable, PROGRAMS / "lossless.py")
 
 
-def firewall(site, *rules):
+def firewall(site, *rules, is_router=False):
     """Replaces the site's rules for what comes in over the link."""
     chain = "; ".join(f"iifname wan0 {rule}" for rule in rules)
-    table = f"table inet wall {{ chain input {{ type filter hook input priority 0; {chain}\n }}; }}"
-    site.run("nft", f"flush ruleset; {table}")
+    hooks = ["input", "forward"] if is_router else ["input"]
+    chains = "".join(f"chain {hook} {{ type filter hook {hook} priority 0; {chain}\n }}; " for hook in hooks)
+    site.run("nft", f"add table inet wall; delete table inet wall; table inet wall {{ {chains}}}")
 
 
-def refuse_inbound(site, *but):
-    firewall(site, "ct state established accept", *(f"{rule} accept" for rule in but), "drop")
+def refuse_inbound(site, *but, is_router=False):
+    firewall(
+        site, "ct state established accept", *(f"{rule} accept" for rule in but), "drop", is_router=is_router
+    )
 
 
 class Stream:

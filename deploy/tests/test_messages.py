@@ -57,6 +57,41 @@ def test_waitio_jobs_meet_at_their_master_and_may_exit_without_finalizing(site, 
     assert 'WAITIO_PBID is "2"' in site.run(program, succeeds=False, **block(2))
 
 
+@pytest.mark.parametrize(
+    ("mpi", "options", "size"),
+    [
+        ("openmpi", [], 3),
+        ("mpich", [], 3),
+        ("mpich", ["-x", "c++"], 3),
+        ("mpich", ["-DDEFINITION=int"], 2),
+        ("mpich", ["-DDEFINITION=static int"], 2),
+        ("mpich", ["-DDEFINITION=int", "static"], 2),
+    ],
+)
+def test_waitio_supplies_truef_unless_the_program_does_and_asks_mpi_for_its_size(
+    site, compilers, mpi, options, size
+):
+    need(shutil.which("mpicc.mpich"), "MPICH")
+    flags = compilers.flags
+    if "static" in options:
+        options = options[:-1]
+        flags = [flags[0], compilers.prefix / "lib/libwaitio.a", "-lm", "-Wl,--strip-debug"]
+    site.run(
+        f"mpicc.{mpi}",
+        *STRICT,
+        "-DMPICH_SKIP_MPICXX",
+        *options,
+        PROGRAMS / "waitio_filter.c",
+        "-o",
+        "filter",
+        *flags,
+    )
+    output = site.run(f"mpiexec.{mpi}", "-n", 3, "./filter", **block(0) | {"WAITIO_NPB": "1"})
+    assert sorted(output.splitlines()) == sorted(
+        f"{rank if rank < size else -1} of {size}" for rank in range(3)
+    )
+
+
 def test_the_fortran_header_serves_free_form_and_implicit_typing(site, compilers):
     lines = ["include 'waitio_mpif.h'", "call waitio_create_universe_pbhead(WAITIO_SOLVER_COMM, ierr)"]
     lines += ["call waitio_group_size(WAITIO_SOLVER_COMM, n, ierr)", "print *, n, ierr", "end"]

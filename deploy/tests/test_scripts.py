@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from conftest import need
 from networks import SLABWIRE
 from sites import BIN, ROOT, eventually
 
@@ -72,13 +73,14 @@ def test_every_site_s_scripts_pass_shellcheck_and_hold_no_secret(site, name):
     dry = site.run(SLABWIRE, "submit", "plan.toml", "--dry-run")
     copied = re.findall(r"^#!/bin/bash.*?(?=^END$)", dry, re.M | re.S)
     assert len(copied) == 4 and secret(site) not in dry and not list(site.folder.glob("*.sh"))
-    steps = ["#!/bin/bash\n" + step for step in re.findall(r"^\{$.*?^\}$", dry, re.M | re.S)]
+    steps = ["#!/bin/bash\n" + step for step in re.findall(r"^\($.*?^\)$", dry, re.M | re.S)]
+    assert len(steps) > 8
     for text in [
         script(site, name),
         script(site, name, command=AWKWARD),
         script(site, name, command=AWKWARD[3:]),
         *copied,
-        "\n".join(steps).replace("exit\n}", "}"),
+        *set(steps),
     ]:
         shellcheck(text)
         assert secret(site) not in text and "\r" not in text
@@ -232,3 +234,61 @@ command = ["slabwire-view", "cou plé.toml", "--frames", "frames"]
         lambda: all("ended" in job["state"] for job in json.loads(slabwire("status", "--json"))["queue"]),
         "the end",
     )
+
+
+def test_sites_says_what_was_checked_and_what_was_never_run(site):
+    listed = site.run(SLABWIRE, "sites")
+    assert len(re.findall(r"^  Checked: \w", listed, re.M)) == len(SITES)
+    assert listed.count("Never run: No job has been submitted there") == 8
+
+
+def test_a_job_for_fugaku_names_its_volume_and_its_ranks_output_is_shown(site):
+    need(os.geteuid() == 0, "root, for a folder at the top")
+    fakes = site.folder / "fakes/bin"
+    fakes.mkdir(parents=True)
+    (fakes / "slabwire").symlink_to(SLABWIRE)
+    pjsub = (
+        'echo "$@" >arguments; mkdir -p output.77/0/1; echo from-rank-0 >output.77/0/1/stdout.1.0; echo 77'
+    )
+    for name, text in {"pjsub": pjsub, "pjstat": "true"}.items():
+        (fakes / name).write_text(f"#!/bin/sh\n{text}\n")
+        (fakes / name).chmod(0o755)
+    plan = '[site.f]\nprofile = "fugaku"\nssh = ""\nprefix = "fakes"\nfolder = "/vol0206/data/g/me"\naccount = "g"\n'
+    (site.folder / "plan.toml").write_text(
+        plan + '[[job]]\nname = "a"\nsite = "f"\ntime = "1m"\ncommand = "./a"\n'
+    )
+    # A root of its own has the volume, and all else of the real one.
+    commands = f"cd {site.folder}; {SLABWIRE} submit plan.toml; {SLABWIRE} logs plan.toml"
+    commands += "; cat /vol0206/data/g/me/arguments"
+    enter = """mkdir root; mount -t tmpfs none root
+    for top in /*; do [ ! -d "$top" ] || { mkdir "root$top"; mount --rbind "$top" "root$top"; }; done
+    exec chroot root sh -ec "$0" """
+    output = site.run("unshare", "--mount", "sh", "-ec", enter, commands)
+    assert "from-rank-0" in output and "-x PJM_LLIO_GFSCACHE=/vol0002 -z jid" in output
+
+
+def test_doctor_names_a_setup_line_that_bash_cannot_read(site):
+    (site.folder / "ours.toml").write_text('like = "local"\nsetup = [\'export TOKEN="hunter2\']\n')
+    plan = '[site.local]\nprofile = "ours.toml"\n[[job]]\nname = "a"\nsite = "local"\ncommand = "true"\n'
+    (site.folder / "plan.toml").write_text(plan)
+    output = site.run(SLABWIRE, "doctor", "plan.toml", succeeds=False, PATH=f"{BIN}:{os.environ['PATH']}")
+    assert "Change `setup` in the profile" in output and "hunter2" not in output
+
+
+def test_a_plan_through_files_needs_a_shared_folder_and_no_hub(site):
+    plan = "".join(
+        f'[site.{name}]\nprofile = "local"\nssh = ""\nfolder = "{name}"\n'
+        f'[[job]]\nname = "{name}"\nsite = "{name}"\ncommand = "slabwire-{name} run.toml {options}"\n'
+        for name, options in {"sim": "--size 8 --steps 2", "view": "--policy all --frames frames"}.items()
+    )
+    (site.folder / "plan.toml").write_text(plan)
+    path = {"PATH": f"{BIN}:{os.environ['PATH']}"}
+    with (site.folder / "run.toml").open("a", buffering=1) as file:
+        print('transport = "files"\nkeep_for = "view"', file=file)
+        assert "set `exchange`" in site.run(SLABWIRE, "submit", "plan.toml", succeeds=False, **path)
+        print(f'exchange = "{site.folder}/common"', file=file)
+    assert "hub" not in site.run(SLABWIRE, "submit", "plan.toml", **path).replace(str(site.folder), "")
+    eventually(
+        lambda: all((site.folder / name / f"{name}.exit").exists() for name in ("sim", "view")), "the jobs"
+    )
+    assert len(list(site.folder.glob("view/frames/*.png"))) == 2

@@ -49,7 +49,7 @@ use files::{Files, WaitLimit};
 use film::Film;
 use film_options::FilmOptions;
 use reopening::Reopening;
-use server::State;
+use server::{SharedState, State};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use slabwire::{Error, Policy, Reader};
 use team::{AgreedError, Launch, ViewerRanks};
@@ -119,6 +119,7 @@ type PageThread = JoinHandle<anyhow::Result<StopReason>>;
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
+    do_without_file_locks();
     // With a handler, a write beyond `ulimit -f` is an error that can be reported, and does not kill the process.
     signal_hook::flag::register(SIGXFSZ, Arc::default()).expect("SIGXFSZ may be handled");
     let launch = Launch::join(&arguments.job, !arguments.no_mpi);
@@ -149,6 +150,16 @@ fn main() -> ExitCode {
     }
 }
 
+/// Cray's DVS and some NFS mounts refuse locks, and HDF5 would then create no file. A recording has only one writer.
+#[allow(unsafe_code)]
+fn do_without_file_locks() {
+    const LOCKING: &str = "HDF5_USE_FILE_LOCKING";
+    if std::env::var_os(LOCKING).is_none() {
+        // SAFETY: no other thread has started. Before version 1.10.7, HDF5 can be told in no other way.
+        unsafe { std::env::set_var(LOCKING, "FALSE") };
+    }
+}
+
 fn report(error: &anyhow::Error) -> ExitCode {
     // Standard error may go to the very disk that is full.
     _ = writeln!(std::io::stderr(), "slabwire-view: {error:#}");
@@ -163,15 +174,12 @@ fn run(arguments: &Arguments, launch: &Launch) -> anyhow::Result<Option<PageThre
     let address = arguments.http.as_deref().or((!files.are_wanted()).then_some("127.0.0.1:8080"));
     let state =
         State { source: arguments.source.clone(), is_read_only: arguments.read_only, ..State::default() };
-    let token_file = arguments.file.with_extension(format!("{}.token", arguments.job));
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_default(signal, is_stopped.clone())?;
         signal_hook::flag::register(signal, is_stopped.clone())?;
     }
     let address = address.filter(|_| team.rank() == 0);
-    let shared_state = address
-        .map(|address| server::start(address, &token_file, arguments.embeddable, state))
-        .transpose()?;
+    let shared_state = address.map(|address| serve(arguments, address, state)).transpose()?;
     let variable = arguments.variable.first().cloned();
     let positions = arguments.positions.clone();
     let frame_id = getrandom::u32()?;
@@ -181,6 +189,20 @@ fn run(arguments: &Arguments, launch: &Launch) -> anyhow::Result<Option<PageThre
         StopReason::LeavesLaunch if team.rank() == 0 => Ok(Some(keep_page_up(arguments.clone(), renderer))),
         _ => Ok(None),
     }
+}
+
+/// Serves the page. The script of a plan names a hub, through which `slabwire page` then reaches it.
+fn serve(arguments: &Arguments, address: &str, state: State) -> anyhow::Result<Arc<SharedState>> {
+    let token_file = arguments.file.with_extension(format!("{}.token", arguments.job));
+    let (shared_state, address) = server::start(address, &token_file, arguments.embeddable, state)?;
+    if let Ok(hub) = std::env::var("SLABWIRE_PAGE_HUB") {
+        let Arguments { file, job, .. } = arguments.clone();
+        std::thread::Builder::new().name("page-offer".into()).spawn(move || {
+            let Err(error) = slabwire_tools::offer_page(&file, &job, &hub, address);
+            eprintln!("slabwire-view: the page cannot be offered through the hub: {error}");
+        })?;
+    }
+    Ok(shared_state)
 }
 
 fn open(arguments: &Arguments, team: &ViewerRanks) -> slabwire::Result<Reader> {

@@ -60,7 +60,7 @@ pub fn start(
     token_file: &Path,
     is_embeddable: bool,
     state: State,
-) -> anyhow::Result<Arc<SharedState>> {
+) -> anyhow::Result<(Arc<SharedState>, std::net::SocketAddr)> {
     let listener = TcpListener::bind(address).with_context(|| {
         format!("cannot serve the page on {address:?}; try --http 127.0.0.1:0, for any free port")
     })?;
@@ -83,7 +83,7 @@ pub fn start(
         axum::serve(listener, routes).await
     };
     std::thread::Builder::new().name("page".into()).spawn(move || runtime.block_on(serve))?;
-    Ok(shared_state)
+    Ok((shared_state, address))
 }
 
 fn routes(guard: Arc<Guard>) -> Router<Arc<SharedState>> {

@@ -19,6 +19,14 @@ typedef struct waitio_req {
 /* Nonzero if that rank of that parallel block is a member. */
 typedef int (*waitio_filter_func_t)(int pbid, int rank);
 
+/* The filter that accepts every rank. It is declared in this way so that a program may also define its own, even as static.
+ * C++ refuses a static one, so such a program must define WAITIO_OWN_TRUEF. */
+#if !defined(WAITIO_OWN_TRUEF) && defined(__GNUC__)
+extern __inline__ __attribute__((__gnu_inline__)) int truef(int pbid, int rank) { return (void)pbid, (void)rank, 1; }
+#elif !defined(WAITIO_OWN_TRUEF)
+int truef(int pbid, int rank);
+#endif
+
 /* Waits for all blocks, for at most `timeout` seconds; with 0, for ever. */
 int waitio_init(int timeout);
 int waitio_finalize(void);

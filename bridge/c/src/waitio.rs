@@ -1,7 +1,9 @@
 //! The calls of `waitio.h`. Its callers keep no handle to a job, so one is kept here for the process.
 
+mod environment;
 mod errors;
 mod fortran;
+mod host_mpi;
 mod mpi;
 mod session;
 mod spellings;
@@ -47,20 +49,38 @@ extern "C" fn waitio_pb_rank(rank: Out<c_int>) -> c_int {
     store_number(rank, || Session::with(|session| Ok(session.block)))
 }
 
+/// The filter that accepts every rank. Programs may define their own, so `deploy/install` makes this symbol weak.
+#[unsafe(no_mangle)]
+extern "C" fn truef(_block: c_int, _rank: c_int) -> c_int {
+    1
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn waitio_create_group(id: c_int, filters: List<Filter>, order: List<c_int>) -> Group {
     let mut group = Group::NULL;
     call(|| {
-        let blocks = Session::with(|session| Ok(session.sizes.len()))?;
-        let filters = filters.get(blocks, "list of filters")?;
-        let order = order.get(blocks, "order")?;
-        let is_member = |block: usize, rank| {
-            filters[block].is_some_and(|filter| filter(block as c_int, rank as c_int) != 0)
-        };
-        group = Group::create(u64::from(id as u32), is_member, |block| order[block])?;
+        let filters = filters.get(Session::with(|session| Ok(session.sizes.len()))?, "list of filters")?;
+        group = create_group(
+            id,
+            |block, rank| filters[block as usize].map_or(0, |filter| filter(block, rank)),
+            order,
+        )?;
         Ok(())
     });
     group
+}
+
+fn create_group(
+    id: c_int,
+    filter: impl Fn(c_int, c_int) -> c_int,
+    order: List<c_int>,
+) -> slabwire::Result<Group> {
+    let order = order.get(Session::with(|session| Ok(session.sizes.len()))?, "order")?;
+    Group::create(
+        u64::from(id as u32),
+        |block, rank| filter(block as c_int, rank as c_int) != 0,
+        |block| order[block],
+    )
 }
 
 #[unsafe(no_mangle)]

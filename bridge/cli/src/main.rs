@@ -54,10 +54,16 @@ enum Command {
         #[arg(long, value_name = "INDEX", conflicts_with = "again")]
         from: Option<u64>,
     },
-    /// Try each hop from this machine, and say what works and what to change.
+    /// Try each hop from this machine, and say what works and what to change. Or check a plan at its sites.
     Doctor {
-        /// The coupling file
+        /// The coupling file, or a plan
         file: PathBuf,
+        /// With a plan, also run a job of one minute at each site, which tries the way out of a compute node
+        #[arg(long)]
+        job: bool,
+        /// How long to wait for those jobs
+        #[arg(long, value_name = "TIME", default_value = "15m", requires = "job")]
+        wait: humantime::Duration,
     },
     /// Find the fastest settings between two sites, and save them. Run it at both; it takes under 30 s.
     Tune {
@@ -76,7 +82,7 @@ enum Command {
         #[arg(long, value_name = "DIR", default_value = "slabwire-bench")]
         output: PathBuf,
     },
-    /// List the site profiles, and what has not been tried at each.
+    /// List the site profiles, with what has been checked for each, and what has never been run.
     Sites,
     /// Print a job script for a site's queue.
     Script(batch::script::Arguments),
@@ -102,6 +108,16 @@ enum Command {
     Cancel {
         /// The jobs and their sites
         plan: PathBuf,
+    },
+    /// Bring the page of a plan's visualizer to this machine, through its site's hub.
+    Page {
+        /// The jobs and their sites
+        plan: PathBuf,
+        /// The job that serves the page [default: the first that does]
+        job: Option<String>,
+        /// The port on this machine [default: the one that the job serves on]
+        #[arg(long)]
+        port: Option<u16>,
     },
     /// Carry a plan's traffic over this machine's ssh logins, for sites that cannot reach each other.
     Relay {
@@ -153,7 +169,10 @@ fn run(command: Command) -> anyhow::Result<()> {
                 eprintln!("{news}")
             })?
         }
-        Command::Doctor { file } => {
+        Command::Doctor { file, job, wait } if job || batch::is_plan(&file) => {
+            batch::doctor::doctor(&file, job.then_some(*wait))?
+        }
+        Command::Doctor { file, .. } => {
             anyhow::ensure!(tools::doctor(&file, |line| println!("{line}"))?, "a hop is at fault; see above")
         }
         Command::Tune { file, side } => tune::tune(&file, side)?,
@@ -171,7 +190,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Submit { plan, dry_run } => batch::submit::submit(&plan, dry_run)?,
         Command::Logs { plan, job, lines } => batch::queue::logs(&plan, job.as_deref(), lines)?,
         Command::Cancel { plan } => batch::queue::cancel(&plan)?,
-        Command::Relay { plan } => batch::queue::relay(&plan)?,
+        Command::Page { plan, job, port } => batch::tunnel::page(&plan, job.as_deref(), port)?,
+        Command::Relay { plan } => batch::tunnel::relay(&plan)?,
         Command::Status { file, json } if batch::is_plan(&file) => batch::queue::status(&file, json)?,
         Command::Status { file, json } => status::show(&file, json)?,
     }

@@ -1,5 +1,6 @@
 //! The settings of an endpoint, and of the links that use it.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::{Secret, Transport};
@@ -29,6 +30,10 @@ pub struct Config {
     pub window: usize,
     /// The transport to dial with, or `None` for whichever works.
     pub transport: Option<Transport>,
+    /// The folder that can carry connections, and in which jobs then list themselves.
+    pub exchange: Option<PathBuf>,
+    /// The size of the stack for the thread that uses that folder.
+    pub stack_size: usize,
     /// Whether TCP is tried before QUIC, when `transport` is `None`.
     pub prefers_tcp: bool,
     /// The number of TCP connections over which chunks are spread, to a peer that this side dials.
@@ -73,6 +78,11 @@ impl Config {
 
     /// The silence after which a connection is given up. It leaves its links time to find another.
     pub(crate) fn idle_timeout(&self) -> Duration {
-        IDLE_TIMEOUT.min(self.peer_timeout / 2)
+        if self.exchange.is_some() { self.peer_timeout / 2 } else { IDLE_TIMEOUT.min(self.peer_timeout / 2) }
+    }
+
+    /// What to add to a timeout that has to cover so many round trips. A file may take seconds to show on another node.
+    pub fn allowance(&self, round_trips: u32) -> Duration {
+        if self.exchange.is_some() { self.peer_timeout / 12 * round_trips } else { Duration::ZERO }
     }
 }

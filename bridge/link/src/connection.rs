@@ -25,7 +25,7 @@ use crate::hello::Hello;
 use crate::packet::Signal;
 use crate::stream::Stream;
 use crate::throttle::{self, Throttle};
-use crate::{Bulk, LinkError, Route, Transport};
+use crate::{Bulk, Config, LinkError, Route, Transport};
 
 /// How long a closing side waits for the other to confirm that it has read everything.
 pub(crate) const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
@@ -126,10 +126,11 @@ impl Connection {
     pub(crate) async fn run(
         self,
         SendQueues { mut control, mut chunks }: SendQueues,
-        idle_timeout: Duration,
+        config: &Config,
         throttle: &Throttle,
         reporter: &Reporter,
     ) -> LinkError {
+        let idle_timeout = config.idle_timeout();
         let is_lane = self.is_lane();
         let awaits_welcome = self.awaits_welcome();
         let Self { stream, mut reading, mut writing, quic, .. } = self;
@@ -190,7 +191,7 @@ impl Connection {
             // The peer closes the connection when it has read to this end. Closing it from here could discard
             // packets that the peer has not read yet.
             let _ = outgoing.shutdown().await;
-            tokio::time::sleep(FLUSH_TIMEOUT).await;
+            tokio::time::sleep(FLUSH_TIMEOUT + config.allowance(1)).await;
             Err(LinkError::Finished)
         };
         let outcome: Result<Infallible, LinkError> = tokio::select! {

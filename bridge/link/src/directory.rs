@@ -16,6 +16,7 @@ mod watch;
 use std::path::Path;
 
 use folder::Folder;
+pub use folder::folder_beside;
 pub use launch::ParentSearch;
 
 use crate::driver::Command;
@@ -33,9 +34,11 @@ pub struct Directory {
 }
 
 impl Directory {
-    /// The hub's directory, or without a hub the folder beside `coupling_file`.
+    /// The hub's directory, or without a hub a folder: that for `exchange`, or else the one beside `coupling_file`.
     pub fn new(links: LinksHandle, coupling_file: &Path) -> Self {
-        let folder = Folder::beside(coupling_file, &links.endpoint.config.secret);
+        let config = &links.endpoint.config;
+        let root = config.exchange.clone().unwrap_or_else(|| folder_beside(coupling_file));
+        let folder = Folder::new(root, &config.secret);
         if links.endpoint.has_hub() {
             Self { links, folder: None, launch_folder: Some(folder) }
         } else {

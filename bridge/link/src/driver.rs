@@ -65,7 +65,11 @@ pub(crate) enum Command {
     /// Closes a link, and tells the peer its fault, if any.
     Close(LinkId, Option<LinkError>),
     /// Asks whether a listed job answers, and still holds its name.
-    Probe(Listing, oneshot::Sender<Result<Route, LinkError>>),
+    Probe {
+        listing: Listing,
+        is_own_job: bool,
+        answer: oneshot::Sender<Result<Route, LinkError>>,
+    },
     /// Sets or withdraws this process's listing.
     List(Option<Listing>),
     /// Has the hub tell of these listings from now on.
@@ -198,8 +202,13 @@ impl LinkDriver {
         match command {
             Command::Add { id, is_own_job, search_guard } => {
                 let number = self.rng.u64(..);
-                let link =
-                    Link { id: Some(id), is_own_job, _search_guard: Some(search_guard), ..Link::default() };
+                let link = Link {
+                    id: Some(id),
+                    is_own_job,
+                    prefers_sockets: is_own_job,
+                    _search_guard: Some(search_guard),
+                    ..Link::default()
+                };
                 self.links.insert(number, link);
                 self.numbers.insert(id, number);
             }
@@ -230,12 +239,18 @@ impl LinkDriver {
                     self.close(number, fault);
                 }
             }
-            Command::Probe(Listing { name, contact }, answer) => {
+            Command::Probe { listing: Listing { name, contact }, is_own_job, answer } => {
                 let number = self.rng.u64(..);
                 let probe = Some(Probe { name, answer });
                 self.links.insert(
                     number,
-                    Link { contact: Some(contact), is_own_job: true, probe, ..Link::default() },
+                    Link {
+                        contact: Some(contact),
+                        is_own_job: true,
+                        prefers_sockets: is_own_job,
+                        probe,
+                        ..Link::default()
+                    },
                 );
                 self.seek_circuit(number, PROBE_LIMIT);
             }
@@ -335,7 +350,9 @@ impl LinkDriver {
             Signal::CallMe { to, contact, hops } if self.is_for_another(to) => {
                 self.relay_call(connection, to, contact, hops)
             }
-            Signal::CallMe { contact, .. } if !self.direct.contains_key(&contact.node) => self.dial(contact),
+            Signal::CallMe { contact, .. } if !self.direct.contains_key(&contact.node) => {
+                self.dial(contact, false)
+            }
             Signal::List(_) => self.add_member(connection),
             signal if self.hub.connection() == Some(connection) => self.hub.on_signal(&self.pool, signal),
             Signal::Full(_) => self.on_gateway_full(),

@@ -2,6 +2,7 @@
 
 mod arrivals;
 mod dial;
+mod exchange;
 mod quic;
 mod streams;
 mod tunnel;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use arrivals::Arrivals;
+use exchange::Exchange;
 pub(crate) use streams::StreamSockets;
 use streams::SystemSockets;
 #[cfg(test)]
@@ -33,6 +35,7 @@ pub struct Endpoint {
     /// This is `None` on a network that has only streams.
     quic: Option<quinn::Endpoint>,
     streams: Arc<dyn StreamSockets>,
+    pub(crate) exchange: Option<Arc<Exchange>>,
     connector: TlsConnector,
     acceptor: TlsAcceptor,
     /// The address that the sockets are bound to. It is unspecified if they listen on all interfaces.
@@ -70,7 +73,10 @@ impl Endpoint {
         let socket_buffer = udp.as_ref().map_or(0, |udp| address::granted_buffer(udp.into()));
         let (client, server) = config.secret.tls().map_err(cannot_set_up)?;
         let quic = udp.map(|udp| quic::start(udp, &config, client.clone(), server.clone()));
+        let folder = config.exchange.as_ref().map(|folder| folder.join(config.secret.id()).join("inboxes"));
+        let exchange = folder.map(|folder| Exchange::open(&folder, node, &config)).transpose()?;
         Ok(Self {
+            exchange: exchange.map(Arc::new),
             throttle: Throttle::new(config.max_rate),
             quic: quic.transpose().map_err(cannot_set_up)?,
             streams,

@@ -42,7 +42,7 @@ pub use address::{resolve, split_host_port};
 pub use config::{Config, MAX_LINKS, Routing};
 pub use connection::Connection;
 pub use datagrams::DatagramSocket;
-pub use directory::{Directory, ParentSearch};
+pub use directory::{Directory, ParentSearch, folder_beside};
 pub use endpoint::{Endpoint, pipe};
 pub use fuzz::decode_any;
 pub use hub::{Hub, hub_memory_for};

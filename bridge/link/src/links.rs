@@ -31,6 +31,8 @@ pub struct LinksHandle {
     /// The queue is bounded by its users: links limit their frames, and callers their chunks.
     commands: mpsc::UnboundedSender<Command>,
     pub(crate) hub: watch::Receiver<HubView>,
+    /// Whether the processes that it probes are of this one's job.
+    pub(crate) probes_own_job: bool,
 }
 
 impl Links {
@@ -41,7 +43,7 @@ impl Links {
         let (view, hub) = watch::channel(HubView::default());
         let mut driver = JoinSet::new();
         driver.spawn(LinkDriver::new(endpoint, view).run(command_receiver, event_sender));
-        let handle = LinksHandle { endpoint: endpoint.clone(), commands, hub };
+        let handle = LinksHandle { endpoint: endpoint.clone(), commands, hub, probes_own_job: false };
         Self { handle, events, open: HashSet::new(), driver, searches: JoinSet::new() }
     }
 
@@ -128,7 +130,7 @@ impl LinksHandle {
     /// The way to a listed job, if it answers and still holds its name. The caller bounds the wait.
     pub async fn probe(&self, listing: &Listing) -> Result<Route, LinkError> {
         let (answer, answered) = oneshot::channel();
-        self.send(Command::Probe(listing.clone(), answer));
+        self.send(Command::Probe { listing: listing.clone(), is_own_job: self.probes_own_job, answer });
         answered.await.unwrap_or(Err(LinkError::Finished))
     }
 

@@ -183,7 +183,8 @@ impl ConnectionPool {
     pub async fn finish(mut self) {
         self.open.clear();
         self.events.close();
-        let _ = timeout(FLUSH_TIMEOUT, async { while self.tasks.join_next().await.is_some() {} }).await;
+        let patience = FLUSH_TIMEOUT + self.endpoint.config.allowance(1);
+        let _ = timeout(patience, async { while self.tasks.join_next().await.is_some() {} }).await;
         self.endpoint.finish().await;
     }
 
@@ -210,14 +211,14 @@ impl ConnectionPool {
         let (chunks, chunk_queue) = mpsc::unbounded_channel();
         let queues = SendQueues { control: control_queue, chunks: chunk_queue };
         let reporter = Reporter { id, events: self.event_sender.clone() };
-        let idle_timeout = self.endpoint.config.idle_timeout();
+        let config = self.endpoint.config.clone();
         let throttle = self.endpoint.throttle.clone();
         let is_further_lane = connection.is_lane();
         let runtime = if is_further_lane { self.endpoint.workers().next() } else { Handle::current() };
         let running = async move {
             let peer = connection.peer.clone();
             let address = connection.route.address;
-            match connection.run(queues, idle_timeout, &throttle, &reporter).await {
+            match connection.run(queues, &config, &throttle, &reporter).await {
                 fault @ LinkError::Protocol(_) => warn!("dropped {address}: {fault}"),
                 cause => info!("the connection to {address} is over: {cause}"),
             }

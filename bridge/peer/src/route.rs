@@ -22,6 +22,8 @@ pub enum Transport {
     Proxy,
     /// A command's standard input and output.
     Command,
+    /// Files in a folder that both ends can reach.
+    Files,
 }
 
 /// What carries a connection's chunks. In all but the first three cases, the connection itself does.
@@ -80,6 +82,6 @@ impl Route {
 
 impl std::fmt::Display for Transport {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(["quic", "tcp", "proxy", "command"][*self as usize])
+        f.write_str(["quic", "tcp", "proxy", "command", "files"][*self as usize])
     }
 }

@@ -8,7 +8,7 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use slabwire_link::{Config, Endpoint, Secret};
+use slabwire_link::{Config, Endpoint, Routing, Secret, Transport, folder_beside};
 use toml::Value;
 use toml_text::{MAX_BYTES, read_text, spelling};
 
@@ -47,6 +47,18 @@ impl Coupling {
             settings.set(name, value, "in the arguments")?;
         }
         settings.spool = settings.spool.map(|spool| canonical.with_file_name(spool));
+        settings.exchange = settings.exchange.map(|exchange| canonical.with_file_name(exchange));
+        match settings.transport {
+            Some(Transport::Files) => {
+                settings.exchange.get_or_insert_with(|| folder_beside(&canonical));
+                // Jobs that share a folder meet there, and may have no way to a hub.
+                settings.hubs.clear();
+                settings.via = None;
+                settings.routing = Routing::Auto;
+            }
+            Some(_) => settings.exchange = None,
+            None => {}
+        }
         Ok(Self { path: canonical, secret, settings })
     }
 
@@ -102,6 +114,8 @@ impl Coupling {
             peer_timeout,
             window,
             transport,
+            exchange: self.settings.exchange.clone(),
+            stack_size: crate::host::threads::stack_size(),
             prefers_tcp: self.settings.prefers_tcp || !self.settings.encrypt,
             links: self.settings.links,
             is_clear: !self.settings.encrypt,

@@ -27,12 +27,30 @@ const LAUNCHERS: [Launcher; 6] = [
         id: &["TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"],
     },
     Launcher { rank: "OMPI_COMM_WORLD_RANK", sizes: &["OMPI_COMM_WORLD_SIZE"], id: &["PMIX_NAMESPACE"] },
-    Launcher { rank: "PMI_RANK", sizes: &["PMI_SIZE"], id: &["PMI_JOBID", "PMI_KVSNAME", "PALS_APID"] },
-    Launcher { rank: "PMIX_RANK", sizes: &["PMIX_SIZE", "SLURM_STEP_NUM_TASKS"], id: &["PMIX_NAMESPACE"] },
+    Launcher {
+        rank: "PMI_RANK",
+        sizes: &["PMI_SIZE", RANK_COUNT],
+        id: &["PMI_JOBID", "PMI_KVSNAME", "PALS_APID", "I_MPI_HYDRA_UUID"],
+    },
+    // The last two are Fujitsu's. The very last is the size of the batch job, which a launch need not fill.
+    Launcher {
+        rank: "PMIX_RANK",
+        sizes: &[
+            "PMIX_SIZE",
+            "SLURM_STEP_NUM_TASKS",
+            RANK_COUNT,
+            "OMPI_MCA_orte_ess_num_procs",
+            "PJM_MPI_PROC",
+        ],
+        id: &["PMIX_NAMESPACE"],
+    },
     // Not SLURM_NTASKS: a batch script has that too, though what it runs directly is one process.
     Launcher { rank: "SLURM_PROCID", sizes: &["SLURM_STEP_NUM_TASKS"], id: &["SLURM_STEP_ID"] },
-    Launcher { rank: "PALS_RANKID", sizes: &[], id: &[] },
+    Launcher { rank: "PALS_RANKID", sizes: &[RANK_COUNT], id: &["PALS_APID"] },
 ];
+
+/// A job script gives the size in this, for a launcher that exports only a rank.
+const RANK_COUNT: &str = "SLABWIRE_RANK_COUNT";
 
 /// These are the same in every launch of one batch job, whichever launcher runs inside it.
 const BATCH_ID: [&str; 4] = ["SLURM_JOB_ID", "SLURM_RESTART_COUNT", "PBS_JOBID", "PJM_JOBID"];
@@ -67,6 +85,20 @@ pub(crate) fn environment() -> impl Iterator<Item = (String, String)> {
     std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()))
 }
 
+impl Launcher {
+    fn id_in(&self, environment: &HashMap<String, String>) -> String {
+        let parts = BATCH_ID.iter().chain(self.id).filter_map(|name| Some(&**environment.get(*name)?));
+        Vec::from_iter(parts).join(".")
+    }
+}
+
+/// The id of a launch whose size only the program's MPI knows.
+pub(crate) fn id_of_unsized(environment: &HashMap<String, String>) -> Option<String> {
+    let launcher =
+        LAUNCHERS.iter().find(|own| own.rank.starts_with('P') && environment.contains_key(own.rank))?;
+    Some(launcher.id_in(environment))
+}
+
 /// `None` if no launcher started this process.
 pub(crate) fn detect(environment: &HashMap<String, String>) -> Result<Option<Launch>> {
     let number = |name: &str| {
@@ -82,9 +114,8 @@ pub(crate) fn detect(environment: &HashMap<String, String>) -> Result<Option<Lau
             unsized_rank = unsized_rank.or(Some(launcher.rank).filter(|rank| rank.starts_with('P')));
             continue;
         };
-        let id: Vec<&str> =
-            BATCH_ID.iter().chain(launcher.id).filter_map(|name| Some(&**environment.get(*name)?)).collect();
-        let whole = Launch { rank: number(launcher.rank)?, size: number(size)?, id: id.join(".") };
+        let whole =
+            Launch { rank: number(launcher.rank)?, size: number(size)?, id: launcher.id_in(environment) };
         return match environment.get(SCOPE).map(String::as_str) {
             None | Some("launch") => Ok(Some(whole)),
             // torchrun starts one program, so its launch is one application.
@@ -97,7 +128,7 @@ pub(crate) fn detect(environment: &HashMap<String, String>) -> Result<Option<Lau
     }
     match unsized_rank {
         Some(rank) => Err(Error::Config(format!(
-            "the launcher sets {rank} but no size; give a communicator, or rank and size"
+            "the launcher sets {rank} but no size; set {RANK_COUNT} to the number of ranks, or give a communicator"
         ))),
         None => Ok(None),
     }
@@ -160,6 +191,15 @@ mod tests {
         assert!(place(0, "SLABWIRE_JOB_SPANS=app").unwrap_err().to_string().contains("\"app\""));
         let untold = launch("PMI_RANK=0 PMI_SIZE=3 SLABWIRE_JOB_SPANS=application").unwrap_err();
         assert!(untold.to_string().contains("give a communicator"));
+    }
+
+    #[test]
+    fn the_launchers_of_intel_fujitsu_and_hpe_are_known() {
+        assert_eq!(launch("PMI_RANK=1 PMI_SIZE=2 I_MPI_HYDRA_UUID=u"), Ok(Some((1, 2, "u".into()))));
+        let fujitsu = "PJM_JOBID=7 PJM_MPI_PROC=48 PMIX_RANK=3";
+        assert_eq!(launch(fujitsu), Ok(Some((3, 48, "7".into()))));
+        assert_eq!(launch(&format!("{fujitsu} OMPI_MCA_orte_ess_num_procs=4")), Ok(Some((3, 4, "7".into()))));
+        assert_eq!(launch("PALS_RANKID=5 PALS_APID=a SLABWIRE_RANK_COUNT=8"), Ok(Some((5, 8, "a".into()))));
     }
 
     #[test]

@@ -79,7 +79,8 @@ impl Options {
         for job in [Some(&*self.job), source].into_iter().flatten() {
             check_job_name(job).map_err(Error::Invalid)?;
         }
-        let launched = launcher::detect(&launcher::environment().collect());
+        let environment = launcher::environment().collect();
+        let launched = launcher::detect(&environment);
         let (rank, size) = match (self.rank, &launched) {
             (Some(given), _) => given,
             (None, launched) => launched.clone()?.map_or((0, 1), |launch| (launch.rank, launch.size)),
@@ -90,11 +91,12 @@ impl Options {
             )));
         }
         // A job that is larger than its launch was put together by hand, and shares no launcher.
-        let inherited = launched
-            .ok()
-            .flatten()
-            .filter(|launch| launch.size >= size)
-            .map(|launch| launch.id + &launcher::hydra_id().unwrap_or_default());
+        let inherited = match launched {
+            Ok(launch) => launch
+                .filter(|launch| launch.size >= size)
+                .map(|launch| launch.id + &launcher::hydra_id().unwrap_or_default()),
+            Err(_) => launcher::id_of_unsized(&environment),
+        };
         let launch = self.launch.clone().or(inherited).unwrap_or_default();
         let identity = Identity {
             job: self.job.clone(),

@@ -13,11 +13,12 @@ use slabwire_job::MemoryCap;
 use slabwire_link::{MAX_CHUNK, MAX_LINKS, Routing, Transport};
 use slabwire_stream::settings::{ReaderSettings, Resumed, WriterSettings};
 
-const NAMES: [&str; 25] = [
+const NAMES: [&str; 26] = [
     "ack",
     "chunk_size",
     "compression",
     "encrypt",
+    "exchange",
     "follow",
     "full_timeout",
     "hub",
@@ -55,6 +56,7 @@ pub(crate) const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 86_400)
 pub struct Settings {
     pub hubs: Vec<String>,
     pub transport: Option<Transport>,
+    pub exchange: Option<PathBuf>,
     /// This is not a setting. `slabwire tune` has found that TCP is the faster transport here.
     pub prefers_tcp: bool,
     /// This is not a setting, but the number of ranks in the job.
@@ -100,6 +102,7 @@ impl Default for Settings {
         Self {
             hubs: Vec::new(),
             transport: None,
+            exchange: None,
             prefers_tcp: false,
             ranks: 1,
             links: 1,
@@ -225,11 +228,17 @@ impl Settings {
                 self.workers = given.map(|given| count(given).ok_or(remedy)).transpose()?;
             }
             "spool" => self.spool = given.map(PathBuf::from),
+            "exchange" => self.exchange = given.map(PathBuf::from),
             "spool_limit" => self.spool_limit = bytes(value)? as u64,
             "transport" => {
                 self.transport = choice(
                     value,
-                    [("auto", None), ("quic", Some(Transport::Quic)), ("tcp", Some(Transport::Tcp))],
+                    [
+                        ("auto", None),
+                        ("quic", Some(Transport::Quic)),
+                        ("tcp", Some(Transport::Tcp)),
+                        ("files", Some(Transport::Files)),
+                    ],
                 )?
             }
             "route" => {

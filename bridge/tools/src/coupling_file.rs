@@ -35,3 +35,13 @@ pub fn save_tuned<'a>(path: &Path, found: &[(&'a str, String)]) -> Result<(PathB
     };
     Ok((saved, found.iter().filter(is_overridden).map(|(name, _)| *name).collect()))
 }
+
+/// The folder that would carry connections with `transport = "files"`.
+pub fn exchange_of(path: &Path) -> Result<PathBuf> {
+    Ok(Coupling::load(path, &[("transport".into(), "files".into())])?.settings.exchange.unwrap_or_default())
+}
+
+/// Whether it says `transport = "files"`.
+pub fn uses_files(path: &Path) -> Result<bool> {
+    Ok(Coupling::load(path, &[])?.settings.transport == Some(slabwire_link::Transport::Files))
+}

@@ -37,14 +37,19 @@ pub fn doctor(path: &Path, report: impl Fn(String)) -> Result<bool> {
         for listing in listings {
             report(format!("Job {}, at {:?}:", listing.name, listing.contact.addresses));
             let dial = |way| report_dial(way, endpoint.dial(&listing.contact, Some(way)), &report);
-            let (quic, tcp) = tokio::join!(dial(Transport::Quic), dial(Transport::Tcp));
-            let route = timeout(RELAY_TIMEOUT, links.handle().probe(&listing)).await.ok().and_then(|route| route.ok());
+            let (quic, tcp) = match settings.transport {
+                Some(Transport::Files) => (false, false),
+                _ => tokio::join!(dial(Transport::Quic), dial(Transport::Tcp)),
+            };
+            let route = timeout(RELAY_TIMEOUT + coupling.link_config().allowance(4), links.handle().probe(&listing)).await.ok().and_then(|route| route.ok());
             is_healthy &= route.is_some();
             report(match route {
                 Some(route) if route.hubs > 0 => format!(
                     "  It is reached through {} hub(s), round trip {:.1?}. Set route = \"hub\" to go that way at once.",
                     route.hubs, route.round_trip
                 ),
+                Some(route) if route.transport == Transport::Files => format!("  It is reached through files, round trip {:.1?}.", route.round_trip),
+                None if settings.exchange.is_some() => "  It does not answer through files. It has died, or they show too late: raise `peer_timeout`.".into(),
                 Some(_) if !quic && !tcp => "  It cannot be dialled from here, but it dials back. Nothing to change.".into(),
                 Some(_) => "  It is reached directly. Nothing to change.".into(),
                 None if quic != tcp => "  `transport` names the way that is blocked. Set transport = \"auto\".".into(),
@@ -66,7 +71,11 @@ async fn check_hubs(coupling: &Coupling, endpoint: &Endpoint, report: &impl Fn(S
         return report_dial(Transport::Command, endpoint.dial_hub(None, None), report).await;
     }
     if settings.hubs.is_empty() {
-        report("There is no hub, so jobs meet in the folder beside the coupling file. Both must see that folder.".into());
+        let folder = settings
+            .exchange
+            .as_ref()
+            .map_or("the folder beside the coupling file".into(), |folder| folder.display().to_string());
+        report(format!("There is no hub, so jobs meet in {folder}. Both must see that folder."));
         return true;
     }
     let mut is_reached = false;

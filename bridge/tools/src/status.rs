@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use slabwire::Result;
 use slabwire::raw::{Coupling, enter_log, runtime};
-use slabwire_link::{Directory, Event, LinkId, Links, Listing};
+use slabwire_link::{Config, Directory, Event, LinkId, Links, Listing, Transport};
 use slabwire_wire::Conversation;
 use slabwire_wire::message::Message;
 use slabwire_wire::status::JobStatus;
@@ -30,7 +30,9 @@ pub fn status(path: &Path) -> Result<Vec<JobStatus>> {
             if serial > 0 {
                 std::mem::replace(&mut links, Links::new(&coupling.bind()?)).finish().await;
             }
-            for (listing, answer) in listings.iter().zip(ask(&mut links, listings).await?) {
+            for (listing, answer) in
+                listings.iter().zip(ask(&mut links, listings, &coupling.link_config()).await?)
+            {
                 jobs.push(answer.unwrap_or_else(|| {
                     directory.remove(listing);
                     status_of_silent(listing)
@@ -44,16 +46,19 @@ pub fn status(path: &Path) -> Result<Vec<JobStatus>> {
 }
 
 /// Returns each leader's answer, if it has given one in time.
-async fn ask(links: &mut Links, listings: &[Listing]) -> Result<Vec<Option<JobStatus>>> {
+async fn ask(links: &mut Links, listings: &[Listing], config: &Config) -> Result<Vec<Option<JobStatus>>> {
+    let patience = STATUS_TIMEOUT + config.allowance(4);
+    // A link is dialled directly, over sockets, if it is said to stay within a job.
+    let is_own_job = config.transport != Some(Transport::Files);
     let mut conversation = Conversation::new(false);
     for (id, listing) in (0..).zip(listings) {
-        links.open(LinkId(id), true, std::future::ready(Ok(listing.contact.clone())));
+        links.open(LinkId(id), is_own_job, std::future::ready(Ok(listing.contact.clone())));
         links.send(LinkId(id), conversation.encode(&Message::AskStatus)?.into());
     }
     let mut answers = vec![None; listings.len()];
     let mut unanswered = listings.len();
     // Many handshakes at once take a while on a busy node, so the wait goes on for as long as links open or answer.
-    let mut deadline = Instant::now() + STATUS_TIMEOUT;
+    let mut deadline = Instant::now() + patience;
     while unanswered > 0 {
         let Ok((id, event)) = timeout_at(deadline, links.next()).await else { break };
         let Some(answer) = answers.get_mut(id.0 as usize) else { continue };
@@ -67,7 +72,7 @@ async fn ask(links: &mut Links, listings: &[Listing]) -> Result<Vec<Option<JobSt
             Event::Opened(_) => {}
             _ => continue,
         }
-        deadline = Instant::now() + STATUS_TIMEOUT;
+        deadline = Instant::now() + patience;
     }
     Ok(answers)
 }

@@ -89,6 +89,9 @@ impl From<Route> for RouteStatus {
             Bulk::SharedMemory => ("shared memory", "both ends are on one node".to_owned()),
             Bulk::Lanes => ("tcp lanes", for_lanes),
             Bulk::ClearLanes => ("tcp lanes in the clear", format!("{for_lanes}, and encrypt = false")),
+            _ if route.transport == Transport::Files => {
+                (&*own, "`transport` asks for files, or no socket gets through".to_owned())
+            }
             Bulk::TooLittle => (&*own, "too little has moved for another way to pay".to_owned()),
             Bulk::FarApart => (&*own, format!("a round trip of {ONE_ROOM:?} or more shows two sites")),
             Bulk::NoChoice => (&*own, "a setting or the other end's release allows no other way".to_owned()),

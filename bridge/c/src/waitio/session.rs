@@ -2,15 +2,14 @@
 
 use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
 use slabwire::allocation::{self, Purpose};
 use slabwire::raw::{Pending, Raw};
-use slabwire::{Error, FOREVER, Options, Result, Status};
-use slabwire_tools as tools;
+use slabwire::{Error, FOREVER, Result, Status};
 
+use super::environment::Environment;
 use super::errors::call;
 use crate::arguments::{Out, given};
 
@@ -50,24 +49,7 @@ impl Session {
         if session.is_some() {
             return Ok(());
         }
-        let blocks = number_in_environment("WAITIO_NPB", 1..65, "the number of parallel blocks")?;
-        let block = number_in_environment("WAITIO_PBID", 0..blocks, "this program's parallel block")?;
-        let file = PathBuf::from(std::env::var_os("SLABWIRE_COUPLING").ok_or_else(|| {
-            Error::Config("SLABWIRE_COUPLING is not set; make a file with `slabwire init run.toml`, and give its path to every job".into())
-        })?);
-        let jobs = Vec::from_iter((0..blocks).map(|block| format!("pb{block}")));
-        let mut options = Options::new(&jobs[block]);
-        if let Ok(host) = std::env::var("WAITIO_MASTER_HOST")
-            && !host.is_empty()
-            && !tools::has_hub(&file)?
-        {
-            let master = format!("{host}:{}", std::env::var("WAITIO_MASTER_PORT").unwrap_or("7100".into()));
-            if block == 0 && tools::launched_rank()? == 0 {
-                static HOSTED: OnceLock<Result<()>> = OnceLock::new();
-                HOSTED.get_or_init(|| host_hub(file.clone(), master.clone())).clone()?;
-            }
-            options = options.set("hub", master);
-        }
+        let Environment { file, jobs, block, options } = Environment::read()?;
         let world = slabwire::raw::open_group(
             &file,
             &Vec::from_iter(jobs.iter().map(String::as_str)),
@@ -180,29 +162,6 @@ impl Request {
 
 fn lock() -> MutexGuard<'static, Option<Session>> {
     SESSION.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn number_in_environment(variable: &str, range: std::ops::Range<usize>, meaning: &str) -> Result<usize> {
-    let value = std::env::var(variable).unwrap_or_default();
-    value.trim().parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
-        Error::Config(format!(
-            "{variable} is {value:?}; set it to {meaning}, from {} to {}",
-            range.start,
-            range.end - 1
-        ))
-    })
-}
-
-/// Starts a hub on a thread of this process, which serves until the process ends.
-fn host_hub(file: PathBuf, address: String) -> Result<()> {
-    let (tell, told) = std::sync::mpsc::sync_channel(2);
-    let serve = move || {
-        let Err(error) = tools::hub_at(&file, &address, |_| drop(tell.send(Ok(()))));
-        let remedy = "check WAITIO_MASTER_PORT";
-        drop(tell.send(Err(Error::Config(format!("{error}; {remedy}")))));
-    };
-    slabwire::raw::spawn("slabwire-hub", &[], serve)?;
-    told.recv().map_err(|_| Error::Internal("the master's thread has ended".into()))?
 }
 
 extern "C" fn close_at_exit(status: c_int, _: *mut c_void) {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::profile::{self, Profile};
 use super::quoting::{quote, quote_path};
-use super::script::Job;
+use super::script::{Job, Page};
 use super::templates::templates;
 use super::toml_file;
 
@@ -23,6 +23,7 @@ pub struct Plan {
     pub jobs: Vec<Job>,
 }
 
+#[derive(Clone)]
 pub struct Site {
     pub name: String,
     pub profile: Profile,
@@ -62,7 +63,7 @@ struct SiteEntry {
     port: Option<u16>,
 }
 
-/// Returns whether `slabwire status` was given a plan, and not a coupling file.
+/// Returns whether a command was given a plan, and not a coupling file.
 pub fn is_plan(path: &Path) -> bool {
     toml_file::read("plan", path)
         .is_ok_and(|table: toml::Table| table.contains_key("job") || table.contains_key("site"))
@@ -112,6 +113,19 @@ impl Plan {
     pub fn hub_memory(&self) -> slabwire::Result<usize> {
         let sizes = Vec::from_iter(self.jobs.iter().map(|job| job.ranks() as usize));
         slabwire_tools::hub_memory(&self.coupling, &sizes)
+    }
+
+    /// Whether a folder carries the links, so that the jobs need no hub.
+    pub fn uses_files(&self) -> slabwire::Result<bool> {
+        Ok(self.coupling.exists() && slabwire_tools::uses_files(&self.coupling)?)
+    }
+
+    /// The name of the file from which a visualizer takes its page's token.
+    pub fn token_file(&self, page: &Page) -> String {
+        Path::new(&self.file_name)
+            .with_extension(format!("{}.token", page.viewer))
+            .to_string_lossy()
+            .into_owned()
     }
 
     /// Returns the index of a job's site in `sites`.

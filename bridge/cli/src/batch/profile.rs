@@ -19,6 +19,8 @@ const BUILT_IN: &[(&str, &str)] = built_in![
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
     pub description: String,
+    /// What has been checked, and against which source.
+    pub checked: String,
     pub untried: String,
     pub scheduler: Scheduler,
     pub queue: String,
@@ -80,8 +82,10 @@ pub fn load(name: &str, base: &Path) -> anyhow::Result<Profile> {
     })?;
     if like == "tcs" {
         whole.retain(|key, _| !["queue", "needs_account"].contains(&key));
+        whole.insert("work".into(), "$HOME".into());
     }
     whole.extend([("description".into(), format!("the site {name}").into()), ("untried".into(), "".into())]);
+    whole.remove("checked");
     whole.extend(table);
     let profile: Profile =
         whole.try_into().with_context(|| format!("the site profile {} is wrong", path.display()))?;
@@ -96,8 +100,9 @@ pub fn load(name: &str, base: &Path) -> anyhow::Result<Profile> {
 /// Describes the built-in profiles, for `slabwire sites`.
 pub fn list() -> anyhow::Result<String> {
     let describe = |(name, _): &(&str, &str)| {
-        let Profile { description, untried, .. } = load(name, Path::new(""))?;
-        Ok(format!("{name:18} {description}.\n{:18} {untried}", "").trim_end().to_owned() + "\n")
+        let Profile { description, checked, untried, .. } = load(name, Path::new(""))?;
+        let untried = if untried.is_empty() { untried } else { format!("  Never run: {untried}\n") };
+        Ok(format!("{name}: {description}.\n  Checked: {checked}\n{untried}"))
     };
     BUILT_IN.iter().map(describe).collect()
 }

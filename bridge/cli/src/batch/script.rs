@@ -66,8 +66,17 @@ pub struct Job {
 pub struct PlanContext<'a> {
     /// The hub's addresses. The text is empty if the jobs meet through their folder.
     pub hub: &'a str,
+    /// The addresses of the hub through which the job offers its page. The text is empty if it need not.
+    pub page_hub: &'a str,
     pub prefix: Option<&'a str>,
     pub keep_for: &'a [String],
+}
+
+/// The page that a job serves.
+pub struct Page {
+    /// The visualizer's name in the coupling.
+    pub viewer: String,
+    pub port: u16,
 }
 
 pub fn script(Arguments { file, site, job }: &Arguments) -> anyhow::Result<String> {
@@ -123,8 +132,9 @@ impl Job {
             );
         }
         let keep_for = planned.as_ref().map(|planned| planned.keep_for.join(","));
+        let page_hub = planned.as_ref().map(|planned| planned.page_hub);
         let (hub, prefix) = planned.map(|planned| (planned.hub, planned.prefix.map(quote_path))).unzip();
-        let own = context! { site, directives, in_file, hub, keep_for, prefix => prefix.flatten(), command => self.words()?, ..variables };
+        let own = context! { site, directives, in_file, hub, page_hub, keep_for, prefix => prefix.flatten(), command => self.words()?, ..variables };
         Ok(templates.get_template("job")?.render(own)?.replace("\n\n\n", "\n\n"))
     }
 
@@ -178,8 +188,33 @@ impl Job {
         is_viewer.then(|| self.option("--job").unwrap_or("view"))
     }
 
+    pub fn page(&self) -> Option<Page> {
+        let writes_files = self.option("--frames").or(self.option("--record")).is_some();
+        let address = self.option("--http").or((!writes_files).then_some(":8080"))?;
+        let port = address.rsplit_once(':')?.1.parse().ok().filter(|port| *port > 0)?;
+        Some(Page { viewer: self.viewer_name()?.to_owned(), port })
+    }
+
+    /// The words that the script puts before the command.
+    pub fn launcher(&self, profile: &Profile) -> anyhow::Result<String> {
+        Ok(templates()?.render_str(&profile.launcher, self.variables(profile)?)?)
+    }
+
+    /// Returns a job of one rank and one minute, for the same queue and account.
+    pub fn shortened(&self, name: &str, command: &[&str]) -> Self {
+        let command = command.iter().map(Into::into).collect();
+        Self {
+            name: name.to_owned(),
+            nodes: 1,
+            ranks: None,
+            time: Some("1m".into()),
+            command,
+            ..self.clone()
+        }
+    }
+
     /// Returns the value of one of the command's options.
-    pub fn option(&self, name: &str) -> Option<&str> {
+    fn option(&self, name: &str) -> Option<&str> {
         let joined =
             self.command.iter().find_map(|word| word.to_str()?.strip_prefix(name)?.strip_prefix('='));
         joined.or_else(|| self.command.windows(2).find(|pair| pair[0] == name)?[1].to_str())

@@ -7,7 +7,7 @@ use minijinja::context;
 use slabwire_tools as tools;
 
 use super::login::Login;
-use super::plan::Plan;
+use super::plan::{Plan, Site};
 use super::profile::Scheduler;
 use super::queue;
 use super::quoting::quote;
@@ -17,12 +17,26 @@ use super::templates::templates;
 /// A hub takes a random port from this range, which lies below the ports that Linux hands out by itself.
 const PORTS: std::ops::Range<u16> = 20000..32000;
 
-/// A site's login node, once it has answered.
+/// A plan whose sites are ready for its jobs. It has a login and a node for each site.
+pub(super) struct Submission<'a> {
+    plan: &'a Plan,
+    pub logins: &'a mut [Login],
+    nodes: Vec<LoginNode>,
+    /// Whether the jobs are at several sites, and reach each other through their hubs.
+    joins_hubs: bool,
+    is_dry_run: bool,
+}
+
+/// A site's login node, once it has answered. Its addresses are those of its hub, each as `HOST:PORT`.
 struct LoginNode {
-    /// Its name for the compute nodes, followed by its address for other sites if it has one.
-    names: Vec<String>,
+    /// The first is the one for the site's other login nodes.
+    inner: Vec<String>,
+    /// Any of these may be the one that other sites can reach.
+    outer: Vec<String>,
     port: u16,
     folder: String,
+    /// The visualizer of the first release offers no page through a hub.
+    has_first_release: bool,
 }
 
 pub fn submit(path: &Path, is_dry_run: bool) -> anyhow::Result<()> {
@@ -31,21 +45,15 @@ pub fn submit(path: &Path, is_dry_run: bool) -> anyhow::Result<()> {
         eprintln!("{} {}", if is_dry_run { "Would write" } else { "Writing" }, plan.coupling.display());
         (!is_dry_run).then(|| tools::init(&plan.coupling, None, &[])).transpose()?;
     }
-    let in_file = if plan.coupling.exists() { tools::settings_in(&plan.coupling)? } else { Vec::new() };
-    let logins = Vec::from_iter(plan.sites.iter().map(|site| Login::new(site, is_dry_run)));
-    let nodes =
-        logins.iter().map(|login| prepare(&plan, login, is_dry_run)).collect::<anyhow::Result<Vec<_>>>()?;
-    let pages = launch(&plan, &logins, &nodes, &in_file, is_dry_run).inspect_err(|_| {
+    let plan_name = quote(path.as_os_str().as_encoded_bytes());
+    let mut logins = Vec::from_iter(plan.sites.iter().map(|site| Login::new(site, is_dry_run)));
+    let mut submission = Submission::prepare(&plan, &mut logins, is_dry_run)?;
+    let pages = submission.launch(&plan_name).inspect_err(|_| {
         eprintln!("Withdrawing what was started.");
-        queue::cancel_all(&logins)
+        queue::cancel_all(submission.logins)
             .unwrap_or_else(|error| eprintln!("slabwire: {error:#}; try `slabwire cancel`"));
     })?;
-    let plan_name = quote(path.as_os_str().as_encoded_bytes());
-    if logins.len() > 1
-        && !logins
-            .iter()
-            .all(|login| is_dry_run || login.run("joined", context! {}).is_ok_and(|answer| answer == "yes"))
-    {
+    if !submission.are_hubs_joined() {
         println!(
             "The sites' hubs have not reached each other, so the jobs will wait. Either set a site's `address` and `port` to one \
              that is open, or carry the traffic over this machine's ssh logins with: slabwire relay {plan_name}"
@@ -56,147 +64,203 @@ pub fn submit(path: &Path, is_dry_run: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Logs in at a site, makes its folder, and copies the coupling file there.
-fn prepare(plan: &Plan, login: &Login, is_dry_run: bool) -> anyhow::Result<LoginNode> {
-    let site = login.site;
-    eprintln!("Preparing {}", site.name);
-    let answer = if is_dry_run {
-        login.run("prepare", context! {})? + "LOGIN-NODE ITS-ADDRESS FOLDER"
-    } else {
-        login.run("prepare", context! {})?
-    };
-    let [host, address, folder] = answer.splitn(3, ' ').collect::<Vec<_>>()[..] else {
-        anyhow::bail!("{} answered {answer:?}; check what its login scripts print", site.name);
-    };
-    let read = |path: &Path| {
-        if is_dry_run {
-            Ok(Vec::new())
-        } else {
-            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
-        }
-    };
-    login.copy(&plan.file_name, &read(&plan.coupling)?, true)?;
-    let tuned = plan.coupling.with_extension("tuned.toml");
-    if tuned.exists() {
-        login.copy(&tuned.file_name().unwrap_or_default().to_string_lossy(), &read(&tuned)?, true)?;
+impl<'a> Submission<'a> {
+    /// Logs in at each site, makes its folder, and copies the coupling file there.
+    pub fn prepare(plan: &'a Plan, logins: &'a mut [Login], is_dry_run: bool) -> anyhow::Result<Self> {
+        let uses_files = plan.uses_files()?;
+        let nodes = logins
+            .iter_mut()
+            .map(|login| prepare(plan, login, is_dry_run))
+            .collect::<anyhow::Result<Vec<_>>>()?;
+        anyhow::ensure!(
+            !uses_files
+                || nodes.iter().all(|node| node.folder == nodes[0].folder)
+                || !tools::exchange_of(&plan.coupling)?
+                    .starts_with(plan.coupling.canonicalize()?.with_file_name(".slabwire")),
+            "{} has transport = \"files\", but each site has a folder of its own; set `exchange` there to the whole path of one that they share",
+            plan.coupling.display()
+        );
+        Ok(Self { plan, logins, joins_hubs: nodes.len() > 1 && !uses_files, nodes, is_dry_run })
     }
-    let inside = if site.profile.scheduler == Scheduler::None { "127.0.0.1" } else { host };
-    let outside = site.address.as_deref().unwrap_or(if site.ssh.is_some() { address } else { "" });
-    let names = [inside, outside].into_iter().filter(|name| !name.is_empty());
-    let names =
-        names.map(|name| if name.contains(':') { format!("[{name}]") } else { name.to_owned() }).collect();
-    Ok(LoginNode {
-        names,
-        port: site.port.unwrap_or_else(|| fastrand::u16(PORTS)),
-        folder: folder.to_owned(),
-    })
+
+    /// The addresses at which a site's compute nodes may find its hub.
+    pub fn hub_at(&self, place: usize) -> String {
+        let LoginNode { inner, outer, .. } = &self.nodes[place];
+        let mut addresses = [&inner[..], &outer[..outer.len().min(1)]].concat();
+        addresses.dedup();
+        addresses.join(",")
+    }
+
+    /// The addresses at which a site may find the hubs of the others.
+    pub fn hubs_beyond(&self, place: usize) -> Vec<String> {
+        let others = self.nodes.iter().enumerate().filter(|(other, _)| *other != place && self.joins_hubs);
+        others.flat_map(|(_, node)| node.outer.clone()).collect()
+    }
+
+    /// Starts the program that stays on each login node. It runs a hub where one `is_needed`, and replays spools.
+    pub fn start_hubs(&mut self, is_needed: impl Fn(&Site) -> bool) -> anyhow::Result<()> {
+        let plan = self.plan;
+        let memory = format!("{} MiB", plan.hub_memory()?.div_ceil(1 << 20));
+        let has_ipv6 = self.nodes.iter().flat_map(|node| &node.outer).any(|address| address.starts_with('['));
+        for (place, site) in plan.sites.iter().enumerate() {
+            if !is_needed(site) && plan.keep_for.is_empty() {
+                continue;
+            }
+            let node = &self.nodes[place];
+            let listen = is_needed(site)
+                .then(|| format!("{}:{}", if has_ipv6 { "[::]" } else { "0.0.0.0" }, node.port));
+            let hub = self.hub_for_jobs(place);
+            // Each hub dials the others, since either site may be the one that lets nothing in.
+            let joins = self.hubs_beyond(place);
+            let variables = context! { coupling => plan.file_name, hub, listen, joins, memory, jobs => site.jobs, scheduler => site.profile.scheduler };
+            let login = &mut self.logins[place];
+            login.copy("hub.slabwire.sh", &templates()?.get_template("hub")?.render(variables)?)?;
+            login.run("hub", context! { hub, listen, inner => node.inner[0] })?;
+            if listen.is_some() {
+                eprintln!("The hub at {} listens on port {}", site.name, node.port);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn submit_jobs(&mut self) -> anyhow::Result<()> {
+        let plan = self.plan;
+        let in_file = if plan.coupling.exists() { tools::settings_in(&plan.coupling)? } else { Vec::new() };
+        for job in &plan.jobs {
+            let place = plan.site_index(job);
+            let site = &plan.sites[place];
+            let page_hub = if has_far_page(job, site) { self.hub_at(place) } else { String::new() };
+            let planned = PlanContext {
+                hub: &self.hub_for_jobs(place),
+                page_hub: &page_hub,
+                prefix: site.prefix.as_deref(),
+                keep_for: &plan.keep_for,
+            };
+            let login = &mut self.logins[place];
+            login.copy(
+                &format!("{}.slabwire.sh", job.name),
+                &job.script(&site.profile, &in_file, Some(planned))?,
+            )?;
+            let id = login
+                .run("submit", context! { job => job.name })
+                .with_context(|| format!("job {:?} was not taken", job.name))?;
+            if !self.is_dry_run {
+                println!("Submitted {} at {} as {id}, in {}", job.name, site.name, self.nodes[place].folder);
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits a little for the hubs to reach each other, if there are several.
+    pub fn are_hubs_joined(&mut self) -> bool {
+        let is_joined =
+            |login: &mut Login| login.run("joined", context! {}).is_ok_and(|answer| answer == "yes");
+        self.is_dry_run || !self.joins_hubs || self.logins.iter_mut().all(is_joined)
+    }
+
+    /// Starts the hubs and submits the jobs. Returns the instructions for reaching each visualizer's page.
+    fn launch(&mut self, plan_name: &str) -> anyhow::Result<Vec<String>> {
+        let plan = self.plan;
+        let joins_hubs = self.joins_hubs;
+        self.start_hubs(|site| joins_hubs || plan.jobs.iter().any(|job| has_far_page(job, site)))?;
+        let mut pages = Vec::new();
+        for (job, page) in plan.jobs.iter().filter_map(|job| Some((job, job.page()?))) {
+            let mut bytes = [0; 16];
+            getrandom::fill(&mut bytes)?;
+            let token = if self.is_dry_run { "TOKEN".into() } else { hex::encode(bytes) };
+            let login = &mut self.logins[plan.site_index(job)];
+            login.copy_as(&plan.token_file(&page), token.as_bytes(), "(a new token)\n", false)?;
+            let name = &job.name;
+            let node = &self.nodes[plan.site_index(job)];
+            let how = match has_far_page(job, &login.site) {
+                true if node.has_first_release => format!(
+                    "Once {name} runs, start this tunnel and open its page:\n  {}",
+                    tunnel_by_ssh(job, page.port, &login.site, node)
+                ),
+                true => format!(
+                    "To see the page of {name}, run this command, and open the address:\n  slabwire page {plan_name} {name}"
+                ),
+                false => format!("Once {name} runs open its page:"),
+            };
+            pages.push(format!("{how}\n  http://127.0.0.1:{}/?token={token}", page.port));
+        }
+        self.submit_jobs()?;
+        Ok(pages)
+    }
+
+    /// Jobs that meet in a folder have none.
+    fn hub_for_jobs(&self, place: usize) -> String {
+        if self.joins_hubs { self.hub_at(place) } else { String::new() }
+    }
 }
 
-/// Starts the hubs and submits the jobs. Returns the instructions for reaching each visualizer's page.
-fn launch(
-    plan: &Plan,
-    logins: &[Login],
-    nodes: &[LoginNode],
-    in_file: &[String],
-    is_dry_run: bool,
-) -> anyhow::Result<Vec<String>> {
-    let at = |node: &LoginNode, name: &String| format!("{name}:{}", node.port);
-    let hubs = Vec::from_iter(nodes.iter().map(|node| match nodes.len() {
-        1 => String::new(),
-        _ => Vec::from_iter(node.names.iter().map(|name| at(node, name))).join(","),
-    }));
-    let memory = format!("{} MiB", plan.hub_memory()?.div_ceil(1 << 20));
-    for (place, login) in logins.iter().enumerate().filter(|_| nodes.len() > 1 || !plan.keep_for.is_empty()) {
-        // Each hub dials the others, since either site may be the one that lets nothing in.
-        let others = nodes.iter().enumerate().filter(|(other, _)| *other != place).map(|(_, node)| node);
-        let joins = Vec::from_iter(others.flat_map(|node| node.names.get(1).map(|name| at(node, name))));
-        let any = if nodes.iter().any(|node| node.names.iter().any(|name| name.starts_with('['))) {
-            "[::]"
-        } else {
-            "0.0.0.0"
-        };
-        let listen = format!("{any}:{}", nodes[place].port);
-        let site = login.site;
-        let variables = context! { coupling => plan.file_name, hub => hubs[place], listen, joins, memory, jobs => site.jobs, scheduler => site.profile.scheduler };
-        login.copy(
-            "hub.slabwire.sh",
-            templates()?.get_template("hub")?.render(variables)?.as_bytes(),
-            false,
-        )?;
-        login.run("hub", context! { hub => hubs[place] })?;
-        if nodes.len() > 1 {
-            eprintln!("The hub at {} listens on port {}", site.name, nodes[place].port);
-        }
-    }
-    let mut pages = Vec::new();
-    for job in &plan.jobs {
-        let place = plan.site_index(job);
-        let login = &logins[place];
-        let site = &plan.sites[place];
-        let planned =
-            PlanContext { hub: &hubs[place], prefix: site.prefix.as_deref(), keep_for: &plan.keep_for };
-        login.copy(
-            &format!("{}.slabwire.sh", job.name),
-            job.script(&site.profile, in_file, Some(planned))?.as_bytes(),
-            false,
-        )?;
-        pages.extend(page(plan, job, login, &nodes[place], is_dry_run)?);
-        let id = login
-            .run("submit", context! { job => job.name })
-            .with_context(|| format!("job {:?} was not taken", job.name))?;
-        if !is_dry_run {
-            println!("Submitted {} at {} as {id}, in {}", job.name, site.name, nodes[place].folder);
-        }
-    }
-    Ok(pages)
+/// Whether the job serves a page at this site, and on another machine than this.
+fn has_far_page(job: &Job, site: &Site) -> bool {
+    job.site == site.name
+        && job.page().is_some()
+        && (site.ssh.is_some() || site.profile.scheduler != Scheduler::None)
 }
 
-/// If the job serves a page, this gives it a token and returns the instructions for reaching the page.
-fn page(
-    plan: &Plan,
-    job: &Job,
-    login: &Login,
-    node: &LoginNode,
-    is_dry_run: bool,
-) -> anyhow::Result<Option<String>> {
-    let option = |name| job.option(name);
-    let address =
-        option("--http").or((option("--frames").or(option("--record"))).is_none().then_some(":8080"));
-    let port = address.and_then(|address| address.rsplit_once(':')?.1.parse::<std::num::NonZeroU16>().ok());
-    let Some((port, viewer)) = port.zip(job.viewer_name()) else {
-        return Ok(None);
-    };
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes)?;
-    let token = if is_dry_run { "TOKEN".into() } else { hex::encode(bytes) };
-    let file = format!("{viewer}.token");
-    let file = Path::new(&plan.file_name).with_extension(file);
-    login.run_with(
-        "copy",
-        context! { name => file.to_string_lossy(), is_kept => false },
-        token.as_bytes(),
-        "(a new token)\n",
-    )?;
-    let name = &job.name;
+/// Returns a command that forwards a port from the job's first node. The site must allow ssh to its compute nodes.
+fn tunnel_by_ssh(job: &Job, port: u16, site: &Site, node: &LoginNode) -> String {
     let hop = node.port + 1;
-    let compute_node = format!("`cat {}`", quote(format!("{}/{name}.node", node.folder).as_bytes()));
-    let tunnel = match &login.site.ssh {
-        None if login.site.profile.scheduler == Scheduler::None => String::new(),
-        None => format!("\n  ssh -N -L {port}:127.0.0.1:{port} {compute_node}"),
-        Some(host) if login.site.profile.scheduler == Scheduler::None => {
-            format!("\n  ssh -N -L {port}:127.0.0.1:{port} {}", quote(host.as_bytes()))
+    let compute_node = format!("`cat {}`", quote(format!("{}/{}.node", node.folder, job.name).as_bytes()));
+    match site.ssh.as_ref().map(|host| quote(host.as_bytes())) {
+        None => format!("ssh -N -L {port}:127.0.0.1:{port} {compute_node}"),
+        Some(host) if site.profile.scheduler == Scheduler::None => {
+            format!("ssh -N -L {port}:127.0.0.1:{port} {host}")
         }
         Some(host) => {
             let onward = format!("ssh -N -L {hop}:127.0.0.1:{port} {compute_node}");
-            format!(
-                "\n  ssh -t -L {port}:127.0.0.1:{hop} {} {}",
-                quote(host.as_bytes()),
-                quote(onward.as_bytes())
-            )
+            format!("ssh -t -L {port}:127.0.0.1:{hop} {host} {}", quote(onward.as_bytes()))
         }
+    }
+}
+
+fn prepare(plan: &Plan, login: &mut Login, is_dry_run: bool) -> anyhow::Result<LoginNode> {
+    let site = login.site.clone();
+    eprintln!("Preparing {}", site.name);
+    let answer = login.run("prepare", context! { interface => site.profile.interface })?;
+    let answer = if is_dry_run { "LOGIN-NODE\n\nITS-ADDRESS\n\nFOLDER" } else { &answer };
+    let [host, on_interface, reached_at, release, folder] = answer.splitn(5, '\n').collect::<Vec<_>>()[..]
+    else {
+        anyhow::bail!("{} answered {answer:?}; check what its commands print", site.name);
     };
-    let when = if tunnel.is_empty() { "" } else { ", start this tunnel and" };
-    Ok(Some(format!(
-        "Once {name} runs{when} open its page:{tunnel}\n  http://127.0.0.1:{port}/?token={token}"
-    )))
+    let tuned = plan.coupling.with_extension("tuned.toml");
+    for path in [&plan.coupling].into_iter().chain(tuned.exists().then_some(&tuned)) {
+        let read = if is_dry_run { Ok(Vec::new()) } else { std::fs::read(path) };
+        let bytes = read.with_context(|| format!("cannot read {}", path.display()))?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        login.copy_as(&name, &bytes, &format!("(the bytes of {name})\n"), true)?;
+    }
+    let port = site.port.unwrap_or_else(|| fastrand::u16(PORTS));
+    let with_port = |hosts: &[&str]| {
+        let hosts = hosts.iter().filter(|host| !host.is_empty());
+        let mut addresses = Vec::from_iter(hosts.map(|host| {
+            if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+        }));
+        addresses.dedup();
+        addresses
+    };
+    // A node's name may stand for another network than the one that its jobs are told to use.
+    let inner =
+        if site.profile.scheduler == Scheduler::None { ["127.0.0.1", ""] } else { [host, on_interface] };
+    // Behind a NAT or a load balancer, the node does not know the address that was dialled.
+    let outer = match (&site.address, &login.dialled_host) {
+        (Some(address), _) => [&**address, ""],
+        (None, Some(dialled)) => [reached_at, dialled],
+        (None, None) => ["", ""],
+    };
+    anyhow::ensure!(
+        !inner[0].is_empty(),
+        "the login node at {} has no name; check `uname -n` there",
+        site.name
+    );
+    Ok(LoginNode {
+        inner: with_port(&inner),
+        outer: with_port(&outer),
+        port,
+        folder: folder.to_owned(),
+        has_first_release: release == "first",
+    })
 }

@@ -16,5 +16,7 @@ pub fn templates() -> anyhow::Result<Environment<'static>> {
     templates.add_template("hub", include_str!("../../templates/hub.j2"))?;
     templates.add_template("queue", include_str!("../../templates/queue.j2"))?;
     templates.add_template("steps", include_str!("../../templates/steps.j2"))?;
+    templates.add_template("checks", include_str!("../../templates/checks.j2"))?;
+    templates.add_template("way-out", include_str!("../../templates/way-out.j2"))?;
     Ok(templates)
 }

@@ -18,6 +18,9 @@ use crate::vectorised::vectorised;
 /// Below so many bits a value, Lorenzo's codes are mostly the noise of its own rounding, and interpolation does better.
 const SMOOTH: f64 = 2.4;
 
+/// Values that span more than so many tolerances are rounded from their median, and not from the middle of their range.
+const MAX_SPAN: f64 = 1e6;
+
 /// A last axis of at most this length is taken for the components of a vector, and each is predicted by itself.
 const MAX_LANES: usize = 4;
 
@@ -156,7 +159,9 @@ impl Predicting {
             .range
             .map_or((low, high), |(other_low, other_high)| (low.min(other_low), high.max(other_high)));
         let tolerance = Some(bound.tolerance(lowest, highest)).filter(|tolerance| tolerance.is_normal())?;
-        let middle = low.midpoint(high);
+        // An outlier, such as a fill value that nobody has declared, must not take all other values out of reach of the middle.
+        let is_wide = high - low > MAX_SPAN * tolerance;
+        let middle = is_wide.then(|| median(values)).flatten().unwrap_or(low.midpoint(high));
         let shape = self.shape(hints).fitted(values.len());
         let mut body = [tolerance, middle].map(f64::to_le_bytes).concat();
         body.extend([shape.rows, shape.row, shape.lanes].map(|side| (side as u32).to_le_bytes()).concat());
@@ -283,6 +288,15 @@ impl Shape {
         }
         own
     }
+}
+
+/// Goes by a few hundred of the values. Each counts once, since a fill value may be most of them.
+fn median<T: Float>(values: &[T]) -> Option<f64> {
+    let sample = values.iter().step_by((values.len() / 256) | 1).map(|value| (*value).into());
+    let mut sample = Vec::from_iter(sample.filter(|value: &f64| value.is_finite()));
+    sample.sort_by(f64::total_cmp);
+    sample.dedup();
+    sample.get(sample.len() / 2).copied()
 }
 
 /// Goes by what Lorenzo's predictor gives for about a twelfth of the values, from the middle.

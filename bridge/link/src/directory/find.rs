@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 use super::Directory;
 use super::backoff::Backoff;
 use super::folder::Folder;
-use super::probe::PROBE_TIMEOUT;
+use super::probe::{PROBE_ROUND_TRIPS, PROBE_TIMEOUT};
 use crate::{Endpoint, LinkError, Listing, News};
 
 /// Once a job of the wanted name has been found under another secret, it is dialled again only this often.
@@ -65,9 +65,12 @@ impl Directory {
                             continue;
                         }
                         being_probed.push(listing.clone());
-                        let peer_timeout = self.links.endpoint.config.peer_timeout;
-                        let patience =
-                            if is_new(listing) { peer_timeout.max(PROBE_TIMEOUT) } else { 3 * PROBE_TIMEOUT };
+                        let config = &self.links.endpoint.config;
+                        let patience = if is_new(listing) {
+                            config.peer_timeout.max(PROBE_TIMEOUT)
+                        } else {
+                            3 * PROBE_TIMEOUT + config.allowance(PROBE_ROUND_TRIPS)
+                        };
                         let links = self.links.clone();
                         let listing = listing.clone();
                         probes

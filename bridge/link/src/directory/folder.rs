@@ -26,9 +26,14 @@ pub(super) struct ListingFile {
     text: String,
 }
 
+/// The folder in which jobs list themselves, unless a setting names another.
+pub fn folder_beside(coupling_file: &Path) -> PathBuf {
+    coupling_file.with_file_name(".slabwire")
+}
+
 impl Folder {
-    pub fn beside(coupling_file: &Path, secret: &Secret) -> Self {
-        Self { root: coupling_file.with_file_name(".slabwire"), id: secret.id() }
+    pub fn new(root: PathBuf, secret: &Secret) -> Self {
+        Self { root, id: secret.id() }
     }
 
     /// Removes the posts whose names are picked. A file that stays does no harm.

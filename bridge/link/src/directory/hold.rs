@@ -28,6 +28,9 @@ impl Directory {
         // A stream that is narrowed for one reader is listed as `JOB+READER`.
         let readers = Topic::ReadersOf(name.split('+').next().unwrap_or_default().to_owned());
         self.watch_at_hub(readers.clone());
+        if let Some(exchange) = &self.links.endpoint.exchange {
+            exchange.sweep(self.links.endpoint.config.peer_timeout).await;
+        }
         let mut claim = Claim::new(&self.links, name);
         let mut listed_at: Option<Instant> = None;
         // The first checks come quickly, to catch a job that took the name at the same moment.

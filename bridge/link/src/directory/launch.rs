@@ -72,11 +72,12 @@ impl Directory {
     /// Sends to `found` where the parent is, once it answers. The future must be kept after that, since other ranks may
     /// ask this one.
     pub async fn find_parent(
-        self,
+        mut self,
         search: ParentSearch,
         tell: impl Fn(News) + Send + Sync + 'static,
         found: oneshot::Sender<Result<Contact, LinkError>>,
     ) {
+        self.links.probes_own_job = true;
         // After a failure, it may have been the scout's answer that was out of date.
         if search.is_shared && !search.after_failure {
             let name = format!("{}/{}", self.links.endpoint.config.secret.id(), search.posted_as);

@@ -124,7 +124,7 @@ impl LinkDriver {
             return self.end(number, LinkError::Finished);
         }
         link.sequence.say_goodbye(fault);
-        link.deadline = Some(Instant::now() + FAREWELL_TIMEOUT);
+        link.deadline = Some(Instant::now() + FAREWELL_TIMEOUT + self.pool.endpoint.config.allowance(1));
         self.waiting.insert(number);
         self.unflushed.insert(number);
     }

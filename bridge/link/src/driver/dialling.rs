@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use super::link::LinkNumber;
 use super::{DialTarget, LinkDriver};
 use crate::packet::Signal;
-use crate::{Connection, Contact, LinkError, Routing};
+use crate::{Connection, Contact, LinkError, Routing, Transport};
 
 /// The pause between a link's tries. It is also the head start that a direct dial gets before the hub is tried.
 /// It can be short, because a link that has gone through the hub moves to a direct connection that comes up later.
@@ -48,13 +48,14 @@ impl LinkDriver {
         }
         let Some(contact) = link.contact.clone() else { return };
         let is_first_try = link.tried_at.is_none();
+        let prefers_sockets = link.prefers_sockets;
         link.tried_at = Some(now);
         if link.may_go_direct(routing) {
             let to = contact.node;
             if let Some(&connection) = self.direct.get(&to) {
                 return self.open_circuit(number, connection);
             }
-            self.dial(contact);
+            self.dial(contact, prefers_sockets);
             if is_first_try {
                 return;
             }
@@ -72,11 +73,13 @@ impl LinkDriver {
     }
 
     /// Dials a node, unless it is being dialled already.
-    pub(super) fn dial(&mut self, contact: Contact) {
+    pub(super) fn dial(&mut self, contact: Contact, prefers_sockets: bool) {
         if self.dialling.insert(contact.node) {
             let endpoint = self.pool.endpoint.clone();
+            let transport =
+                endpoint.config.transport.filter(|only| !prefers_sockets || *only != Transport::Files);
             self.dials.spawn(async move {
-                (DialTarget::Node(contact.node), endpoint.dial(&contact, endpoint.config.transport).await)
+                (DialTarget::Node(contact.node), endpoint.dial(&contact, transport).await)
             });
         }
     }

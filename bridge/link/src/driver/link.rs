@@ -27,6 +27,8 @@ pub(super) struct Link {
     pub contact: Option<Contact>,
     /// Whether the link stays within one job. If so, it goes directly if it can, whatever the routing.
     pub is_own_job: bool,
+    /// Whether its peer is of the same job, and so is tried over sockets even if `transport` says files.
+    pub prefers_sockets: bool,
     pub circuit: Option<Circuit>,
     /// The `attempt` of its latest circuit, or 0 if it has never had one.
     pub attempt: u64,

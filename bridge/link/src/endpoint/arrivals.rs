@@ -10,8 +10,9 @@ use tracing::{debug, warn};
 
 use super::Endpoint;
 use super::streams::Accepted;
+use super::tunnel::NO_ADDRESS;
 use crate::config::MAX_HANDSHAKES;
-use crate::{Connection, LinkError};
+use crate::{Connection, LinkError, Transport};
 
 /// A caller that has not proved in this time that it holds the secret is turned away.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -82,6 +83,10 @@ impl Arrivals {
                         sleep(Duration::from_millis(20)).await;
                     }
                 },
+                Some(stream) = async { own.exchange.as_ref()?.accept().await } => {
+                    let accepted = Accepted { stream, transport: Transport::Files, peer: NO_ADDRESS };
+                    self.start(NO_ADDRESS, own.clone().admit_tls(accepted));
+                }
                 Some(done) = self.handshakes.join_next() => if let Ok(Some(connection)) = done {
                     return connection;
                 },
@@ -100,8 +105,9 @@ impl Arrivals {
         {
             oldest.abort();
         }
+        let patience = HANDSHAKE_TIMEOUT + self.endpoint.config.allowance(2);
         self.oldest_first.push_back(self.handshakes.spawn(async move {
-            match timeout(HANDSHAKE_TIMEOUT, handshake).await.unwrap_or(Err(LinkError::Silent)) {
+            match timeout(patience, handshake).await.unwrap_or(Err(LinkError::Silent)) {
                 Ok(connection) => return Some(connection),
                 // Only a holder of the secret gets as far as these errors, so strangers cannot fill the log.
                 Err(error @ (LinkError::Version { .. } | LinkError::Protocol(_))) => {

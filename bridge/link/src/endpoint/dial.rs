@@ -11,6 +11,7 @@ use tokio::time::{sleep, timeout};
 use tracing::info;
 
 use super::Endpoint;
+use super::exchange::Exchange;
 use super::tunnel::{NO_ADDRESS, TunnelCommand, through_proxy};
 use crate::address::{MAX_ADDRESSES, can_reach};
 use crate::hello::Hello;
@@ -35,8 +36,34 @@ const PATIENCE_WITH_UDP: Duration = Duration::from_secs(2);
 type Attempts = JoinSet<Result<Connection, LinkError>>;
 
 impl Endpoint {
-    /// Connects to a process over `transport`, or with `None` over whichever works.
+    /// Connects to a process over `transport`, or with `None` over whichever works. Files are the last resort.
     pub async fn dial(
+        &self,
+        contact: &Contact,
+        transport: Option<Transport>,
+    ) -> Result<Connection, LinkError> {
+        // A hub is known only by its address.
+        let exchange = self.exchange.as_ref().filter(|_| contact.node != 0);
+        match (transport, exchange) {
+            (Some(Transport::Files), Some(exchange)) => self.dial_through(exchange, contact.node).await,
+            (None, Some(exchange)) => match self.dial_sockets(contact, None).await {
+                Ok(connection) => Ok(connection),
+                Err(_) => self.dial_through(exchange, contact.node).await,
+            },
+            _ => self.dial_sockets(contact, transport.filter(|only| *only != Transport::Files)).await,
+        }
+    }
+
+    async fn dial_through(&self, exchange: &Exchange, node: u64) -> Result<Connection, LinkError> {
+        let dialling =
+            async { self.over_tls(exchange.connect(node).await?, Transport::Files, NO_ADDRESS).await };
+        let after = DIAL_TIMEOUT + self.config.allowance(3);
+        let silence =
+            LinkError::NoAnswer { addresses: "its inbox in the folder for `exchange`".into(), after };
+        timeout(after, dialling).await.unwrap_or(Err(silence))
+    }
+
+    async fn dial_sockets(
         &self,
         contact: &Contact,
         transport: Option<Transport>,

@@ -7,7 +7,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawnp};
 use nix::sys::signal::{SigSet, Signal, kill};
@@ -25,10 +25,15 @@ pub(super) const NO_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::U
 /// A proxy's answer is a few short lines. This bounds what something that is no proxy can make this side hold.
 const MAX_PROXY_ANSWER: usize = 8 << 10;
 
+/// A TLS server begins with an alert or a handshake. Their first bytes are control characters that no text has.
+const TLS_BEGINNINGS: [u8; 2] = [21, 22];
+
 /// A running command. Dropping it ends the command.
 pub(super) struct TunnelCommand {
     stream: UnixStream,
     child: Pid,
+    /// Whether the hub has been heard. What comes before that is from the login scripts.
+    has_begun: bool,
 }
 
 /// Asks the proxy to connect the stream to `target`.
@@ -121,13 +126,23 @@ impl TunnelCommand {
         signals.set_sigdefault(&Signal::SIGPIPE.into())?;
         signals
             .set_flags(PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
-        let script = CString::new(format!("exec {via} slabwire pipe {coupling}"))?;
+        let script = CString::new(format!("exec {} slabwire pipe {coupling}", for_any_shell(via)))?;
         let environment = std::env::vars_os()
             .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()))
             .collect::<Result<Vec<_>, _>>()?;
         let child =
             posix_spawnp(c"sh", &streams, &signals, &[c"slabwire via", c"-c", &script], &environment)?;
-        Ok(Self { stream, child })
+        Ok(Self { stream, child, has_begun: false })
+    }
+}
+
+/// A last word such as `PATH=/opt/bin` is meant for the login shell, but csh would take it for a command.
+fn for_any_shell(via: &str) -> String {
+    match via.rsplit_once(' ') {
+        Some((login, last)) if last.starts_with("PATH=") && !last.ends_with([';', '\'', '"']) => {
+            format!("{login} env {last}")
+        }
+        _ => via.to_owned(),
     }
 }
 
@@ -148,7 +163,22 @@ impl AsyncRead for TunnelCommand {
         context: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
+        let start = buffer.filled().len();
+        loop {
+            ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+            let new = &mut buffer.filled_mut()[start..];
+            if self.has_begun || new.is_empty() {
+                return Poll::Ready(Ok(()));
+            }
+            let greeting = new.iter().position(|byte| TLS_BEGINNINGS.contains(byte)).unwrap_or(new.len());
+            let rest = new.len() - greeting;
+            new.copy_within(greeting.., 0);
+            buffer.set_filled(start + rest);
+            if rest > 0 {
+                self.has_begun = true;
+                return Poll::Ready(Ok(()));
+            }
+        }
     }
 }
 

@@ -128,7 +128,7 @@ impl OpenConnection {
                 Some(Bulk::NoChoice)
             }
             Transport::Quic => (!self.route.is_in_one_room()).then_some(Bulk::FarApart),
-            Transport::Proxy | Transport::Command => Some(Bulk::NoChoice),
+            Transport::Proxy | Transport::Command | Transport::Files => Some(Bulk::NoChoice),
         }
     }
 }

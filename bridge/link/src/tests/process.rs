@@ -58,6 +58,8 @@ pub fn config() -> Config {
         peer_timeout: PEER_TIMEOUT,
         window: WINDOW,
         transport: Some(Transport::Tcp),
+        exchange: None,
+        stack_size: 2 << 20,
         prefers_tcp: true,
         links: 1,
         is_clear: false,

@@ -50,9 +50,9 @@ pub fn open_group(coupling_file: &Path, jobs: &[&str], options: &Options, timeou
     Raw::wait_for_members(shared, Box::new(thread), timeout)
 }
 
-/// There is none if the settings fix the transport or limit the rate. If it cannot be opened, the links do without.
+/// There is none if the settings fix the transport, allow files or limit the rate. If it cannot be opened, the links do without.
 fn socket_for_shortcuts(settings: &Settings) -> Option<Arc<dyn Datagrams>> {
-    if settings.transport.is_some() || settings.max_rate.is_some() {
+    if settings.transport.is_some() || settings.exchange.is_some() || settings.max_rate.is_some() {
         return None;
     }
     Some(Arc::new(DatagramSocket::bind(settings.interface.as_deref()).ok()?))

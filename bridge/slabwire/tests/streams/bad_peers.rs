@@ -22,6 +22,8 @@ async fn offend(site: &Site, frame: Option<Vec<u8>>) -> LinkError {
         via,
         transport,
         routing,
+        exchange: None,
+        stack_size: 2 << 20,
         prefers_tcp: false,
         links: 1,
         is_clear: false,

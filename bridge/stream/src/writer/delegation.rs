@@ -6,7 +6,7 @@ use std::sync::Arc;
 use slabwire_data::Error;
 use slabwire_data::question::{Question, ReductionQuestion};
 use slabwire_data::reduction::{Computation, Share, Shares};
-use slabwire_job::{Data, Handled, Outbox};
+use slabwire_job::{Data, Handled, OUT_OF_TURN, Outbox};
 use slabwire_peer::{Contact, LinkId};
 use slabwire_wire::message::{Ask, Message};
 
@@ -110,10 +110,12 @@ impl Delegation {
     }
 
     pub fn on_answer(&mut self, link: LinkId, ticket: u64, len: Result<usize, Error>) -> Handled {
+        self.check_link(link)?;
         self.find(link, ticket).map_or(Ok(()), |asked| asked.answer.on_length(len))
     }
 
     pub fn on_data(&mut self, link: LinkId, data: &Data) -> Handled {
+        self.check_link(link)?;
         self.find(link, data.ticket).map_or(Ok(()), |asked| asked.answer.on_data(data))
     }
 
@@ -149,6 +151,11 @@ impl Delegation {
         }
         let partials = self.asked.drain(..).map(|asked| asked.answer.into_bytes().map_err(Refusal::Failed));
         Some(self.refusal.take().map_or_else(|| partials.collect(), Err))
+    }
+
+    /// Only a rank that has been asked may answer, though it may do so late.
+    fn check_link(&self, link: LinkId) -> Handled {
+        if self.links.values().any(|(own, _)| *own == link) { Ok(()) } else { OUT_OF_TURN }
     }
 
     fn find(&mut self, link: LinkId, ticket: u64) -> Option<&mut Asked> {
