@@ -31,9 +31,12 @@ class Compilers:
         self.flags = self.run("pkg-config", "--cflags", "--libs", "slabwire").split()
         modules = [self.prefix / "include" / name for name in ("slabwire.F90", "slabwire_mpi.F90")]
         if FLANG:
-            # The MPI's own module is for gfortran alone.
-            (folder / "mpi.f90").write_text("module mpi\ninclude 'mpif.h'\nend module\n")
-            headers = [f"-I{own}" for own in self.run("mpifort", "--showme:incdirs").split()]
+            # Open MPI's own module is for gfortran alone, so one is made of its constants.
+            parts = "".join(
+                f"include 'mpif-{part}.h'\n" for part in ("config", "constants", "handles", "sentinels")
+            )
+            (folder / "mpi.f90").write_text(f"module mpi\n{parts}end module\n")
+            headers = [f"-I{own}" for own in self.run("mpicc", "--showme:incdirs").split()]
             self.run(FLANG, *headers, "-c", "mpi.f90")
             self.run(FLANG, "-O2", "-Werror", "-c", *modules)
             self.fortran = [FLANG, "-O2", "mpi.o", "-lmpi_mpifh", "-lmpi"]

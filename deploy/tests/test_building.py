@@ -54,6 +54,7 @@ def aarch64():
 
 
 @pytest.mark.parametrize("compression", ["none", "lossless"])
+@pytest.mark.tools
 def test_an_aarch64_writer_feeds_an_x86_64_reader(site, compilers, aarch64, compression):
     assert "AArch64" in site.run("readelf", "-h", aarch64("peer")[-1])
     writing = site.start("mpiexec", "-n", 3, *aarch64("peer"), "write")
@@ -63,6 +64,7 @@ def test_an_aarch64_writer_feeds_an_x86_64_reader(site, compilers, aarch64, comp
     writing.finish()
 
 
+@pytest.mark.tools
 def test_an_aarch64_job_exchanges_records_collectives_and_a_graph_with_x86_64_jobs(site, compilers, aarch64):
     ring = compilers.ring(site)
     ring["rust"] = aarch64("ring")

@@ -264,7 +264,7 @@ def test_a_paused_run_answers_new_questions(coupling):
         steering = threading.Thread(target=steer)
         steering.start()
         try:
-            eventually(lambda: reader.is_paused)
+            eventually(lambda: reader.is_paused, "the pause")
             assert step.get("u", reduce=Max()) == 999
         finally:
             has_answered.set()

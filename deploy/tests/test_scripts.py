@@ -238,7 +238,7 @@ command = ["slabwire-view", "cou plé.toml", "--frames", "frames"]
 
 def test_sites_says_what_was_checked_and_what_was_never_run(site):
     listed = site.run(SLABWIRE, "sites")
-    assert len(re.findall(r"^  Checked: \w", listed, re.M)) == len(SITES)
+    assert len(re.findall(r"^ +Checked: \w", listed, re.M)) == len(SITES)
     assert listed.count("Never run: No job has been submitted there") == 8
 
 

@@ -101,8 +101,8 @@ pub fn load(name: &str, base: &Path) -> anyhow::Result<Profile> {
 pub fn list() -> anyhow::Result<String> {
     let describe = |(name, _): &(&str, &str)| {
         let Profile { description, checked, untried, .. } = load(name, Path::new(""))?;
-        let untried = if untried.is_empty() { untried } else { format!("  Never run: {untried}\n") };
-        Ok(format!("{name}: {description}.\n  Checked: {checked}\n{untried}"))
+        let untried = if untried.is_empty() { untried } else { format!("{:18} Never run: {untried}\n", "") };
+        Ok(format!("{name:18} {description}.\n{:18} Checked: {checked}\n{untried}", ""))
     };
     BUILT_IN.iter().map(describe).collect()
 }
