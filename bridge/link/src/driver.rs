@@ -29,7 +29,9 @@ use crate::packet::{CircuitSignal, Packet, Signal};
 use crate::pool::ConnectionPool;
 use crate::relay::Relay;
 use crate::topic::Topic;
-use crate::{Chunk, Config, Connection, Contact, Endpoint, Event, LinkError, LinkId, Listing, Route};
+use crate::{
+    Chunk, Config, Connection, Contact, Endpoint, Event, LinkError, LinkId, Listing, Route, Transport,
+};
 
 /// How often the links that wait for something are looked at. Their deadlines may be overrun by this much.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(50);
@@ -291,27 +293,32 @@ impl LinkDriver {
         }
     }
 
-    /// A new direct connection is taken by the links that wait for its peer, and by those that go through the hub.
+    /// A new direct connection is taken by all links that were opened to its peer, whichever way they went before.
+    /// So they share one route, even if both sides have dialled at once.
     fn on_connection_up(&mut self, id: ConnectionId, peer: &Hello) {
         if peer.is_hub {
             self.hub.on_connected(&mut self.pool, id);
             return self.tell_hub_of_members();
         }
+        // A peer whose dial met a firewall comes by files, though this side may have reached it by a socket meanwhile.
+        if self.is_over_files(id) && self.direct.get(&peer.node).is_some_and(|old| !self.is_over_files(*old))
+        {
+            return;
+        }
         self.direct.insert(peer.node, id);
         if self.gateway == Some(peer.node) {
             self.join_gateway();
         }
-        let should_move = |link: &Link| {
-            link.was_opened_to(peer.node)
-                && link.circuit.is_none_or(|circuit| {
-                    circuit.connection != id && Some(circuit.connection) == self.way_to_hub()
-                })
-                && link.may_go_direct(self.config().routing)
-        };
+        let should_move =
+            |link: &Link| link.was_opened_to(peer.node) && link.may_go_direct(self.config().routing);
         let moving = self.links.iter().filter(|(_, link)| should_move(link)).map(|(number, _)| *number);
         for number in Vec::from_iter(moving) {
             self.open_circuit(number, id);
         }
+    }
+
+    fn is_over_files(&self, id: ConnectionId) -> bool {
+        self.pool.get(id).is_some_and(|connection| connection.route.transport == Transport::Files)
     }
 
     fn on_connection_down(&mut self, id: ConnectionId, peer: &Hello) {

@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::network::{HANDSHAKE, HOP, Network, address_of};
 use super::process::*;
-use crate::{Chunk, Config, Event, LinkError, LinkId, Routing};
+use crate::{Bulk, Chunk, Config, Event, LinkError, LinkId, Routing};
 
 /// The silence after which a connection is given up.
 const IDLE: Duration = Duration::from_secs(5);
@@ -170,6 +170,36 @@ async fn a_link_moves_from_the_hub_to_a_direct_connection_that_comes_up_later() 
     let direct = a.rerouted().await;
     assert_eq!((direct.hubs, direct.address, direct.link_number), (0, address_of(B), relayed.link_number));
     b.assert_no_event_for(PEER_TIMEOUT).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn links_to_one_peer_share_a_connection_even_if_both_sides_dial_at_once() {
+    let network = Network::default();
+    let mut a = Process::start(&network, A, config());
+    let mut b = Process::start(&network, B, config());
+    a.open(LINK, b.contact());
+    sleep(2 * HOP).await;
+    b.open(LINK, a.contact());
+    settle().await;
+    assert_eq!(network.dials(), 2);
+
+    // What the chunks of a later link find out about the path is news for the first link too.
+    let later = LinkId(2);
+    a.open(later, b.contact());
+    for ticket in 0..8 {
+        let bytes = vec![0; WINDOW / 4].into();
+        a.links.send_chunk(later, Chunk { ticket, offset: 0, bytes, urgent: false });
+    }
+    let has_news = |event| matches!(event, (LINK, Event::Rerouted(route)) if route.bulk != Bulk::TooLittle);
+    let drain = async {
+        loop {
+            b.links.next().await;
+        }
+    };
+    tokio::select! {
+        () = async { while !has_news(a.next().await) {} } => {}
+        () = drain => {}
+    }
 }
 
 #[tokio::test(start_paused = true)]
