@@ -101,11 +101,12 @@ fn for_each_row(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::compression::float::grid;
 
     #[test]
     fn a_code_that_happens_to_be_the_mark_of_exact_values_harms_no_later_value() {
         let mut values = [f64::NAN; 66 * 66];
-        (0..64).for_each(|row| values[row * 66 + 63 - row] = f64::from(1 << 25));
+        (0..64).for_each(|row| values[row * 66 + 63 - row] = f64::from(1 << 25) * grid(0.5));
         values[64 * 66 + 64..65 * 66].fill(0.0);
         let codes = encode(&values, [1, 66, 66], 0.5, 0.0);
         assert_eq!(codes[64 * 66 + 64], EXACT);

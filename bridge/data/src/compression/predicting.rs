@@ -18,6 +18,9 @@ use crate::vectorised::vectorised;
 /// Below so many bits a value, Lorenzo's codes are mostly the noise of its own rounding, and interpolation does better.
 const SMOOTH: f64 = 2.4;
 
+/// Where Lorenzo's codes are longer than so many bits, the bound is tight enough for cubics to follow a smooth field better.
+const TIGHT: f64 = 6.0;
+
 /// Values that span more than so many tolerances are rounded from their median, and not from the middle of their range.
 const MAX_SPAN: f64 = 1e6;
 
@@ -299,7 +302,7 @@ fn median<T: Float>(values: &[T]) -> Option<f64> {
     sample.get(sample.len() / 2).copied()
 }
 
-/// Goes by what Lorenzo's predictor gives for about a twelfth of the values, from the middle.
+/// Whether interpolation suits the values better than Lorenzo's predictor. It goes by about a twelfth of them, from the middle.
 fn is_smooth<T: Float>(values: &[T], mut sides: [usize; 3], tolerance: f64, middle: f64) -> bool {
     let axis = sides.iter().position(|side| *side > 1).unwrap_or(2);
     let layer = values.len() / sides[axis];
@@ -311,7 +314,23 @@ fn is_smooth<T: Float>(values: &[T], mut sides: [usize; 3], tolerance: f64, midd
         || lorenzo::encode(sample, sides, tolerance, middle),
     );
     // The first layer has none before it to be predicted from.
-    entropy::estimate(&codes[layer * usize::from(layers > 1)..]) < SMOOTH
+    let codes = &codes[layer * usize::from(layers > 1)..];
+    let length = mean_length(codes);
+    if length <= TIGHT {
+        return entropy::estimate(codes) < SMOOTH;
+    }
+    let (rival, _) = vectorised(
+        #[inline(always)]
+        || interpolation::encode(sample, sides, tolerance, middle),
+    );
+    mean_length(&rival) < length
+}
+
+/// Returns about how many binary digits the codes have. Those of exact values are left out.
+fn mean_length(codes: &[i32]) -> f64 {
+    let sample = codes.iter().step_by(13).filter(|code| **code != EXACT);
+    let digits: u32 = sample.clone().map(|code| u32::BITS - code.unsigned_abs().leading_zeros()).sum();
+    f64::from(digits) / sample.count().max(1) as f64
 }
 
 #[inline(always)]

@@ -15,11 +15,15 @@ fn predicting(width: usize, bound: Option<Bound>) -> Predicting {
 fn round_trip<T: Float>(codec: Codec, values: &[T], sides: [usize; 3], limit: usize) -> (Vec<T>, usize) {
     let mut back = Vec::new();
     let mut sent = 0;
-    for (start, chunk) in codec.encode(bytemuck::cast_slice(values), &Hints { sides, range: None }, limit) {
-        assert_eq!(start, back.len());
-        assert!(chunk.len() <= limit + 5);
-        back.extend(codec.decode(&chunk).unwrap());
-        sent += chunk.len();
+    let hints = Hints { sides, range: None };
+    for raw in bytemuck::cast_slice::<T, u8>(values).chunks(codec.raw_len(MAX_RAW, limit, &hints)) {
+        let first = back.len();
+        for (start, chunk) in codec.encode(raw, &hints, limit) {
+            assert_eq!(first + start, back.len());
+            assert!(chunk.len() <= limit + 5);
+            back.extend(codec.decode(&chunk).unwrap());
+            sent += chunk.len();
+        }
     }
     assert_eq!(back.len(), size_of_val(values));
     (crate::numbers::each(&back).collect(), sent)
@@ -81,12 +85,7 @@ fn prediction_gains_from_every_axis_for_scalars_and_vectors_at_any_bound() {
             let values = wave(lanes);
             check(&values, tolerance, sides);
             let old = Codec::Shuffling(Shuffling { width: 8, tolerance: Some(tolerance) });
-            let [sent, before] = [codec, old].map(|codec| {
-                values
-                    .chunks(MAX_PLAIN / 8 / 4800 * 4800)
-                    .map(|values| round_trip(codec, values, sides, MAX_CHUNK).1)
-                    .sum::<usize>()
-            });
+            let [sent, before] = [codec, old].map(|codec| round_trip(codec, &values, sides, MAX_CHUNK).1);
             assert!(
                 4 * sent < 3 * before,
                 "{sent} bytes against {before}, for {lanes} lanes within {tolerance}"
@@ -124,9 +123,12 @@ fn predicted_chunks_keep_their_meaning() {
     let values = Vec::from_iter(
         (0..120).map(|place| if place == 7 { -999.0 } else { f64::from(place * place % 1201) / 64.0 }),
     );
-    for (line, tolerance) in include_str!("golden.txt").lines().zip([8.0, 1e-3, 0.0]) {
+    let expected = [(8.0, 0xf5f26e6845c8c6f7), (1e-3, 0x0108a1e4fa85f23d), (0.0, 0xf1acad28f6d46536)];
+    for (line, (tolerance, checksum)) in include_str!("golden.txt").lines().zip(expected) {
         let codec = Codec::Predicting(predicting(8, (tolerance > 0.0).then_some(Bound::Absolute(tolerance))));
-        let (now, _) = round_trip(codec, &values, [4, 5, 6], MAX_CHUNK);
-        assert_eq!(codec.decode(&hex::decode(line).unwrap()).unwrap(), bytemuck::cast_slice::<f64, u8>(&now));
+        let raw = codec.decode(&hex::decode(line).unwrap()).unwrap();
+        let back = Vec::from_iter(crate::numbers::each::<f64>(&raw));
+        assert!(values.iter().zip(&back).all(|(sent, back)| (sent - back).abs() <= tolerance));
+        assert_eq!(back.iter().fold(0u64, |sum, value| sum.rotate_left(7) ^ value.to_bits()), checksum);
     }
 }
