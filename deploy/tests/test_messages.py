@@ -143,6 +143,10 @@ def test_python_has_every_call(coupling):
             group.send(grid.T.astype(">f4"), (me + 1) % 3, tag=me)
             assert group.probe() == slabwire.Status((me - 1) % 3, (me - 1) % 3, 6)
             assert np.array_equal(group.recv(out=np.empty((3, 2), "f4").T), grid.T)
+            for out in (np.zeros((2, 2), int), np.zeros((2, 2), int).T):
+                group.send([1, 2, 3], me)
+                assert group.recv(me, out=out).tolist() == [1, 2, 3]
+                assert out.tolist() == [[1, 2], [3, 0]]
             group.send([1, 2], me)
             with pytest.raises(slabwire.Mismatch, match="room for 1"):
                 group.recv(out=np.empty(1, int))

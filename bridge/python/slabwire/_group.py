@@ -59,10 +59,15 @@ class Request:
     def _end(self, status: tuple[int, int, int], values: _native.Values) -> None:
         self._values = _array(values, self._dtype)
         self.status = Status(*status)
-        if self._out is not None:
-            self._out.flat[: self._values.size] = self._values
-            if self._out.size == self._values.size:
-                self._values = self._out
+        if self._out is None:
+            return
+        if self._out.size == self._values.size:
+            self._out[...] = self._values.reshape(self._out.shape)
+            self._values = self._out
+        else:
+            # `flat` suits any strides, but copies one value at a time.
+            target = np.ravel(self._out) if self._out.flags.c_contiguous else self._out.flat
+            target[: self._values.size] = self._values
 
 
 def waitall(requests: Iterable[Request], timeout: float | None = None) -> list[NDArray[Any]]:
