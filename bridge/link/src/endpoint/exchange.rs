@@ -39,6 +39,9 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 /// How long a process that is ending waits for its files to be removed.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// How long of that it waits for files in its inbox that it cannot see yet. What stays is removed by the caller, or swept up.
+const LATE_FILES: Duration = Duration::from_secs(1);
+
 /// One process's access to the folder. Dropping it ends its streams, and removes their files.
 pub(crate) struct Exchange {
     /// It is `None` only while this is dropped.
@@ -157,7 +160,17 @@ impl Carrier {
             }
         }
         self.streams.shutdown().await;
-        let _ = std::fs::remove_dir_all(&self.inbox);
+        let _ = tokio::time::timeout(LATE_FILES, self.remove_inbox()).await;
+    }
+
+    /// A caller's last files can be removed only once they show here.
+    async fn remove_inbox(&self) {
+        let polling = Polling::new();
+        while std::fs::remove_dir_all(&self.inbox)
+            .is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty)
+        {
+            tokio::time::sleep(polling.pause()).await;
+        }
     }
 
     fn call(&mut self, node: u64) -> Result<FileStream, LinkError> {

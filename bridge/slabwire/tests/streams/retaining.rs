@@ -1,8 +1,8 @@
 //! `retain = "subscribed"` and `wants`.
 
-use std::sync::Barrier;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Barrier, Condvar, Mutex};
 use std::time::Duration;
 
 use slabwire::{Axis, Block, Error, Options, Policy, Reader, Selection, Step, Writer};
@@ -62,6 +62,30 @@ fn beside(site: &Site, write: impl Fn(&mut Writer, u64, usize) + Sync, read: imp
     });
 }
 
+/// Keeps a writer within some steps of its reader. A new subscription applies only from the writer's newest step, so an
+/// `all` reader that is slower than its writer would wait longer for each, and be overrun in the end.
+#[derive(Default)]
+struct Pace {
+    /// The last step that may be written. There is no limit until the reader has had a step.
+    limit: Mutex<Option<u64>>,
+    has_moved: Condvar,
+}
+
+impl Pace {
+    const LEAD: u64 = 50;
+
+    fn allow_beyond(&self, read: u64) {
+        let mut limit = self.limit.lock().unwrap();
+        *limit = (*limit).max(Some(read.saturating_add(Self::LEAD)));
+        self.has_moved.notify_all();
+    }
+
+    fn wait_for(&self, index: u64) {
+        let is_ahead = |limit: &mut Option<u64>| limit.is_some_and(|limit| index > limit);
+        drop(self.has_moved.wait_timeout_while(self.limit.lock().unwrap(), PATIENCE, is_ahead).unwrap());
+    }
+}
+
 /// The same selection of a static variable, which is held whole, is the model.
 fn check(step: &Step, label: &str) {
     let got = step.array(label).unwrap();
@@ -100,6 +124,18 @@ fn every_kind_of_selection_is_exact_while_subscriptions_keep_changing() {
     };
     for policy in [Policy::All, Policy::Latest] {
         let site = &Site::new("retain = \"subscribed\"");
+        let pace = Pace::default();
+        let next = |reader: &mut Reader| {
+            let step = next(reader);
+            if policy == Policy::All {
+                pace.allow_beyond(step.index());
+            }
+            step
+        };
+        let write = |writer: &mut Writer, index, rank| {
+            pace.wait_for(index);
+            write(writer, index, rank);
+        };
         let read = |rank: usize| {
             let mut reader = site.reader(policy, rank, 2);
             let mut rng = fastrand::Rng::with_seed(rank as u64);
@@ -125,6 +161,7 @@ fn every_kind_of_selection_is_exact_while_subscriptions_keep_changing() {
                     step.selection("u").unwrap() != wanted
                 } {}
             }
+            pace.allow_beyond(u64::MAX);
             reader.close().unwrap();
         };
         beside(site, write, || {

@@ -184,11 +184,13 @@ impl StreamFolder {
 
 impl Drop for StreamFolder {
     fn drop(&mut self) {
-        // Once the folder is renamed, the other side can add nothing to it. What stays is swept up with its inbox.
+        // Once the folder is renamed, the other side can add nothing to it.
         let closed = self.path.with_extension("closed");
-        let _ = fs::rename(&self.path, &closed).and_then(|()| fs::remove_dir_all(closed));
-        if self.side == Side::Caller && !*self.is_closed_by_peer.get_mut() {
-            // The callee may be dead. If it is not, it makes its inbox again.
+        let is_first = fs::rename(&self.path, &closed).is_ok();
+        // A side that was first may not have seen the other's newest files, and has then left the folder behind.
+        let was_left_behind = fs::remove_dir_all(closed).is_ok() && !is_first;
+        if self.side == Side::Caller && (was_left_behind || !*self.is_closed_by_peer.get_mut()) {
+            // The callee may have ended. If it has not, it makes its inbox again.
             let _ = fs::remove_dir(self.path.with_file_name(""));
         }
     }
