@@ -293,27 +293,47 @@ impl LinkDriver {
         }
     }
 
-    /// A new direct connection is taken by all links that were opened to its peer, whichever way they went before.
-    /// So they share one route, even if both sides have dialled at once.
+    /// A second connection to one peer comes up if both sides dial at once, or if the peer tries several addresses and is
+    /// about to drop it. It is only kept in reserve, so that all links to that peer have one route.
     fn on_connection_up(&mut self, id: ConnectionId, peer: &Hello) {
         if peer.is_hub {
             self.hub.on_connected(&mut self.pool, id);
             return self.tell_hub_of_members();
         }
-        // A peer whose dial met a firewall comes by files, though this side may have reached it by a socket meanwhile.
-        if self.is_over_files(id) && self.direct.get(&peer.node).is_some_and(|old| !self.is_over_files(*old))
-        {
-            return;
+        let is_better = |old: &ConnectionId| self.is_over_files(*old) && !self.is_over_files(id);
+        if self.direct.get(&peer.node).is_none_or(is_better) {
+            self.use_connection(peer.node, id);
         }
-        self.direct.insert(peer.node, id);
-        if self.gateway == Some(peer.node) {
+    }
+
+    /// Makes a connection the way to a node. It is taken by the links that wait for that node, and by those that go through the hub.
+    fn use_connection(&mut self, node: u64, id: ConnectionId) {
+        self.direct.insert(node, id);
+        if self.gateway == Some(node) {
             self.join_gateway();
         }
-        let should_move =
-            |link: &Link| link.was_opened_to(peer.node) && link.may_go_direct(self.config().routing);
+        let should_move = |link: &Link| {
+            link.was_opened_to(node)
+                && link.circuit.is_none_or(|circuit| {
+                    circuit.connection != id && Some(circuit.connection) == self.way_to_hub()
+                })
+                && link.may_go_direct(self.config().routing)
+        };
         let moving = self.links.iter().filter(|(_, link)| should_move(link)).map(|(number, _)| *number);
         for number in Vec::from_iter(moving) {
             self.open_circuit(number, id);
+        }
+    }
+
+    /// If a connection that has ended was the way to a node, any other to that node takes its place.
+    fn replace_connection(&mut self, node: u64, ended: ConnectionId) {
+        if self.direct.get(&node) != Some(&ended) {
+            return;
+        }
+        self.direct.remove(&node);
+        let others = self.pool.ids_where(|peer| peer.node == node);
+        if let Some(newest) = others.into_iter().max_by_key(|id| (!self.is_over_files(*id), *id)) {
+            self.use_connection(node, newest);
         }
     }
 
@@ -322,9 +342,7 @@ impl LinkDriver {
     }
 
     fn on_connection_down(&mut self, id: ConnectionId, peer: &Hello) {
-        if self.direct.get(&peer.node) == Some(&id) {
-            self.direct.remove(&peer.node);
-        }
+        self.replace_connection(peer.node, id);
         if self.hub.connection() == Some(id) {
             let pause = self.hub.on_disconnected(&self.pool.endpoint);
             self.dial_hub(pause);

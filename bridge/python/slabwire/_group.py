@@ -61,13 +61,14 @@ class Request:
         self.status = Status(*status)
         if self._out is None:
             return
-        if self._out.size == self._values.size:
-            self._out[...] = self._values.reshape(self._out.shape)
-            self._values = self._out
+        count = self._values.size
+        if type(self._out) is np.ndarray and self._out.flags.c_contiguous:
+            self._out.reshape(-1)[:count] = self._values
         else:
-            # `flat` suits any strides, but copies one value at a time.
-            target = np.ravel(self._out) if self._out.flags.c_contiguous else self._out.flat
-            target[: self._values.size] = self._values
+            # This suits any strides and any mask, but copies one value at a time.
+            self._out.flat[:count] = self._values
+        if self._out.size == count:
+            self._values = self._out
 
 
 def waitall(requests: Iterable[Request], timeout: float | None = None) -> list[NDArray[Any]]:

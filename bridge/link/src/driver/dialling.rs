@@ -118,9 +118,12 @@ impl LinkDriver {
 
     /// Closes the connections that have carried no circuit since the last call. Those on the way to the hub always stay.
     pub(super) fn close_unused_connections(&mut self) {
-        for id in self.unused.drain() {
-            self.pool.close(id);
-            self.direct.retain(|_, connection| *connection != id);
+        let unused = std::mem::take(&mut self.unused).into_iter();
+        let closing = Vec::from_iter(unused.filter_map(|id| Some((id, self.pool.get(id)?.peer.node))));
+        closing.iter().for_each(|(id, _)| self.pool.close(*id));
+        for (id, node) in closing {
+            self.replace_connection(node, id);
+            self.cut_circuits_on(id);
         }
         self.unused.extend(self.pool.ids_where(|_| true));
         for used in self

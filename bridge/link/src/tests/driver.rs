@@ -203,6 +203,23 @@ async fn links_to_one_peer_share_a_connection_even_if_both_sides_dial_at_once() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_connection_that_a_peer_keeps_of_two_serves_links_back_to_it() {
+    let network = Network::default();
+    let mut a = Process::start(&network, A, config());
+    let mut b = Process::start(&network, B, config());
+    network.block(A, B);
+    let mut contact = a.contact();
+    contact.addresses.push(address_of(A));
+    b.open(LINK, contact);
+    tokio::join!(a.opened(), b.opened());
+    settle().await;
+
+    let start = Instant::now();
+    a.link_to(LINK, &mut b).await;
+    assert_eq!((start.elapsed(), network.dials()), (2 * HOP, 2));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_peer_that_cannot_be_dialled_is_asked_through_the_hub_to_dial_back() {
     let network = Network::default();
     let _hub = start_hub(&network, HUB, &[], AMPLE_MEMORY);
