@@ -271,12 +271,10 @@ impl Shell {
 
     /// Fails if the peer's release has no form for the message.
     fn send(&mut self, link: LinkId, message: Message) -> Result<(), LinkError> {
-        // A message that needs sections goes to a link that is not open yet only if the peer is known to read them.
-        let not_yet_open = Conversation::new(true);
-        let conversation = self.conversations.get(&link).unwrap_or(&not_yet_open);
-        let frame = match &self.last_sent {
-            Some((last, frame)) if last.is_shared_with(&message) => frame.clone(),
-            _ => Bytes::from(conversation.encode(&message)?),
+        let frame = match (&self.last_sent, self.conversations.get(&link)) {
+            (Some((last, frame)), _) if last.is_shared_with(&message) => frame.clone(),
+            (_, Some(conversation)) => conversation.encode(&message)?.into(),
+            (_, None) => Conversation::encode_before_opening(&message)?.into(),
         };
         self.last_sent = Some((message, frame.clone()));
         self.links.send(link, frame);

@@ -38,6 +38,12 @@ impl Conversation {
         }
     }
 
+    /// The frame for a link that is not open yet, so that the peer's release is not known. It has sections only if the
+    /// message has no other form, and callers send such a message only to a job that is known to read it.
+    pub fn encode_before_opening(message: &Message) -> Converted<Vec<u8>> {
+        Self::new(false).encode(message).or_else(|_| Self::new(true).encode(message))
+    }
+
     /// The message in `frame`. A greeting has none, and nor has a frame whose sections are all unknown.
     pub fn receive(&mut self, frame: &[u8]) -> Converted<Option<Message>> {
         let Some(sections) = sections::from_frame(frame) else {
@@ -97,6 +103,14 @@ mod tests {
             assert_eq!(conversation.encode(&START), Err(too_new("Message")));
             assert_eq!(conversation.encode(&Message::Newer), v1::Message::encode(&Message::Newer));
         }
+    }
+
+    #[test]
+    fn a_peer_that_has_not_answered_yet_gets_version_1_if_the_message_has_that_form() {
+        let fetch = Message::Fetch(Vec::new());
+        assert_ne!(Conversation::new(true).encode(&fetch), v1::Message::encode(&fetch));
+        assert_eq!(Conversation::encode_before_opening(&fetch), v1::Message::encode(&fetch));
+        assert_eq!(Conversation::encode_before_opening(&START), Conversation::new(true).encode(&START));
     }
 
     #[test]
