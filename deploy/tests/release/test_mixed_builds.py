@@ -236,4 +236,5 @@ with slabwire.Writer("run.toml", keep_for=["view"]) as writer, writer.step() as 
         assert step["u"].tolist() == [place / 7 for place in range(1000)]
         with pytest.raises(slabwire.InvalidArgument, match="needs a newer writer"):
             step["stats"]
+        assert reader.next(60) is None
     writing.finish()
