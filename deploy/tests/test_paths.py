@@ -28,6 +28,10 @@ def stream(writing, reading, reader=(BENCH,), **settings):
     writing.start(
         BENCH, "write", "../run.toml", "--size", 64, "--steps", 10**6, "--period-ms", 50, **settings
     )
+    # A writer dials a reader that was listed before it, and lanes are opened by the side that has dialled.
+    eventually(
+        lambda: json.loads(writing.run(SLABWIRE, "status", "../run.toml", "--json"))["jobs"], "the writer"
+    )
     return reading.start(*reader, "read", "../run.toml", **settings)
 
 
