@@ -4,7 +4,7 @@
 //! them, so no error adds up.
 
 use super::float::Float;
-use super::quantizer::{EXACT, Quantizer};
+use super::quantizer::{EXACT, Quantizer, has_exact};
 
 /// The tolerance on the three finest grids and all others, as parts of the whole. Errors on a coarse grid spoil many predictions.
 const TIGHTENING: [f64; 4] = [1.0, 0.8, 0.64, 0.5];
@@ -72,7 +72,7 @@ pub fn decode<T: Float>(
             for (guess, &code) in guesses.iter_mut().zip(own) {
                 *guess = if code == EXACT { *guess } else { quantizer.restore(code, (*guess).into()) };
             }
-            if own.iter().fold(false, |has_exact, code| has_exact | (*code == EXACT)) {
+            if has_exact(own) {
                 exact.extend(line.places_of_exact(own));
             }
         },

@@ -3,7 +3,7 @@
 //! The values are rounded first, so the predictions are of integers, and no error adds up.
 
 use super::float::Float;
-use super::quantizer::{EXACT, Quantizer};
+use super::quantizer::{EXACT, Quantizer, has_exact};
 
 /// Returns a code for each value. `sides` has the slowest axis first. Values are rounded to steps from `middle`.
 #[inline(always)]
@@ -64,11 +64,6 @@ pub fn decode<T: Float>(mut codes: Vec<i32>, sides: [usize; 3], tolerance: f64, 
         value.copy_from_slice(bytemuck::bytes_of(&quantizer.restore::<T>(point, middle)));
     }
     bytes
-}
-
-#[inline(always)]
-pub fn has_exact(codes: &[i32]) -> bool {
-    codes.iter().fold(false, |has_exact, code| has_exact | (*code == EXACT))
 }
 
 /// Hands `visit` each row with its first place, and what the rows before it on the other two axes predict for it.

@@ -9,7 +9,7 @@ use pco::standalone::{simple_compress, simple_decompress_into};
 
 use super::entropy::{self, Packed};
 use super::float::Float;
-use super::quantizer::EXACT;
+use super::quantizer::{EXACT, has_exact};
 use super::shuffling::{shuffle, unshuffle};
 use super::{Bound, LOSSLESS, PREDICTED, interpolation, lorenzo};
 use crate::numbers::each;
@@ -335,7 +335,7 @@ fn mean_length(codes: &[i32]) -> f64 {
 
 #[inline(always)]
 fn with_places_of_exact(codes: Vec<i32>) -> (Vec<i32>, Vec<usize>) {
-    let searched = if lorenzo::has_exact(&codes) { codes.len() } else { 0 };
+    let searched = if has_exact(&codes) { codes.len() } else { 0 };
     let places = (0..searched).filter(|place| codes[*place] == EXACT).collect();
     (codes, places)
 }

@@ -38,3 +38,9 @@ impl Quantizer {
         T::nearest(prediction + f64::from(code) * self.step)
     }
 }
+
+/// It looks at every code, so that the compiler can vectorise it.
+#[inline(always)]
+pub fn has_exact(codes: &[i32]) -> bool {
+    codes.iter().fold(false, |has_exact, code| has_exact | (*code == EXACT))
+}

@@ -1,4 +1,4 @@
-//! The background thread's side of a [`Mailbox`]: posts and chunks in and out, and other ranks' gone.
+//! The background thread's side of a [`Mailbox`]: posts and chunks in and out, and the news of ranks that have gone.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -25,23 +25,26 @@ fn put(writer: &mut Writer, name: &str, index: u64, rank: usize) {
         .unwrap();
 }
 
-/// Three ranks write in step, a millisecond apart, until `read` returns.
-fn beside(site: &Site, write: impl Fn(&mut Writer, u64, usize) + Sync, read: impl FnOnce()) {
-    struct Stop<'a>(&'a AtomicBool);
+/// Three ranks write in step, a millisecond apart, until `read` returns. It can hold them back by the pace that it is given.
+fn beside(site: &Site, write: impl Fn(&mut Writer, u64, usize) + Sync, read: impl FnOnce(&Pace)) {
+    struct Stop<'a>(&'a AtomicBool, &'a Pace);
     impl Drop for Stop<'_> {
         fn drop(&mut self) {
             self.0.store(true, Relaxed);
+            self.1.allow_beyond(u64::MAX);
         }
     }
     let is_read = &AtomicBool::new(false);
     let is_done = &AtomicBool::new(false);
     let together = &Barrier::new(3);
+    let pace = &Pace::default();
     let write = &write;
     std::thread::scope(|scope| {
         for rank in 0..3 {
             scope.spawn(move || {
                 let mut writer = site.writer(rank, 3);
                 for index in 0.. {
+                    pace.wait_for(index);
                     writer.begin_step(None).unwrap();
                     write(&mut writer, index, rank);
                     writer.end_step().unwrap();
@@ -57,8 +60,8 @@ fn beside(site: &Site, write: impl Fn(&mut Writer, u64, usize) + Sync, read: imp
                 assert_eq!(writer.close().unwrap().skipped, 0);
             });
         }
-        let _stop = Stop(is_read);
-        read();
+        let _stop = Stop(is_read, pace);
+        read(pace);
     });
 }
 
@@ -73,6 +76,13 @@ struct Pace {
 
 impl Pace {
     const LEAD: u64 = 50;
+
+    /// Takes a reader's next step, and lets the writer go on.
+    fn next(&self, reader: &mut Reader) -> Step {
+        let step = next(reader);
+        self.allow_beyond(step.index());
+        step
+    }
 
     fn allow_beyond(&self, read: u64) {
         let mut limit = self.limit.lock().unwrap();
@@ -124,19 +134,9 @@ fn every_kind_of_selection_is_exact_while_subscriptions_keep_changing() {
     };
     for policy in [Policy::All, Policy::Latest] {
         let site = &Site::new("retain = \"subscribed\"");
-        let pace = Pace::default();
-        let next = |reader: &mut Reader| {
-            let step = next(reader);
-            if policy == Policy::All {
-                pace.allow_beyond(step.index());
-            }
-            step
-        };
-        let write = |writer: &mut Writer, index, rank| {
-            pace.wait_for(index);
-            write(writer, index, rank);
-        };
-        let read = |rank: usize| {
+        let read = |rank: usize, pace: &Pace| {
+            let next =
+                |reader: &mut Reader| if policy == Policy::All { pace.next(reader) } else { next(reader) };
             let mut reader = site.reader(policy, rank, 2);
             let mut rng = fastrand::Rng::with_seed(rank as u64);
             reader.subscribe("rows", Selection::share()).unwrap();
@@ -161,11 +161,10 @@ fn every_kind_of_selection_is_exact_while_subscriptions_keep_changing() {
                     step.selection("u").unwrap() != wanted
                 } {}
             }
-            pace.allow_beyond(u64::MAX);
             reader.close().unwrap();
         };
-        beside(site, write, || {
-            std::thread::scope(|scope| (0..2).for_each(|rank| drop(scope.spawn(move || read(rank)))))
+        beside(site, write, |pace| {
+            std::thread::scope(|scope| (0..2).for_each(|rank| drop(scope.spawn(move || read(rank, pace)))))
         });
     }
 }
@@ -217,9 +216,9 @@ fn a_derived_field_is_computed_only_while_it_is_wanted_and_arrives_whole() {
                 put(writer, "derived", index, rank);
             }
         };
-        let until = |reader: &mut Reader, is_there: bool| {
+        let until = |pace: &Pace, reader: &mut Reader, is_there: bool| {
             while {
-                let step = next(reader);
+                let step = pace.next(reader);
                 if let Ok(derived) = step.array("derived") {
                     assert_eq!(derived.bytes(), step.array("u").unwrap().bytes());
                 }
@@ -227,13 +226,13 @@ fn a_derived_field_is_computed_only_while_it_is_wanted_and_arrives_whole() {
                     || is_computed.load(Relaxed) != is_there
             } {}
         };
-        beside(site, write, || {
+        beside(site, write, |pace| {
             let mut reader = site.reader(Policy::All, 0, 1);
             for _ in 0..5 {
-                until(&mut reader, false);
+                until(pace, &mut reader, false);
                 reader.subscribe("derived", Selection::all()).unwrap();
-                while next(&mut reader).array("derived").is_err() {}
-                until(&mut reader, true);
+                while pace.next(&mut reader).array("derived").is_err() {}
+                until(pace, &mut reader, true);
                 reader.unsubscribe("derived").unwrap();
             }
             reader.close().unwrap();
